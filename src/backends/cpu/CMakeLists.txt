@@ -1,0 +1,1 @@
+stridewise_module(cpu stridewise_engine)

@@ -1,0 +1,38 @@
+// The back end that runs on our own CPU kernels.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "engine/engine.h"
+
+namespace stridewise::cpu {
+
+/// Repacks the weights for the kernels, on `threads` threads.
+std::unique_ptr<LoadedModel> load_model(const Architecture& architecture, const WeightSource& source,
+                                        const WeightSettings& settings, int threads);
+
+/// What `load_model` would hold, given the type in which each tensor is stored.
+WeightSizes weight_sizes(const Architecture& architecture,
+                         const std::function<ElementType(const TensorId&)>& stored_type,
+                         const WeightSettings& settings);
+
+/// What an engine would allocate.
+EngineBytes engine_bytes(const Architecture& architecture, const EngineSettings& settings);
+
+/// The values of `isa` that this processor can run, best first: `avx512`, `avx2`, `neon`, `portable`.
+std::vector<std::string> available_isas();
+
+/// The most that this machine does, measured with the kernels' own instructions.
+struct Limits {
+  double memory_bytes_per_second = 0;  ///< reading
+  double float_ops_per_second = 0;     ///< a multiply-add counts as two
+  double int8_ops_per_second = 0;
+};
+
+/// Takes about a second, and `probe_bytes` of memory, which should be well above the size of the caches.
+Limits measure_limits(const std::string& isa, int threads, int64_t probe_bytes);
+
+}  // namespace stridewise::cpu

@@ -1,0 +1,1 @@
+stridewise_module(base fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)

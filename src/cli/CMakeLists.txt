@@ -1,0 +1,1 @@
+stridewise_module(commands stridewise_search)

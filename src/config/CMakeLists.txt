@@ -1,0 +1,1 @@
+stridewise_module(config stridewise_base)

@@ -1,0 +1,1 @@
+stridewise_module(engine stridewise_model)

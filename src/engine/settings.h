@@ -1,0 +1,91 @@
+// What a back end needs to know of a config, as plain data.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "config/axis_order.h"
+#include "config/config.h"
+#include "model/tensors.h"
+#include "model/weight_source.h"
+
+namespace stridewise {
+
+/// How one matrix is quantized. 0 bits means not at all.
+struct MatrixQuantization {
+  int weight_bits = 0;      ///< 0, 4 or 8
+  int activation_bits = 0;  ///< 0 or 8
+  int tile_size = -1;       ///< inputs that share a scale in MaxText; -1 for a whole row
+  float weight_clip = 1;    ///< `w_scale`: the share of the largest magnitude that the codes reach
+
+  bool operator==(const MatrixQuantization&) const = default;
+};
+
+/// One entry of an `intmp` file, with the file's defaults filled in.
+struct QuantizationRule {
+  std::string pattern;  ///< must match a whole MaxText module path
+  MatrixQuantization quantization;
+
+  bool operator==(const QuantizationRule&) const = default;
+};
+
+/// Everything that decides how weights are held. Sweep points that agree here share one loaded model.
+struct WeightSettings {
+  std::optional<ElementType> weight_dtype;  ///< a float type; empty keeps the file's
+  std::string quantization;                 ///< the key's value; empty for none
+  std::vector<QuantizationRule> rules;      ///< the last match wins; `int8` and its like are one rule
+  std::string isa = "auto";
+  bool huge_pages = true;
+
+  bool operator==(const WeightSettings&) const = default;
+};
+
+/// The rule for one projection; no quantization for any other tensor.
+MatrixQuantization quantization_of(const WeightSettings& settings, const TensorId& id);
+
+enum class CacheType { f32, f16, bf16, int8, int4 };
+
+constexpr bool is_quantized(CacheType type) { return type == CacheType::int8 || type == CacheType::int4; }
+
+/// What shares one scale in a quantized cache: a head of a token, or all heads of a token.
+enum class CacheScaleAxis { dkv, heads_and_dkv };
+
+enum class AttentionChoice { autoselected, dot_product, flash, cudnn_flash_te };
+
+enum class SamplingStrategy { greedy, weighted, nucleus, topk, composite };
+
+struct SamplingSettings {
+  SamplingStrategy strategy = SamplingStrategy::greedy;
+  float temperature = 1;
+  float nucleus_p = -1;
+  int top_k = 0;
+  uint64_t seed = 0;
+};
+
+/// Everything that can change without loading the weights again.
+struct EngineSettings {
+  int slots = 1;
+  int prefill_capacity = 64;  ///< max_prefill_predict_length
+  int ar_capacity = 64;       ///< max_target_length less that
+
+  ElementType dtype = ElementType::f32;
+  CacheType key_type = CacheType::f32;
+  CacheType value_type = CacheType::f32;
+  CacheScaleAxis scale_axis = CacheScaleAxis::heads_and_dkv;
+
+  AxisOrder prefill_order = kDefaultCacheOrder;
+  AxisOrder ar_order = kDefaultCacheOrder;
+  AxisOrder compute_order = {0, 1, 2, 3};
+  bool reshape_q = false;
+  AttentionChoice attention = AttentionChoice::autoselected;
+
+  int threads = 1;
+  SamplingSettings sampling;
+};
+
+WeightSettings weight_settings(const Config& config);
+EngineSettings engine_settings(const Config& config);
+
+}  // namespace stridewise

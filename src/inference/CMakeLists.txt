@@ -1,0 +1,1 @@
+stridewise_module(inference stridewise_cpu stridewise_tokenizer)

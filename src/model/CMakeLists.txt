@@ -1,0 +1,1 @@
+stridewise_module(model stridewise_config)

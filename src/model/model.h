@@ -1,0 +1,29 @@
+// Finding the model that a config names.
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string>
+
+#include "config/config.h"
+#include "model/architecture.h"
+#include "model/weight_source.h"
+
+namespace stridewise {
+
+/// A model's description. Getting one reads no weights and downloads only small files.
+struct Model {
+  std::string name;  ///< the id or path as given, or the preset's name
+  Architecture architecture;
+  ElementType stored_type = ElementType::f32;  ///< of the projections; for random weights, `weight_dtype`
+
+  std::filesystem::path path;  ///< a folder or a GGUF file on this machine; empty for random weights
+};
+
+/// From `model` or `load_parameters_path`; with neither, from `model_name` and the shape keys.
+Model find_model(const Config& config);
+
+/// Downloads the weights if need be, and checks that every tensor is there in the right shape.
+std::unique_ptr<WeightSource> open_weights(const Model& model, const Config& config);
+
+}  // namespace stridewise

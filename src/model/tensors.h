@@ -1,0 +1,61 @@
+// The tensors that an Architecture calls for, named by role and not by any file's spelling.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "model/architecture.h"
+
+namespace stridewise {
+
+enum class Role {
+  embedding,
+  positions,
+  final_norm,
+  output,
+  attention_norm,
+  query,
+  key,
+  value,
+  query_norm,
+  key_norm,
+  attention_out,
+  post_attention_norm,
+  mlp_norm,
+  router,
+  gate,
+  up,
+  down,
+  post_mlp_norm,
+};
+
+struct TensorId {
+  Role role{};
+  int layer = 0;
+  int expert = 0;
+  bool bias = false;  ///< the bias that goes with this matrix or norm
+
+  bool operator==(const TensorId&) const = default;
+};
+
+/// A matrix is [outputs, inputs], a table [entries, width], a norm or bias [1, length].
+struct TensorShape {
+  int64_t rows = 0;
+  int64_t columns = 0;
+};
+
+TensorShape shape_of(const Architecture& architecture, const TensorId& id);
+
+/// Every tensor of the model, once each: a tied model has no `output`.
+std::vector<TensorId> tensors_of(const Architecture& architecture);
+
+/// The attention and MLP matrices: those that `quantization` applies to.
+bool is_projection(const TensorId& id);
+
+/// "layer 3 query bias", for messages.
+std::string tensor_text(const TensorId& id);
+
+int64_t parameter_count(const Architecture& architecture);
+
+}  // namespace stridewise

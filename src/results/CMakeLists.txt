@@ -1,0 +1,1 @@
+stridewise_module(results stridewise_measure)

@@ -1,0 +1,1 @@
+stridewise_module(tokenizer stridewise_model)

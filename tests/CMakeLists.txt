@@ -1,0 +1,24 @@
+find_package(GTest REQUIRED)
+find_package(rapidcheck REQUIRED)
+
+# Helpers that every test program may use.
+add_library(stridewise_test_support STATIC support/files.cpp)
+target_include_directories(stridewise_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_compile_definitions(stridewise_test_support PRIVATE STRIDEWISE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+target_link_libraries(stridewise_test_support PUBLIC stridewise_base GTest::gmock GTest::gtest_main rapidcheck)
+
+include(GoogleTest)
+
+# stridewise_test(NAME LIBRARIES...): the program NAME_test, from every source file of this folder.
+function(stridewise_test name)
+  file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+  add_executable(${name}_test ${sources})
+  target_link_libraries(${name}_test PRIVATE stridewise_test_support ${ARGN})
+  gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES LABELS ${name})
+endfunction()
+
+foreach(folder IN LISTS folders)
+  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+    add_subdirectory(${folder})
+  endif()
+endforeach()

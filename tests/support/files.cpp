@@ -1,0 +1,34 @@
+#include "support/files.h"
+
+#include <cstdlib>
+
+#include "base/error.h"
+#include "base/files.h"
+
+namespace stridewise::testing {
+
+std::filesystem::path data_path(std::string_view relative) {
+  return std::filesystem::path(STRIDEWISE_SOURCE_DIR) / "tests/data" / relative;
+}
+
+std::filesystem::path shared_path(std::string_view relative) {
+  return std::filesystem::path(STRIDEWISE_SOURCE_DIR).parent_path() / "shared" / relative;
+}
+
+ScratchFolder::ScratchFolder() {
+  std::string name = (std::filesystem::temp_directory_path() / "stridewise-test-XXXXXX").string();
+  if (mkdtemp(name.data()) == nullptr) throw RunError("cannot create {}", name);
+  path_ = name;
+}
+
+ScratchFolder::~ScratchFolder() {
+  std::error_code ignored;
+  std::filesystem::remove_all(path_, ignored);
+}
+
+std::filesystem::path ScratchFolder::write(std::string_view relative, std::string_view content) const {
+  write_file(path_ / relative, content);
+  return path_ / relative;
+}
+
+}  // namespace stridewise::testing

@@ -7,6 +7,12 @@ target_include_directories(stridewise_test_support PUBLIC ${CMAKE_CURRENT_SOURCE
 target_compile_definitions(stridewise_test_support PRIVATE STRIDEWISE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_link_libraries(stridewise_test_support PUBLIC stridewise_base GTest::gmock GTest::gtest_main rapidcheck)
 
+# For tests that run the built program.
+add_library(stridewise_test_program STATIC support/program.cpp)
+target_compile_definitions(stridewise_test_program PRIVATE STRIDEWISE_PROGRAM="$<TARGET_FILE:stridewise>")
+target_link_libraries(stridewise_test_program PUBLIC stridewise_test_support)
+add_dependencies(stridewise_test_program stridewise)
+
 include(GoogleTest)
 
 # stridewise_test(NAME LIBRARIES...): the program NAME_test, from every source file of this folder.

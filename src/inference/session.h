@@ -1,0 +1,50 @@
+// From a config to a running engine: the model, its weights loaded once, and the checks on the way.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "base/json.h"
+#include "config/config.h"
+#include "engine/engine.h"
+#include "model/model.h"
+
+namespace stridewise {
+
+/// One model, held one way. It must outlive the engines that it opens.
+class Session {
+ public:
+  /// Chooses the back end and finds the model. The weights are loaded by the first `open`.
+  explicit Session(const Config& config);
+
+  const Model& model() const { return model_; }
+  const Architecture& architecture() const { return model_.architecture; }
+
+  /// Whether `other` names the same weights, held the same way, so that this session can run it.
+  bool can_run(const Config& other) const;
+
+  /// Neither of these allocates, however large the model or the settings.
+  WeightSizes weight_sizes() const;
+  EngineBytes engine_bytes(const EngineSettings& settings) const;
+
+  /// What `open` would add to this process: an engine, and the weights if they are not loaded yet.
+  int64_t bytes_to_open(const EngineSettings& settings) const;
+
+  /// Opens an engine for a config that this session can run, and says on standard error what runs.
+  /// Throws OutOfMemory, with the figures, before anything is allocated.
+  std::unique_ptr<Engine> open(const Config& config, const EngineSettings& settings);
+  std::unique_ptr<Engine> open(const Config& config) { return open(config, engine_settings(config)); }
+
+ private:
+  void require_memory(const EngineSettings& settings) const;
+
+  Config config_;
+  WeightSettings weight_settings_;
+  Model model_;
+  std::unique_ptr<LoadedModel> loaded_;
+};
+
+/// What ran, as the keys that every result carries: `backend`, `device`, `isa`, the kernels and formats.
+Json engine_json(const EngineInfo& info);
+
+}  // namespace stridewise

@@ -53,6 +53,8 @@ std::vector<TensorId> tensors_of(const Architecture& architecture);
 /// The attention and MLP matrices: those that `quantization` applies to.
 bool is_projection(const TensorId& id);
 
+bool is_norm(Role role);
+
 /// "layer 3 query bias", for messages.
 std::string tensor_text(const TensorId& id);
 

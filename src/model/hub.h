@@ -1,0 +1,39 @@
+// Downloads from the Hugging Face hub into the cache that huggingface_hub also uses.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "config/config.h"
+
+namespace stridewise {
+
+struct HubSettings {
+  std::string endpoint;
+  std::filesystem::path cache;
+  std::string token;
+  std::string ca_bundle;  ///< empty for the system's certificates
+  bool offline = false;
+  double first_retry_seconds = 1;  ///< doubled after each failure
+};
+
+/// From huggingface_hub's variables and token file. `token`, if not empty, comes before both.
+HubSettings hub_settings(const Environment& environment, std::string_view token);
+
+struct HubRepo {
+  std::string id;  ///< `owner/name`, or a bare `gpt2`
+  HubSettings settings;
+};
+
+bool is_hub_id(std::string_view text);
+
+/// Whether `name` is a relative path that cannot leave the folder it is joined to.
+bool stays_in_folder(std::string_view name);
+
+/// The file's place in the cache; nothing if the repository has no such file. The network is used only where
+/// the cache does not know the answer, and all files come from the commit that the first one came from.
+std::optional<std::filesystem::path> hub_file(const HubRepo& repo, std::string_view name);
+
+}  // namespace stridewise

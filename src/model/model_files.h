@@ -1,0 +1,33 @@
+// The files of a model, whether they lie in a folder or on the Hugging Face hub.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "config/config.h"
+#include "model/hub.h"
+
+namespace stridewise {
+
+struct ModelFiles {
+  std::string name;              ///< the id or path as given
+  std::optional<HubRepo> hub;    ///< empty for a local model
+  std::filesystem::path folder;  ///< of a local model
+  std::string gguf;              ///< the GGUF file within the folder or repository; empty for safetensors
+};
+
+/// The model that `model` or `load_parameters_path` names; nothing if the weights are to be random.
+std::optional<ModelFiles> model_files(const Config& config);
+
+/// Reads `name` as a path or, where there is no such path, as a hub id. Uses no network.
+ModelFiles locate_model(std::string_view name, const Config& config);
+
+/// One of the model's files, downloaded if need be; nothing if the model has no such file.
+std::optional<std::filesystem::path> find_file(const ModelFiles& files, std::string_view name);
+
+/// The GGUF file of a model that has one, downloaded if need be.
+std::filesystem::path gguf_path(const ModelFiles& files);
+
+}  // namespace stridewise

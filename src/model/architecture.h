@@ -57,6 +57,8 @@ struct Architecture {
   int kv_width() const { return kv_heads * head_dim; }
   int group_size() const { return query_heads / kv_heads; }
   int window(int layer) const { return windows.empty() ? 0 : windows[layer]; }
+
+  bool operator==(const Architecture&) const = default;
 };
 
 }  // namespace stridewise

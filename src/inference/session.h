@@ -24,16 +24,19 @@ class Session {
   bool can_run(const Config& other) const;
 
   /// Neither of these allocates, however large the model or the settings.
-  WeightSizes weight_sizes() const;
+  WeightSizes weight_sizes() const { return weight_sizes_; }
   EngineBytes engine_bytes(const EngineSettings& settings) const;
 
   /// What `open` would add to this process: an engine, and the weights if they are not loaded yet.
   int64_t bytes_to_open(const EngineSettings& settings) const;
 
-  /// Opens an engine for a config that this session can run, and says on standard error what runs.
+  /// Opens an engine for a config that this session can run, and the first time says what runs.
   /// Throws OutOfMemory, with the figures, before anything is allocated.
   std::unique_ptr<Engine> open(const Config& config, const EngineSettings& settings);
   std::unique_ptr<Engine> open(const Config& config) { return open(config, engine_settings(config)); }
+
+  /// Frees the weights, which the next `open` loads again. No engine of this session may be left.
+  void unload() { loaded_.reset(); }
 
  private:
   void require_memory(const EngineSettings& settings) const;
@@ -41,8 +44,13 @@ class Session {
   Config config_;
   WeightSettings weight_settings_;
   Model model_;
+  WeightSizes weight_sizes_;
   std::unique_ptr<LoadedModel> loaded_;
+  bool reported_ = false;
 };
+
+/// The same run in float32 with nothing quantized: what every other mode is judged against.
+Config exact_mode(const Config& config);
 
 /// What ran, as the keys that every result carries: `backend`, `device`, `isa`, the kernels and formats.
 Json engine_json(const EngineInfo& info);

@@ -1,0 +1,107 @@
+#include "cli/command_line.h"
+
+#include <algorithm>
+#include <cstdio>
+#include <new>
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "cli/command_table.h"
+#include "cli/help.h"
+
+namespace stridewise {
+namespace {
+
+struct Options {
+  bool json = false;
+  bool help = false;
+  bool version = false;
+};
+
+// Takes the options out of the words, wherever they stand.
+Options take_options(std::vector<std::string>& words) {
+  const auto take = [&](const char* option) { return std::erase(words, option) > 0; };
+  Options options{.json = take("--json"), .version = take("--version")};
+  for (const char* spelling : {"--help", "-h"}) options.help = take(spelling) || options.help;
+  if (!words.empty() && words.front() == "help") {
+    words.erase(words.begin());
+    options.help = true;
+  }
+  return options;
+}
+
+void refuse_unknown_options(const std::vector<std::string>& words) {
+  for (const std::string& word : words) {
+    if (!word.starts_with('-')) continue;
+    throw InputError(
+        "unknown option {}: the options are --json, --help and --version, and settings are key=value",
+        word.substr(0, word.find('=')));
+  }
+}
+
+// MaxText's echo. Its base.yml has `log_config: true`, which would bury every note under 700 lines.
+void echo_config_on_request(const Config& config) {
+  if (!config.demanded("log_config") || !config.flag("log_config")) return;
+  const Json values = config.to_json();
+  std::vector<std::string> keys;
+  for (const auto& item : values.items()) keys.push_back(item.key());
+  std::ranges::sort(keys);
+  for (const std::string& key : keys) fmt::print(stderr, "Config param {}: {}\n", key, config.text(key));
+}
+
+void dispatch(const Options& options, const std::vector<std::string>& words, Output& output) {
+  if (options.version) {
+    output.print("stridewise {}\n", STRIDEWISE_VERSION);
+    output.set_document({{"version", STRIDEWISE_VERSION}});
+    return;
+  }
+  refuse_unknown_options(words);
+  if (options.help) {
+    print_help(words.empty() ? "" : words.front(), output);
+    return;
+  }
+  if (words.empty()) throw InputError("give a command: {}; --help says more", join(command_names(), ", "));
+  const Command& command = find_command(words.front());
+  const Config config = load_config(std::span(words).subspan(1), process_environment());
+  echo_config_on_request(config);
+  if (command.name != "sweep" && !config.sweep_axes().empty()) {
+    throw InputError("{} runs one point and takes no sweep.{} axis: use the sweep command, or give one value",
+                     command.name, config.sweep_axes().front().key);
+  }
+  command.run(config, output);
+}
+
+// Returns the exit status.
+template <typename Work>
+int reporting_failure(Output& output, Work work) {
+  const auto fail = [&](int status, std::string_view message) {
+    log_line("error", message);
+    output.set_error(message, status);
+    return status;
+  };
+  try {
+    work();
+    return 0;
+  } catch (const InputError& error) {
+    return fail(2, error.what());
+  } catch (const Error& error) {
+    return fail(1, error.what());
+  } catch (const std::bad_alloc&) {
+    return fail(1, "out of memory: `stridewise estimate` with the same settings shows what fits");
+  } catch (const std::exception& error) {
+    return fail(1, fmt::format("unexpected failure: {}", error.what()));
+  }
+}
+
+}  // namespace
+
+int run_command_line(std::vector<std::string> words) {
+  const Options options = take_options(words);
+  Output output(options.json);
+  const int status = reporting_failure(output, [&] { dispatch(options, words, output); });
+  return std::max(status, reporting_failure(output, [&] { output.finish(); }));
+}
+
+}  // namespace stridewise

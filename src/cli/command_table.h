@@ -1,0 +1,29 @@
+// The one list of commands, which drives dispatch and `--help`.
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "cli/commands.h"
+
+namespace stridewise {
+
+struct Command {
+  std::string_view name;
+  std::string_view alias;  ///< MaxText's name for the same program, if it differs
+  std::string_view summary;
+  std::string_view example;  ///< the arguments of a typical call
+  void (*run)(const Config&, Output&) = nullptr;
+  std::vector<std::string_view> keys;        ///< those that its help lists first
+  std::vector<std::string_view> key_groups;  ///< titles of the groups that it also reads
+};
+
+std::span<const Command> commands();
+std::vector<std::string> command_names();
+
+/// By name or alias. The error for any other word suggests the nearest.
+const Command& find_command(std::string_view word);
+
+}  // namespace stridewise

@@ -1,0 +1,73 @@
+#include "inference/estimate.h"
+
+#include <nlohmann/json.hpp>
+
+#include "base/host.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "engine/maxtext_sizes.h"
+
+namespace stridewise {
+namespace {
+
+std::string with_thousands(int64_t count) {
+  std::string digits = std::to_string(count);
+  for (auto at = std::ssize(digits) - 3; at > 0; at -= 3) digits.insert(at, ",");
+  return digits;
+}
+
+void print_estimate(const Estimate& sizes, const Model& model, const EngineSettings& settings,
+                    Output& output) {
+  const int length = settings.prefill_capacity + settings.ar_capacity;
+  output.print("{}: {} parameters\nEstimate for a batch of {} and {} tokens, on the cpu back end:\n",
+               model.name, with_thousands(sizes.parameters), settings.slots, length);
+  const auto row = [&](const char* name, int64_t bytes) {
+    output.print("  {:<10}{:>12}\n", name, bytes_text(static_cast<double>(bytes)));
+  };
+  row("weights", sizes.weights.bytes);
+  row("cache", sizes.engine.cache);
+  row("buffers", sizes.engine.prefix + sizes.engine.buffers);
+  row("total", sizes.total_bytes());
+  row("available", sizes.available_bytes);
+
+  if (sizes.weights.bytes > sizes.available_bytes) {
+    output.print("It does not fit: the weights alone are too large for any batch or length.\n");
+    return;
+  }
+  const auto or_none = [](int value) { return value == 0 ? "none" : std::to_string(value); };
+  output.print(
+      "{}\nLargest per_device_batch_size at this length: {}\nLargest max_target_length at this batch: {}\n",
+      sizes.fits() ? "It fits." : "It does not fit.", or_none(sizes.largest_batch),
+      or_none(sizes.largest_length));
+}
+
+}  // namespace
+
+void run_estimate(const Config& config, Output& output) {
+  const Session session(config);
+  const Model& model = session.model();
+  const EngineSettings settings = engine_settings(config);
+  const Estimate sizes = estimate(session, settings, available_memory_bytes());
+  print_estimate(sizes, model, settings, output);
+  output.set_document({
+      {"model", model.name},
+      {"backend", "cpu"},
+      {"device", processor_name()},
+      {"global_batch_size", settings.slots},
+      {"max_target_length", settings.prefill_capacity + settings.ar_capacity},
+      {"parameters", sizes.parameters},
+      {"weight_bytes", sizes.weights.bytes},
+      {"cache_bytes", sizes.engine.cache},
+      {"buffer_bytes", sizes.engine.prefix + sizes.engine.buffers},
+      {"total_bytes", sizes.total_bytes()},
+      {"available_bytes", sizes.available_bytes},
+      {"fits", sizes.fits()},
+      {"largest_batch", sizes.largest_batch},
+      {"largest_length", sizes.largest_length},
+      {"maxtext_weight_bytes",
+       maxtext_weight_sizes(model.architecture, weight_settings(config), model.stored_type).bytes},
+      {"maxtext_cache_bytes", maxtext_cache_sizes(model.architecture, settings).bytes},
+  });
+}
+
+}  // namespace stridewise

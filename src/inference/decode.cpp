@@ -1,0 +1,120 @@
+#include "inference/decode.h"
+
+#include <algorithm>
+#include <memory>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "inference/session.h"
+#include "inference/tokens.h"
+#include "tokenizer/tokenizer.h"
+
+namespace stridewise {
+namespace {
+
+constexpr int64_t kDefaultNewTokens = 256;
+
+bool is_given(const Config& config, std::string_view key) {
+  return config.origin(key) != Origin::builtin && config.origin(key) != Origin::derived;
+}
+
+// The last token made is never fed, so it needs no position.
+int64_t tokens_within_positions(const Model& model, int64_t prompt_size, int64_t wanted) {
+  const int positions = model.architecture.learned_positions;
+  if (positions == 0) return wanted;
+  if (prompt_size > positions) {
+    throw InputError("the prompt has {} tokens, but {} has only {} learned positions: shorten it",
+                     prompt_size, model.name, positions);
+  }
+  return std::min(wanted, positions - prompt_size + 1);
+}
+
+// One slot, no larger than this request needs.
+EngineSettings settings_for_request(const Config& config, int64_t prompt_size, int64_t new_tokens) {
+  EngineSettings settings = engine_settings(config.with(
+      {{"per_device_batch_size", "1"}, {"max_prefill_predict_length", "1"}, {"max_target_length", "2"}}));
+  settings.prefill_capacity = static_cast<int>(prompt_size);
+  settings.ar_capacity = static_cast<int>(new_tokens);
+  return settings;
+}
+
+void generate_text(Engine& engine, const Tokenizer& tokenizer, int64_t limit, Decoded& decoded,
+                   const std::function<void(std::string_view)>& on_text) {
+  const auto emit = [&](const std::string& chunk) {
+    decoded.text += chunk;
+    on_text(chunk);
+  };
+  const std::unique_ptr<Prefix> prefix = engine.make_prefix();
+  engine.prefill(decoded.prompt_tokens, *prefix);
+  engine.insert(*prefix, 0);
+  TextStream stream(tokenizer);
+  for (int64_t made = 0; made < limit; ++made) {
+    const int32_t token = made == 0 ? prefix->first_token() : engine.generate()[0];
+    decoded.logprobs.push_back(
+        finite_log_probability(made == 0 ? prefix->logits() : engine.logits(0), token));
+    decoded.tokens.push_back(token);
+    if (tokenizer.is_end(token)) {
+      decoded.stop_reason = StopReason::end_token;
+      break;
+    }
+    emit(stream.push(token));
+  }
+  emit(stream.finish());
+}
+
+}  // namespace
+
+int64_t tokens_to_generate(const Config& config, int64_t prompt_size) {
+  const int64_t prefill = config.integer("max_prefill_predict_length");
+  const int64_t target = config.integer("max_target_length");
+  if (is_given(config, "max_prefill_predict_length")) {
+    if (prompt_size > prefill) {
+      throw InputError(
+          "the prompt has {} tokens, but max_prefill_predict_length is {}: raise it to {} or more",
+          prompt_size, prefill, prompt_size);
+    }
+    if (target > prefill) return target - prefill;
+    throw InputError("max_target_length ({}) leaves no room after max_prefill_predict_length ({}): raise it",
+                     target, prefill);
+  }
+  if (!is_given(config, "max_target_length")) return kDefaultNewTokens;
+  // The default prefill length counts as in MaxText, unless it cannot hold the prompt or leaves no room.
+  if (prompt_size <= prefill && prefill < target) return target - prefill;
+  if (prompt_size < target) return target - prompt_size;
+  throw InputError("the prompt has {} tokens, so max_target_length={} leaves no room for more: raise it",
+                   prompt_size, target);
+}
+
+Decoded decode(const Config& config, const std::function<void(std::string_view)>& on_text) {
+  Session session(config);
+  const std::unique_ptr<Tokenizer> tokenizer = open_tokenizer(config);
+  Decoded decoded{.prompt_tokens = tokenizer->encode(config.text("prompt"), /*add_special=*/true)};
+  const int64_t prompt_size = std::ssize(decoded.prompt_tokens);
+  if (prompt_size == 0) {
+    throw InputError("the prompt is empty, and this tokenizer adds no start token: give prompt=TEXT");
+  }
+  check_vocabulary(decoded.prompt_tokens, session.model(), "the prompt");
+  const int64_t wanted = tokens_to_generate(config, prompt_size);
+  const int64_t limit = tokens_within_positions(session.model(), prompt_size, wanted);
+  if (limit < wanted) {
+    note("the learned positions of {} allow {} of the {} tokens asked for", session.model().name, limit,
+         wanted);
+    decoded.stop_reason = StopReason::position_limit;
+  }
+  warn_past_trained_context(prompt_size + limit - 1, session.model());
+
+  const std::unique_ptr<Engine> engine =
+      session.open(config, settings_for_request(config, prompt_size, limit));
+  decoded.engine = engine->info();
+  generate_text(*engine, *tokenizer, limit, decoded, on_text);
+  return decoded;
+}
+
+void check_decode_assert(const Config& config, std::string_view text) {
+  const std::string expected = config.text("autoregressive_decode_assert");
+  // MaxText's SentencePiece output lacks the space before the first word, and so do its expected texts.
+  if (text.starts_with(expected) || text.starts_with(" " + expected)) return;
+  throw RunError("the output does not start with autoregressive_decode_assert, which is {:?}", expected);
+}
+
+}  // namespace stridewise

@@ -1,0 +1,35 @@
+// Continuing a prompt.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "config/config.h"
+#include "engine/engine.h"
+
+namespace stridewise {
+
+enum class StopReason { length, end_token, position_limit };
+
+struct Decoded {
+  std::vector<int32_t> prompt_tokens;
+  std::vector<int32_t> tokens;   ///< an end token included
+  std::vector<double> logprobs;  ///< of each token, under the model and not the sampling strategy
+  std::string text;              ///< an end token left out
+  StopReason stop_reason = StopReason::length;
+  EngineInfo engine;
+};
+
+/// Continues `prompt` in one slot. `on_text` gets the text as it comes, in chunks of valid UTF-8.
+Decoded decode(const Config& config, const std::function<void(std::string_view)>& on_text);
+
+/// How many tokens the config's two lengths allow after a prompt of this size. Refuses a prompt too long.
+int64_t tokens_to_generate(const Config& config, int64_t prompt_size);
+
+/// Throws RunError unless the text starts with `autoregressive_decode_assert`.
+void check_decode_assert(const Config& config, std::string_view text);
+
+}  // namespace stridewise

@@ -1,0 +1,97 @@
+#include "inference/session.h"
+
+#include <nlohmann/json.hpp>
+#include <utility>
+
+#include "backends/cpu/cpu_backend.h"
+#include "base/error.h"
+#include "base/host.h"
+#include "base/text.h"
+#include "inference/backend.h"
+
+namespace stridewise {
+namespace {
+
+Model model_for_backend(const Config& config) {
+  check_backend(config);
+  return find_model(config);
+}
+
+}  // namespace
+
+Session::Session(const Config& config)
+    : config_(config),
+      weight_settings_(weight_settings(config)),
+      model_(model_for_backend(config)),
+      weight_sizes_(cpu::weight_sizes(
+          model_.architecture, [&](const TensorId& id) { return model_.type_of(id); }, weight_settings_)) {}
+
+bool Session::can_run(const Config& other) const {
+  if (weight_settings(other) != weight_settings_) return false;
+  const Model model = model_for_backend(other);
+  if (model.path != model_.path || model.architecture != model_.architecture) return false;
+  const auto same = [&](const char* key) { return other.text(key) == config_.text(key); };
+  return !model.path.empty() || (same("model_name") && same("weight_dtype") && same("init_weights_seed"));
+}
+
+EngineBytes Session::engine_bytes(const EngineSettings& settings) const {
+  return cpu::engine_bytes(model_.architecture, settings);
+}
+
+int64_t Session::bytes_to_open(const EngineSettings& settings) const {
+  return engine_bytes(settings).total() + (loaded_ ? 0 : weight_sizes_.bytes);
+}
+
+void Session::require_memory(const EngineSettings& settings) const {
+  const int64_t available = available_memory_bytes();
+  if (bytes_to_open(settings) <= available) return;
+  const EngineBytes engine = engine_bytes(settings);
+  const int64_t weights = loaded_ ? 0 : weight_sizes_.bytes;
+  const char* remedy =
+      weights > available
+          ? "quantize the weights (quantization=int8 or int4) or use a machine with more memory"
+          : "lower per_device_batch_size or max_target_length, or set quantize_kvcache=true";
+  const auto text = [](int64_t bytes) { return bytes_text(static_cast<double>(bytes)); };
+  throw OutOfMemory("not enough memory: {} is needed ({}cache {}, buffers {}) and {} is available; {}",
+                    text(bytes_to_open(settings)), loaded_ ? "" : fmt::format("weights {}, ", text(weights)),
+                    text(engine.cache), text(engine.prefix + engine.buffers), text(available), remedy);
+}
+
+std::unique_ptr<Engine> Session::open(const Config& config, const EngineSettings& settings) {
+  check_backend(config);
+  require_memory(settings);
+  if (!loaded_) {
+    const std::unique_ptr<WeightSource> source = open_weights(model_, config_);
+    // Weights that had to be downloaded may have another type than their config states.
+    weight_sizes_ = cpu::weight_sizes(
+        model_.architecture, [&](const TensorId& id) { return source->type(id); }, weight_settings_);
+    require_memory(settings);
+    loaded_ = cpu::load_model(model_.architecture, *source, weight_settings_, settings.threads);
+  }
+  std::unique_ptr<Engine> engine = loaded_->open(settings);
+  if (!std::exchange(reported_, true)) report_engine(engine->info(), model_);
+  report_keys_without_effect(engine->info(), config);
+  report_fallbacks(engine->info(), config);
+  return engine;
+}
+
+Config exact_mode(const Config& config) {
+  return config.with({{"dtype", "float32"},
+                      {"weight_dtype", "float32"},
+                      {"quantization", ""},
+                      {"quantize_kvcache", "false"}});
+}
+
+Json engine_json(const EngineInfo& info) {
+  return {{"backend", info.backend},
+          {"device", info.device},
+          {"isa", info.isa},
+          {"threads", info.threads},
+          {"attention_kernel", info.attention_kernel},
+          {"matmul_kernel", info.matmul_kernel},
+          {"weight_format", info.weight_format},
+          {"cache_format", info.cache_format},
+          {"fallbacks", info.fallbacks}};
+}
+
+}  // namespace stridewise

@@ -1,0 +1,1 @@
+stridewise_test(cli stridewise_test_program)

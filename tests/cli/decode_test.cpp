@@ -1,0 +1,120 @@
+#include <algorithm>
+
+#include "cli/checks.h"
+
+namespace stridewise::testing {
+namespace {
+
+// A tiny model with a tokenizer of one token a character: the id is the ASCII code less 32.
+class Decode : public ::testing::Test {
+ protected:
+  Arguments arguments_for(const std::string& command, const std::string& family = "llama") const {
+    Json vocab = {{"Ġ", 0}};
+    for (int id = 1; id < 95; ++id) vocab[std::string(1, static_cast<char>(' ' + id))] = id;
+    vocab["Ċ"] = 95;
+    const Json byte_level = {{"type", "ByteLevel"}, {"add_prefix_space", false}, {"use_regex", true}};
+    const Json tokenizer = {{"pre_tokenizer", byte_level},
+                            {"decoder", byte_level},
+                            {"model", {{"type", "BPE"}, {"vocab", vocab}, {"merges", Json::array()}}}};
+    folder.write("tokenizer.json", tokenizer.dump());
+    const std::string model = copy_tiny_model(family, folder);
+    Json config = read_json(folder.path() / "config.json");
+    config.erase("eos_token_id");
+    folder.write("config.json", config.dump());
+    return Arguments{command, model} + exact_mode_arguments();
+  }
+
+  static std::string text_of(const Json& tokens) {
+    std::string text;
+    for (const int token : tokens) text += token == 95 ? '\n' : static_cast<char>(' ' + token);
+    return text;
+  }
+
+  ScratchFolder folder;
+};
+
+TEST_F(Decode, PrintsMaxTextsLineAndAgreesWithScore) {
+  const Arguments arguments = arguments_for("decode") + Arguments{"prompt=A b"} + length_arguments(8, 20);
+  const Json result = run_json(arguments);
+  EXPECT_EQ(result.at("prompt_tokens"), Json({33, 0, 66}));
+  ASSERT_EQ(result.at("tokens").size(), 12U);
+  EXPECT_EQ(result.at("text"), text_of(result["tokens"]));
+  EXPECT_EQ(result.at("stop_reason"), "length");
+  EXPECT_EQ(result.at("backend"), "cpu");
+  EXPECT_EQ(run_program(arguments).out, "Input `A b` -> `" + text_of(result["tokens"]) + "`\n");
+
+  const std::string text_file = folder.write("text.txt", "A b" + text_of(result["tokens"])).string();
+  const Json scored =
+      run_json(arguments_for("score") + Arguments{"text_file=" + text_file} + length_arguments(3, 15));
+  expect_near_each(result.at("logprobs"), scored.at("logprobs"), 1e-4);
+}
+
+TEST_F(Decode, WithNoLengthTakesAnyPromptAndMakes256Tokens) {
+  const Json result = run_json(arguments_for("decode") + Arguments{"prompt=" + std::string(100, 'x')});
+  EXPECT_EQ(result.at("prompt_tokens").size(), 100U);
+  EXPECT_EQ(result.at("tokens").size(), 256U);
+}
+
+TEST_F(Decode, RefusesAPromptThatIsTooLongOrEmpty) {
+  expect_failure(
+      arguments_for("decode") + Arguments{"prompt=" + std::string(37, 'x'), "max_prefill_predict_length=21"},
+      2, {"37", "21"});
+  expect_failure(arguments_for("decode") + Arguments{"prompt="}, 2, {"prompt is empty"});
+}
+
+TEST_F(Decode, StopsAtAnEndTokenAndLeavesItOutOfTheText) {
+  const Arguments arguments = arguments_for("decode") + length_arguments(16, 32);
+  const Json unstopped = run_json(arguments).at("tokens");
+  const std::ptrdiff_t end =
+      std::find(unstopped.begin(), unstopped.end(), unstopped.at(5)) - unstopped.begin();
+  folder.write("generation_config.json", Json({{"eos_token_id", unstopped[5]}}).dump());
+  const Json result = run_json(arguments);
+  EXPECT_EQ(result.at("tokens"), items_of(unstopped, 0, end + 1));
+  EXPECT_EQ(result.at("text"), text_of(items_of(unstopped, 0, end)));
+  EXPECT_EQ(result.at("stop_reason"), "end_token");
+}
+
+TEST_F(Decode, StopsAtTheLastLearnedPosition) {
+  const Arguments arguments = arguments_for("decode", "gpt2");
+  const size_t positions = read_json(folder.path() / "config.json").at("n_positions");
+  for (const size_t room : {0, 5}) {
+    const Json result = run_json(arguments + Arguments{"prompt=" + std::string(positions - room, 'x')});
+    EXPECT_EQ(result.at("tokens").size(), room + 1);
+    EXPECT_EQ(result.at("stop_reason"), "position_limit");
+  }
+  expect_failure(arguments + Arguments{"prompt=" + std::string(positions + 1, 'x')}, 2,
+                 {"learned positions"});
+}
+
+TEST_F(Decode, ChecksTheExpectedStartOfTheText) {
+  const Arguments arguments = arguments_for("decode") + length_arguments(16, 24);
+  const std::string text = run_json(arguments).at("text");
+  EXPECT_EQ(run_program(arguments + Arguments{"autoregressive_decode_assert=" + text.substr(0, 4)}).status,
+            0);
+  const ProgramResult failed =
+      run_program(arguments + Arguments{"autoregressive_decode_assert=" + text + "x", "--json"});
+  EXPECT_EQ(failed.status, 1);
+  EXPECT_EQ(failed.json().at("text"), text);
+  EXPECT_THAT(failed.json().at("error").get<std::string>(),
+              ::testing::HasSubstr("autoregressive_decode_assert"));
+}
+
+TEST_F(Decode, SamplingRepeatsUnderOneSeed) {
+  const Arguments arguments =
+      arguments_for("decode") + length_arguments(16, 48) + Arguments{"decode_sampling_strategy=weighted"};
+  const Json tokens = run_json(arguments).at("tokens");
+  EXPECT_EQ(run_json(arguments).at("tokens"), tokens);
+  EXPECT_NE(run_json(arguments + Arguments{"init_weights_seed=5"}).at("tokens"), tokens);
+}
+
+TEST_F(Decode, TokenizeNeedsNoWeights) {
+  const Arguments arguments = arguments_for("tokenize");
+  std::filesystem::remove(folder.path() / "model.safetensors");
+  EXPECT_EQ(run_program(arguments + Arguments{"prompt=a=b"}).out, "[65, 29, 66]\n");
+  const std::string text_file = "text_file=" + folder.write("é x.txt", "\xEF\xBB\xBF!\n").string();
+  EXPECT_EQ(run_json(arguments + Arguments{text_file}).at("tokens"), Json({1, 95}));
+  expect_failure(arguments + Arguments{text_file, "prompt=a"}, 2, {"not both"});
+}
+
+}  // namespace
+}  // namespace stridewise::testing

@@ -1,0 +1,1 @@
+stridewise_test(inference stridewise_inference)

@@ -1,8 +1,18 @@
 // A resolved configuration: a typed value for every key, and where each came from.
+//
+// Derived keys read like any other, with the origin `derived`:
+// - `emb_dim`, `mlp_dim`, `num_query_heads`, `num_kv_heads` and `num_decoder_layers` are the `base_` keys
+//   under `global_parameter_scale`. Like all shape keys they say nothing about a loaded model.
+// - `tensorboard_dir`, `checkpoint_dir` and `metrics_dir` end with a slash, and may start with `gs://`.
+// - `base_output_directory` and `run_name` are never empty. A `run_name` of origin `derived` was made up
+//   from the clock at loading, so the next run of the same command has another.
+// Paths have `~` expanded.
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
+#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
@@ -24,8 +34,25 @@ struct SweepAxis {
   std::vector<std::string> values;
 };
 
+struct Setting {
+  std::string value;  ///< as `canonical_value` spells it
+  Origin origin = Origin::builtin;
+};
+
+/// The keys that one source sets, or several laid over each other.
+struct Layer {
+  std::map<std::string, Setting, std::less<>> settings;
+  std::vector<SweepAxis> axes;
+};
+
+struct ConfigSources;
+
 class Config {
  public:
+  /// The built-in defaults.
+  Config();
+  explicit Config(ConfigSources sources);
+
   bool flag(std::string_view key) const;
   int64_t integer(std::string_view key) const;
   double number(std::string_view key) const;
@@ -39,13 +66,21 @@ class Config {
   bool demanded(std::string_view key) const;
   const std::vector<SweepAxis>& sweep_axes() const;
 
-  /// The config that results from adding these arguments to the command line.
+  /// The config that results from adding these arguments to the command line. They may also replace an `M_`
+  /// variable, or a preset's value that is no part of the shape.
   Config with(const Overrides& overrides) const;
 
-  /// Every key and value, secrets left out.
+  /// Every documented key and every other that was set. Left out: secrets, sweep axes, and the shape keys
+  /// that a model's files replace.
   Json to_json() const;
   /// The same as a YAML file that loads again.
   std::string to_yaml() const;
+
+ private:
+  std::string_view value(std::string_view key) const;
+
+  Layer resolved_;
+  std::shared_ptr<const ConfigSources> sources_;
 };
 
 using Environment = std::map<std::string, std::string>;

@@ -1,0 +1,218 @@
+// The documented keys. Defaults are MaxText's, spelled as `Config::text` gives them.
+#include <cstdint>
+
+#include "config/keys.h"
+
+namespace stridewise {
+namespace {
+
+using Text = std::string_view;
+
+constexpr double kLargestCount = std::numeric_limits<int32_t>::max();
+constexpr double kLargestDimension = 1 << 24;
+constexpr Text kFloatTypes = "bfloat16|float16|float32";
+
+Key flag_key(Text name, bool value, Text help) {
+  return {name, KeyType::flag, value ? "True" : "False", help};
+}
+
+Key integer_key(Text name, Text value, double least, Text help, double most = kLargestCount) {
+  return {name, KeyType::integer, value, help, "", least, most};
+}
+
+Key number_key(Text name, Text value, double least, Text help, double most = kLargestCount) {
+  return {name, KeyType::number, value, help, "", least, most};
+}
+
+Key dimension_key(Text name, Text value, Text help) {
+  return integer_key(name, value, 1, help, kLargestDimension);
+}
+
+Key choice_key(Text name, Text value, Text choices, Text help) {
+  return {name, KeyType::word, value, help, choices};
+}
+
+Key path_key(Text name, Text help) { return {name, KeyType::path, "", help}; }
+
+std::vector<Key> used_as(KeyUse use, std::vector<Key> keys) {
+  for (Key& key : keys) key.use = use;
+  return keys;
+}
+
+std::vector<Key> model_keys() {
+  return {
+      path_key("model", "A Hugging Face id, a folder or a GGUF file. It gives the shape and the tokenizer"),
+      path_key("load_parameters_path", "MaxText's name for `model`. With neither, the weights are random"),
+      {"model_name", KeyType::word, "default", "The preset that gives random weights their shape"},
+      flag_key("override_model_config", false, "Let arguments change what the preset sets"),
+      {"applied_preset", KeyType::word, "", "In a saved config: the preset whose values it already holds"},
+      path_key("tokenizer_path", "A tokenizer file, folder or Hugging Face id, for a model without its own"),
+      choice_key("tokenizer_type", "sentencepiece", "sentencepiece|tiktoken|huggingface",
+                 "The kind of file at `tokenizer_path`"),
+      flag_key("add_bos", true, "Start with BOS. For a bare SentencePiece or tiktoken file"),
+      {.name = "hf_access_token",
+       .type = KeyType::word,
+       .help = "For gated models, like `HF_TOKEN`. Never printed or saved",
+       .use = KeyUse::secret},
+      integer_key("init_weights_seed", "0", 0, "Seeds random weights and sampling", 0x1p63),
+  };
+}
+
+std::vector<Key> precision_keys() {
+  return {
+      choice_key("dtype", "bfloat16", kFloatTypes, "Activations, and the cache unless it is quantized"),
+      choice_key("weight_dtype", "float32", kFloatTypes,
+                 "Unquantized weights. Unless this is set, a loaded model keeps its file's type"),
+      choice_key("quantization", "", "|int8|int4|int8w|int4w|intmp",
+                 "Weight bits, with 8-bit activations; `w` is weights only; `intmp` reads `quant_cfg_path`"),
+      path_key("quant_cfg_path", "JSON rules for each matrix, for `quantization=intmp`"),
+      flag_key("quantize_kvcache", false, "Hold both caches as integers"),
+      {"kv_quant_dtype", KeyType::words, "int8", "One type, or `KEYS,VALUES` such as `int8,int4`",
+       "int8|int4"},
+      choice_key("kv_quant_axis", "heads_and_dkv", "|dkv|heads_and_dkv",
+                 "What shares a scale: one head of a token, or all its heads"),
+  };
+}
+
+std::vector<Key> layout_keys() {
+  return {
+      {"prefill_cache_axis_order", KeyType::order, "1,2,0,3",
+       "The prompt's cache, outermost axis first: 0 batch, 1 sequence, 2 head, 3 dim"},
+      {"ar_cache_axis_order", KeyType::order, "1,2,0,3", "The same for generated tokens"},
+      {"compute_axis_order", KeyType::order, "0,1,2,3", "The order in which attention computes",
+       "0,1,2,3|0,2,1,3"},
+      flag_key("reshape_q", false, "Double a one-token query, to steer a TPU's compiler"),
+      choice_key("attention", "autoselected", "autoselected|dot_product|flash|cudnn_flash_te",
+                 "The attention kernel"),
+      number_key("per_device_batch_size", "12.0", 0, "Slots on each device"),
+      integer_key("max_prefill_predict_length", "64", 1, "Prompt tokens that a slot holds"),
+      integer_key("max_target_length", "2048", 1, "Prompt and generated tokens together"),
+  };
+}
+
+std::vector<Key> text_keys() {
+  return {
+      {"prompt", KeyType::text, "I love to", "The text to continue or encode"},
+      {"autoregressive_decode_assert", KeyType::text, "",
+       "`decode` fails unless its output starts with this"},
+      choice_key("decode_sampling_strategy", "greedy", "greedy|weighted|nucleus|topk|composite",
+                 "How a token is drawn; `composite` is `topk`, then `nucleus`"),
+      number_key("decode_sampling_temperature", "1.0", 0, "Divides the logits before a draw"),
+      number_key("decode_sampling_nucleus_p", "-1.0", -1, "The probability that `nucleus` keeps", 1),
+      integer_key("decode_sampling_top_k", "0", -1, "The number of tokens that `topk` keeps"),
+      path_key("text_file", "Text for `tokenize` and `score`"),
+      path_key("tokens_file", "A JSON array of token ids for `score`"),
+      integer_key("windows", "0", 0, "The most windows that `score` takes; 0 for all"),
+      flag_key("compare_exact", false, "Also run in exact mode, and report the distance from it"),
+  };
+}
+
+std::vector<Key> measuring_keys() {
+  return {
+      {"inference_microbenchmark_stages", KeyType::words, "prefill,generate", "What to time",
+       "prefill|generate"},
+      {"inference_microbenchmark_prefill_lengths", KeyType::integers, "64,128,256,512,1024",
+       "Prompt lengths to time", "", 1, kLargestCount},
+      integer_key("inference_microbenchmark_loop_iters", "10", 1, "Timed calls for each figure"),
+      integer_key("cache_fill", "-1", -1, "Tokens in each slot when generate is timed; -1 for nearly full"),
+      path_key("inference_metadata_file", "MaxText's JSON list of layout pairs for `sweep`"),
+      number_key(
+          "max_kl", "-1.0", -1,
+          "The largest KL divergence from the reference that a sweep's winner may have; -1 for none given"),
+      choice_key("profiler", "", "|trace|xplane|nsys", "Write a trace of operations below `tensorboard_dir`"),
+  };
+}
+
+std::vector<Key> output_keys() {
+  return {
+      path_key("base_output_directory", "Holds a folder for each run; `./maxtext_output` if empty"),
+      {"run_name", KeyType::word, "",
+       "The run's folder; if empty, `$JOBSET_NAME` or `model_name` and the time"},
+      path_key("inference_microbenchmark_log_file_path", "Where `bench` also writes its result as JSON"),
+  };
+}
+
+std::vector<Key> machine_keys() {
+  return {
+      choice_key("backend", "auto", "auto|cpu|xla", "What runs the model. `xla` is not built yet"),
+      choice_key("hardware", "tpu", "tpu|gpu|gpu_multiprocess|cpu",
+                 "A preference in a file, a demand as an argument"),
+      integer_key("threads", "0", 0, "0 for the cores that affinity and the container's quota allow", 1024),
+      choice_key("isa", "auto", "auto|avx512|avx2|neon|portable",
+                 "The instruction set; `auto` is the best present"),
+      flag_key("huge_pages", true, "Ask the kernel for huge pages"),
+      flag_key("allow_fallback", true, "If false, replacing what was asked for is an error, not a warning"),
+      path_key("pjrt_plugin", "For `backend=xla`: the plugin's file"),
+      integer_key("device_count", "1", 1, "For `backend=xla`: devices of the CPU plugin"),
+      {"target", KeyType::word, "", "For `backend=xla`: an accelerator to compile for, such as `v6e-8`"},
+  };
+}
+
+std::vector<Key> shape_keys() {
+  return {
+      choice_key("decoder_block", "llama2", "llama2|mistral|mixtral|gemma|gemma2|gpt3|qwen2|qwen3",
+                 "The family"),
+      integer_key("global_parameter_scale", "1", 1, "A power of two that multiplies the `base_` sizes"),
+      dimension_key("base_emb_dim", "2048", "The width of the residual stream"),
+      dimension_key("base_mlp_dim", "7168", "The width of the MLP"),
+      integer_key("base_num_decoder_layers", "16", 1, "Layers; for `gemma2`, pairs of layers", 4096),
+      dimension_key("base_num_query_heads", "16", "Query heads"),
+      dimension_key("base_num_kv_heads", "16", "Key and value heads"),
+      dimension_key("head_dim", "128", "The size of a head"),
+      dimension_key("vocab_size", "32000", "Tokens in the vocabulary"),
+      {"mlp_activations", KeyType::list, "silu,linear",
+       "An activation, followed by `linear` for a gated MLP"},
+      number_key("normalization_layer_epsilon", "1e-05", 0, "Added under a norm's square root"),
+      flag_key("logits_via_embedding", false, "The embedding is also the output matrix"),
+      flag_key("normalize_embedding_logits", true, "If so, divide the logits by the root of the width"),
+      choice_key("rope_type", "default", "default|llama3.1", "How RoPE's frequencies are scaled"),
+      flag_key("rope_use_scale", true, "Apply Llama 3.1's scaling"),
+      integer_key("rope_min_timescale", "1", 1, "RoPE's shortest timescale"),
+      integer_key("rope_max_timescale", "10000", 1, "RoPE's theta", 0x1p63),
+      integer_key("trainable_position_size", "-1", -1, "Rows of a learned position table, if above 0",
+                  kLargestDimension),
+      integer_key("num_experts", "1", 1, "Experts in each layer", 4096),
+      integer_key("num_experts_per_tok", "1", 1, "Experts that a token uses", 4096),
+      integer_key("base_moe_mlp_dim", "-1", -1, "The width of an expert; -1 for `base_mlp_dim`",
+                  kLargestDimension),
+      flag_key("use_qk_norm", false, "RMS norm on each head's query and key"),
+      flag_key("attention_bias", false, "Biases on the query, key and value"),
+      flag_key("use_post_attn_norm", false, "A norm after attention"),
+      flag_key("use_post_ffw_norm", false, "A norm after the MLP"),
+      integer_key("sliding_window_size", "0", 0, "Positions that a windowed layer sees; 0 for all"),
+      number_key("attn_logits_soft_cap", "0.0", 0, "A soft cap on attention scores; 0 for none"),
+      number_key("final_logits_soft_cap", "0.0", 0, "A soft cap on the logits; 0 for none"),
+  };
+}
+
+std::vector<Key> derived_keys() {
+  return {
+      dimension_key("emb_dim", "", "`base_emb_dim` and `global_parameter_scale`"),
+      dimension_key("mlp_dim", "", "`base_mlp_dim` and `global_parameter_scale`"),
+      dimension_key("num_query_heads", "", "`base_num_query_heads` and `global_parameter_scale`"),
+      dimension_key("num_kv_heads", "", "`base_num_kv_heads` and `global_parameter_scale`"),
+      dimension_key("num_decoder_layers", "", "`base_num_decoder_layers` and `global_parameter_scale`"),
+      path_key("tensorboard_dir", "`base_output_directory` and `run_name`, then `tensorboard/`"),
+      path_key("checkpoint_dir", "`base_output_directory` and `run_name`, then `checkpoints/`"),
+      path_key("metrics_dir", "`base_output_directory` and `run_name`, then `metrics/`"),
+  };
+}
+
+}  // namespace
+
+std::span<const KeyGroup> key_groups() {
+  static const std::vector<KeyGroup> groups = {
+      {"Model and tokenizer", model_keys()},
+      {"Precision", precision_keys()},
+      {"Caches and attention", layout_keys()},
+      {"Decoding and scoring", text_keys()},
+      {"Benchmarks and sweeps", measuring_keys()},
+      {"Output", output_keys()},
+      {"Machine", machine_keys()},
+      {"Shape of a model with random weights", used_as(KeyUse::shape, shape_keys())},
+      {"Derived from other keys", used_as(KeyUse::derived, derived_keys())},
+  };
+  return groups;
+}
+
+}  // namespace stridewise

@@ -1,0 +1,70 @@
+// Every key that a config may hold. One table drives parsing, checks, `--help` and docs/keys.md.
+#pragma once
+
+#include <limits>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace stridewise {
+
+enum class KeyType {
+  flag,
+  integer,
+  number,
+  text,      ///< kept letter for letter
+  word,      ///< trimmed; `none` and `null` mean empty
+  path,      ///< a word whose leading `~` is expanded
+  order,     ///< an AxisOrder
+  words,     ///< a comma-separated string
+  integers,  ///< likewise
+  list,      ///< as `words`, but a list in MaxText
+  nested,    ///< any YAML, held as JSON text
+};
+
+enum class KeyUse {
+  setting,
+  shape,    ///< describes a model with random weights; a model's own files replace it
+  derived,  ///< computed from other keys
+  secret,   ///< never printed or saved
+  ignored,  ///< type-checked and recorded
+  refused,  ///< would change the mathematics, so only the default is accepted
+};
+
+struct Key {
+  std::string_view name;
+  KeyType type{};
+  std::string_view default_value;
+  std::string_view help;
+  std::string_view choices;  ///< separated by `|`; for a list, of each item; empty allows anything
+  double least = -std::numeric_limits<double>::infinity();
+  double most = std::numeric_limits<double>::infinity();
+  KeyUse use = KeyUse::setting;
+};
+
+struct KeyGroup {
+  std::string_view title;
+  std::vector<Key> keys;
+};
+
+/// The keys that Stridewise documents.
+std::span<const KeyGroup> key_groups();
+
+/// The rest of MaxText's keys, all `ignored` or `refused`.
+std::span<const Key> other_maxtext_keys();
+
+/// Null for an unknown name.
+const Key* find_key(std::string_view name);
+
+/// "unknown key quantize_kvcach; did you mean quantize_kvcache?"
+std::string unknown_key_message(std::string_view name);
+
+/// The documented keys with their defaults, for `--help`.
+std::string keys_help();
+std::string key_group_help(const KeyGroup& group);
+
+/// The generated part of docs/keys.md.
+std::string keys_markdown();
+
+}  // namespace stridewise

@@ -1,0 +1,147 @@
+#include "config/layer.h"
+
+#include <algorithm>
+#include <array>
+#include <optional>
+#include <stdexcept>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "config/axis_order.h"
+#include "config/keys.h"
+#include "config/values.h"
+#include "config/yaml.h"
+
+namespace stridewise {
+namespace {
+
+constexpr std::string_view kSweepPrefix = "sweep.";
+
+struct LegacyKey {
+  std::string_view name;
+  std::string_view successor;
+  std::string_view value_if_true;  ///< for a flag whose successor is a word
+};
+
+constexpr auto kLegacyKeys = std::to_array<LegacyKey>({
+    {"prefill_key_axis_order", "prefill_cache_axis_order"},
+    {"prefill_value_axis_order", "prefill_cache_axis_order"},
+    {"ar_key_axis_order", "ar_cache_axis_order"},
+    {"ar_value_axis_order", "ar_cache_axis_order"},
+    {"assets_path", "tokenizer_path"},
+    {"enable_profiler", "profiler", "xplane"},
+    {"int8_training", "quantization", "int8"},
+});
+
+const LegacyKey* find_legacy_key(std::string_view name) {
+  const auto* found = std::ranges::find(kLegacyKeys, name, &LegacyKey::name);
+  return found == kLegacyKeys.end() ? nullptr : found;
+}
+
+const Key* key_called(std::string_view name) {
+  const LegacyKey* legacy = find_legacy_key(name);
+  return find_key(legacy != nullptr ? legacy->successor : name);
+}
+
+/// Nothing for a legacy flag that is off.
+std::optional<std::string> value_under(std::string_view name, const Key& key, std::string_view typed) {
+  const LegacyKey* legacy = find_legacy_key(name);
+  if (legacy == nullptr || legacy->value_if_true.empty()) return canonical_value(key, typed);
+  if (canonical_value({name, KeyType::flag}, typed) == "False") return std::nullopt;
+  return std::string(legacy->value_if_true);
+}
+
+std::vector<std::string> every_order_of(const Key& key) {
+  if (!key.choices.empty()) return split(key.choices, '|');
+  std::vector<std::string> orders;
+  for (const AxisOrder& order : all_axis_orders()) orders.push_back(order_text(order));
+  return orders;
+}
+
+/// `a:b:c`, or a list `[a, b, c]`, which can hold values with colons.
+std::vector<std::string> axis_pieces(const Key& key, std::string_view typed) {
+  if (!typed.starts_with('[') || typed.find("]:") != std::string_view::npos) return split(typed, ':');
+  std::vector<std::string> items = yaml_list_items(typed, key.name);
+  if (items.empty()) throw InputError("the list is empty");
+  const bool one_order = key.type == KeyType::order && items.front().size() == 1;
+  return one_order ? std::vector{std::string(typed)} : items;
+}
+
+SweepAxis parse_sweep_axis(std::string_view name, const Key& key, std::string_view typed) {
+  if (key.use == KeyUse::secret) throw InputError("{} cannot be swept: results would show it", name);
+  SweepAxis axis{std::string(key.name)};
+  try {
+    for (const std::string& piece : axis_pieces(key, trim(typed))) {
+      if (key.type == KeyType::order && to_lower(piece) == "all") {
+        std::ranges::copy(every_order_of(key), std::back_inserter(axis.values));
+      } else {
+        axis.values.push_back(value_under(name, key, piece).value_or(""));
+      }
+    }
+  } catch (const InputError& error) {
+    throw InputError("sweep.{}: {} (a sweep's values are separated by colons)", name, error.what());
+  }
+  return axis;
+}
+
+void put_axis(std::vector<SweepAxis>& axes, const SweepAxis& axis) {
+  std::erase_if(axes, [&](const SweepAxis& other) { return other.key == axis.key; });
+  axes.push_back(axis);
+}
+
+}  // namespace
+
+void LayerBuilder::add(std::string_view name, std::string_view typed) {
+  const bool is_axis = name.starts_with(kSweepPrefix);
+  if (is_axis) name.remove_prefix(kSweepPrefix.size());
+  if (name == "base_config")
+    throw InputError("base_config belongs in a file; give that file as the first argument");
+  const Key* key = key_called(name);
+  if (key == nullptr) throw InputError("{}", unknown_key_message(name));
+  if (key->use == KeyUse::derived && (is_axis || origin_ != Origin::file)) {
+    throw InputError("{} cannot be set: it follows from {}", name, key->help);
+  }
+  if (is_axis) {
+    put_axis(layer_.axes, parse_sweep_axis(name, *key, typed));
+    return;
+  }
+  const auto value = value_under(name, *key, typed);
+  if (!value) return;
+  std::string& spelling = spellings_[key->name];
+  Setting& setting = layer_.settings[std::string(key->name)];
+  if (!spelling.empty() && spelling != name && setting.value != *value) {
+    throw InputError("{}={} and {}={} differ, but both now mean {}; set only that", spelling, setting.value,
+                     name, *value, key->name);
+  }
+  spelling = name;
+  setting = {*value, origin_};
+}
+
+Layer layer_of(const Overrides& pairs, Origin origin) {
+  LayerBuilder builder(origin);
+  for (const auto& [name, typed] : pairs) builder.add(name, typed);
+  return builder.layer();
+}
+
+bool is_known_name(std::string_view name) {
+  return key_called(name.substr(name.starts_with(kSweepPrefix) ? kSweepPrefix.size() : 0)) != nullptr;
+}
+
+void overlay(Layer& lower, const Layer& upper) {
+  for (const auto& [key, setting] : upper.settings) lower.settings[key] = setting;
+  std::erase_if(lower.axes, [&](const SweepAxis& axis) { return upper.settings.contains(axis.key); });
+  for (const SweepAxis& axis : upper.axes) put_axis(lower.axes, axis);
+}
+
+std::string_view value_in(const Layer& layer, std::string_view key) {
+  if (const auto found = layer.settings.find(key); found != layer.settings.end()) return found->second.value;
+  const Key* known = find_key(key);
+  if (known == nullptr) throw std::logic_error(unknown_key_message(key));
+  return known->default_value;
+}
+
+bool names_a_model(const Layer& layer) {
+  return !value_in(layer, "model").empty() || !value_in(layer, "load_parameters_path").empty();
+}
+
+}  // namespace stridewise

@@ -15,8 +15,8 @@ struct ArraySizes {
   int64_t bytes = 0;
 };
 
-/// All parameters and quantization scales. What is not quantized, scales included, has the settings'
-/// `weight_dtype`, or else `stored_type`; for a block-quantized file that is 16 bits.
+/// All parameters, and a 16-bit scale for each quantized row or tile. What is not quantized has the settings'
+/// `weight_dtype`, or else `stored_type`. A 4-bit value counts as half a byte, here and in a cache.
 ArraySizes maxtext_weight_sizes(const Architecture& architecture, const WeightSettings& settings,
                                 ElementType stored_type);
 

@@ -86,14 +86,6 @@ double weigh(std::span<const float> logits, float top, float floor, float temper
   return total;
 }
 
-bool uses_top_k(SamplingStrategy strategy) {
-  return strategy == SamplingStrategy::topk || strategy == SamplingStrategy::composite;
-}
-
-bool uses_nucleus(SamplingStrategy strategy) {
-  return strategy == SamplingStrategy::nucleus || strategy == SamplingStrategy::composite;
-}
-
 }  // namespace
 
 int32_t argmax(std::span<const float> logits) {

@@ -56,6 +56,14 @@ enum class AttentionChoice { autoselected, dot_product, flash, cudnn_flash_te };
 
 enum class SamplingStrategy { greedy, weighted, nucleus, topk, composite };
 
+constexpr bool uses_top_k(SamplingStrategy strategy) {
+  return strategy == SamplingStrategy::topk || strategy == SamplingStrategy::composite;
+}
+
+constexpr bool uses_nucleus(SamplingStrategy strategy) {
+  return strategy == SamplingStrategy::nucleus || strategy == SamplingStrategy::composite;
+}
+
 struct SamplingSettings {
   SamplingStrategy strategy = SamplingStrategy::greedy;
   float temperature = 1;
@@ -86,6 +94,6 @@ struct EngineSettings {
 };
 
 WeightSettings weight_settings(const Config& config);
-EngineSettings engine_settings(const Config& config);
+EngineSettings engine_settings(const Config& config, int devices = 1);
 
 }  // namespace stridewise

@@ -1,0 +1,140 @@
+#include "engine/quantization_rules.h"
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <mutex>
+#include <nlohmann/json.hpp>
+#include <regex>
+
+#include "base/error.h"
+#include "base/json.h"
+#include "base/log.h"
+
+namespace stridewise {
+namespace {
+
+constexpr std::string_view kDefaultsEntry = "__default__";
+
+/// An MLP without a gate calls its one input matrix `wi`.
+constexpr auto kModules = std::to_array<std::pair<Role, std::string_view>>({
+    {Role::query, "self_attention/query"},
+    {Role::key, "self_attention/key"},
+    {Role::value, "self_attention/value"},
+    {Role::attention_out, "self_attention/out"},
+    {Role::gate, "mlp/wi_0"},
+    {Role::up, "mlp/wi_1"},
+    {Role::up, "mlp/wi"},
+    {Role::down, "mlp/wo"},
+});
+
+const std::regex& compiled_pattern(const std::string& pattern) {
+  static std::mutex mutex;
+  static std::map<std::string, std::regex> patterns;
+  const std::scoped_lock lock(mutex);
+  return patterns.try_emplace(pattern, pattern).first->second;
+}
+
+/// A layer's name has no number under MaxText's `scan_layers`, so both spellings are tried.
+bool rule_matches(const std::string& pattern, Role role, int layer) {
+  if (pattern == kEveryModule) return true;
+  const std::regex& regex = compiled_pattern(pattern);
+  return std::ranges::any_of(kModules, [&](const auto& module) {
+    return module.first == role &&
+           (std::regex_match(fmt::format("decoder/layers_{}/{}", layer, module.second), regex) ||
+            std::regex_match(fmt::format("decoder/layers/{}", module.second), regex));
+  });
+}
+
+void check_pattern(const std::string& pattern, const std::string& place) {
+  constexpr int kDeepestModel = 256;
+  try {
+    for (int layer = 0; layer < kDeepestModel; ++layer) {
+      for (const auto& module : kModules) {
+        if (rule_matches(pattern, module.first, layer)) return;
+      }
+    }
+  } catch (const std::regex_error& error) {
+    throw InputError("{} is not a regular expression such as .*/query: {}", place, error.what());
+  }
+  warn("{} matches no matrix; it must match a whole path such as decoder/layers_0/self_attention/query",
+       place);
+}
+
+MatrixQuantization with_fields(MatrixQuantization result, const Json& fields, const std::string& place) {
+  if (!fields.is_object()) throw InputError(R"({} should hold fields, as in {{"w_bits": 8}})", place);
+  for (const auto& field : fields.items()) {
+    const std::string& name = field.key();
+    const Json& value = field.value();
+    const double number = value.is_number() ? value.get<double>() : 0;
+    const auto require = [&](bool holds, std::string_view allowed) {
+      if (!holds)
+        throw InputError("{}: {} of {} is not supported; use {}", place, name, dump_json(value), allowed);
+    };
+    if (name == "w_bits" || name == "bits") {
+      require(value.is_null() || number == 4 || number == 8, "4, 8 or null");
+      result.weight_bits = static_cast<int>(number);
+    } else if (name == "a_bits") {
+      require(value.is_null() || number == 8, "8 or null");
+      result.activation_bits = static_cast<int>(number);
+    } else if (name == "w_scale" || name == "scale") {
+      require(number >= 1e-6, "a share above 0, such as 0.9");
+      result.weight_clip = static_cast<float>(std::min(number, 1.0));  // as MaxText, which clips only below 1
+    } else if (name == "a_scale") {
+      require(number >= 1, "1.0");
+    } else if (name == "tile_size") {
+      require(value.is_number_integer() && (number == -1 || (number >= 1 && number < 1e9)), "-1 or a length");
+      result.tile_size = static_cast<int>(number);
+    } else {
+      throw InputError("{}: unknown field {}; use w_bits, a_bits, w_scale, a_scale or tile_size", place,
+                       name);
+    }
+  }
+  return result;
+}
+
+/// Files from before `w_bits` have no defaults entry: whatever they leave unsaid is 8-bit weights.
+bool has_early_fields(const Json& file) {
+  return !file.contains(kDefaultsEntry) && std::ranges::none_of(file, [](const Json& fields) {
+    return fields.contains("w_bits") || fields.contains("a_bits") || fields.contains("w_scale") ||
+           fields.contains("a_scale");
+  });
+}
+
+}  // namespace
+
+std::vector<QuantizationRule> read_quantization_rules(const std::filesystem::path& path) {
+  const Json file = read_json(path);
+  if (!file.is_object() || file.empty()) {
+    throw InputError(R"({} holds no rules; write them as {{"__default__": {{"w_bits": 8}}}})", path.string());
+  }
+  const auto place_of = [&](std::string_view entry) {
+    return fmt::format("{}: \"{}\"", path.string(), entry);
+  };
+  MatrixQuantization defaults{.weight_bits = has_early_fields(file) ? 8 : 0};
+  if (file.contains(kDefaultsEntry))
+    defaults = with_fields(defaults, file.at(kDefaultsEntry), place_of(kDefaultsEntry));
+
+  std::vector<QuantizationRule> rules = {{std::string(kEveryModule), defaults}};
+  for (const auto& entry : file.items()) {
+    if (entry.key() == kDefaultsEntry) continue;
+    rules.push_back({entry.key(), with_fields(defaults, entry.value(), place_of(entry.key()))});
+    check_pattern(entry.key(), place_of(entry.key()));
+  }
+  for (const auto& [pattern, quantization] : rules) {
+    if (quantization.activation_bits != 0 && quantization.weight_bits == 0) {
+      throw InputError("{}: a_bits without w_bits is not supported; add w_bits", place_of(pattern));
+    }
+  }
+  return rules;
+}
+
+MatrixQuantization quantization_of(const WeightSettings& settings, const TensorId& id) {
+  if (!is_projection(id)) return {};
+  const auto last = std::find_if(
+      settings.rules.rbegin(), settings.rules.rend(),
+      [&](const QuantizationRule& rule) { return rule_matches(rule.pattern, id.role, id.layer); });
+  return last == settings.rules.rend() ? MatrixQuantization{} : last->quantization;
+}
+
+}  // namespace stridewise

@@ -3,7 +3,6 @@
 
 #include <cstdint>
 #include <memory>
-#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -18,6 +17,7 @@ class Tokenizer {
   virtual ~Tokenizer() = default;
 
   /// With `add_special`, also adds what the model's files ask for, such as BOS.
+  /// Text that is not UTF-8 is an InputError.
   virtual std::vector<int32_t> encode(std::string_view text, bool add_special) const = 0;
 
   /// The bytes that a token stands for, which may be part of a character. Empty for an unused id.
@@ -25,19 +25,33 @@ class Tokenizer {
 
   /// Whether generation stops at this token.
   virtual bool is_end(int32_t token) const = 0;
+
+  /// Whether `encode` puts a space before a text, which decoding the whole text takes off again.
+  virtual bool adds_leading_space() const { return false; }
 };
 
-/// The tokenizer in the files of `model`; with no model, the file or id in `tokenizer_path`.
+/// The tokenizer in the files of `model`; with no model, or one that has none, that of `tokenizer_path`.
 std::unique_ptr<Tokenizer> open_tokenizer(const Config& config);
 
-/// Turns generated tokens into chunks of valid UTF-8 that join to the whole text.
+/// Turns tokens into chunks of valid UTF-8 that join to the whole text.
 class TextStream {
  public:
-  explicit TextStream(const Tokenizer& tokenizer);
+  /// A continuation keeps the space before its first word.
+  enum class Start { continuation, whole_text };
+
+  explicit TextStream(const Tokenizer& tokenizer, Start start = Start::continuation);
   /// The text that this token completes.
   std::string push(int32_t token);
   /// Whatever is still held back, as U+FFFD.
   std::string finish();
+
+ private:
+  const Tokenizer* tokenizer_;
+  bool drop_space_;
+  std::string held_;  ///< the first bytes of an unfinished character
 };
+
+/// The inverse of `encode` without `add_special`, up to what the tokenizer normalizes away.
+std::string decode_text(const Tokenizer& tokenizer, std::span<const int32_t> tokens);
 
 }  // namespace stridewise

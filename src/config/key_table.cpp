@@ -48,7 +48,7 @@ std::vector<Key> model_keys() {
       {"applied_preset", KeyType::word, "", "In a saved config: the preset whose values it already holds"},
       path_key("tokenizer_path", "A tokenizer file, folder or Hugging Face id, for a model without its own"),
       choice_key("tokenizer_type", "sentencepiece", "sentencepiece|tiktoken|huggingface",
-                 "The kind of file at `tokenizer_path`"),
+                 "Recorded only: the content of `tokenizer_path` tells its kind"),
       flag_key("add_bos", true, "Start with BOS. For a bare SentencePiece or tiktoken file"),
       {.name = "hf_access_token",
        .type = KeyType::word,

@@ -1,0 +1,1 @@
+stridewise_test(tokenizer stridewise_tokenizer)

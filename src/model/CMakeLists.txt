@@ -1,1 +1,2 @@
-stridewise_module(model stridewise_config)
+find_package(CURL REQUIRED)
+stridewise_module(model stridewise_config CURL::libcurl)

@@ -141,6 +141,12 @@ std::string_view type_name(ElementType type) { return kTypeFacts[static_cast<siz
 
 Packing packing_of(ElementType type) { return kTypeFacts[static_cast<size_t>(type)].packing; }
 
+int64_t stored_bytes(ElementType type, std::span<const int64_t> shape) {
+  int64_t count = 1;
+  for (const int64_t size : shape) count = saturating_product({count, size});
+  return packing_of(type).bytes_for(count);
+}
+
 void decode_floats(ElementType type, const uint8_t* bytes, int64_t count, float* out) {
   if (type == ElementType::f32) {
     std::memcpy(out, bytes, static_cast<size_t>(count) * sizeof(float));

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 
 #include "model/weight_source.h"
 
@@ -16,6 +17,9 @@ struct Packing {
 };
 
 Packing packing_of(ElementType type);
+
+/// The bytes of a tensor; a shape too large for any file gives a size too large for any file.
+int64_t stored_bytes(ElementType type, std::span<const int64_t> shape);
 
 /// Decodes `count` values, a multiple of the type's packing.
 void decode_floats(ElementType type, const uint8_t* bytes, int64_t count, float* out);

@@ -27,6 +27,7 @@ class GgufFile {
   const std::filesystem::path& path() const { return path_; }
   const std::vector<GgufTensor>& tensors() const { return tensors_; }
 
+  std::vector<std::string> keys() const;
   bool has(std::string_view key) const { return metadata_.contains(key); }
   std::optional<std::string> text(std::string_view key) const;
   std::optional<int64_t> integer(std::string_view key) const;

@@ -16,6 +16,7 @@ struct HubSettings {
   std::string token;
   std::string ca_bundle;  ///< empty for the system's certificates
   bool offline = false;
+  long stall_seconds = 60;         ///< a silent connection is given up after this long
   double first_retry_seconds = 1;  ///< doubled after each failure
 };
 
@@ -32,8 +33,15 @@ bool is_hub_id(std::string_view text);
 /// Whether `name` is a relative path that cannot leave the folder it is joined to.
 bool stays_in_folder(std::string_view name);
 
+/// What to do about a file of which the cache knows nothing.
+enum class Lookup {
+  cached,       ///< take it as absent
+  best_effort,  ///< ask the hub; if that cannot be done and the model is in the cache, take it as absent
+  certain,      ///< ask the hub, or fail
+};
+
 /// The file's place in the cache; nothing if the repository has no such file. The network is used only where
 /// the cache does not know the answer, and all files come from the commit that the first one came from.
-std::optional<std::filesystem::path> hub_file(const HubRepo& repo, std::string_view name);
+std::optional<std::filesystem::path> hub_file(const HubRepo& repo, std::string_view name, Lookup lookup);
 
 }  // namespace stridewise

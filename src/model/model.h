@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <memory>
 #include <string>
 
@@ -11,13 +12,22 @@
 
 namespace stridewise {
 
-/// A model's description. Getting one reads no weights and downloads only small files.
+/// A model's description. Getting one reads no weights and downloads only small files,
+/// or the GGUF file, which holds the description.
 struct Model {
   std::string name;  ///< the id or path as given, or the preset's name
   Architecture architecture;
   ElementType stored_type = ElementType::f32;  ///< of the projections; for random weights, `weight_dtype`
 
   std::filesystem::path path;  ///< a folder or a GGUF file on this machine; empty for random weights
+
+  /// Each tensor's own type, where the weights are on this machine. A GGUF file mixes several.
+  std::map<TensorId, ElementType> tensor_types;
+
+  ElementType type_of(const TensorId& id) const {
+    const auto found = tensor_types.find(id);
+    return found == tensor_types.end() ? stored_type : found->second;
+  }
 };
 
 /// From `model` or `load_parameters_path`; with neither, from `model_name` and the shape keys.

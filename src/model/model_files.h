@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "config/config.h"
 #include "model/hub.h"
@@ -25,9 +26,14 @@ std::optional<ModelFiles> model_files(const Config& config);
 ModelFiles locate_model(std::string_view name, const Config& config);
 
 /// One of the model's files, downloaded if need be; nothing if the model has no such file.
-std::optional<std::filesystem::path> find_file(const ModelFiles& files, std::string_view name);
+std::optional<std::filesystem::path> find_file(const ModelFiles& files, std::string_view name,
+                                               Lookup lookup = Lookup::best_effort);
 
 /// The GGUF file of a model that has one, downloaded if need be.
 std::filesystem::path gguf_path(const ModelFiles& files);
+
+/// The entries of a local folder whose names have this ending, sorted. Hidden ones are left out.
+std::vector<std::filesystem::path> files_ending_in(const std::filesystem::path& folder,
+                                                   std::string_view ending);
 
 }  // namespace stridewise

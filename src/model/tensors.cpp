@@ -8,10 +8,8 @@
 namespace stridewise {
 namespace {
 
-bool is_mlp_matrix(Role role) { return role == Role::gate || role == Role::up || role == Role::down; }
-
 bool has_bias(const Architecture& model, Role role) {
-  if (role == Role::query || role == Role::key || role == Role::value) return model.qkv_bias;
+  if (is_qkv(role)) return model.qkv_bias;
   if (role == Role::attention_out) return model.attention_out_bias;
   if (is_mlp_matrix(role)) return model.mlp_bias;
   return model.norm == NormKind::layer && is_norm(role) && role != Role::query_norm && role != Role::key_norm;
@@ -74,8 +72,7 @@ std::vector<TensorId> tensors_of(const Architecture& architecture) {
 }
 
 bool is_projection(const TensorId& id) {
-  return !id.bias && (id.role == Role::query || id.role == Role::key || id.role == Role::value ||
-                      id.role == Role::attention_out || is_mlp_matrix(id.role));
+  return !id.bias && (is_qkv(id.role) || id.role == Role::attention_out || is_mlp_matrix(id.role));
 }
 
 bool is_norm(Role role) {
@@ -90,7 +87,7 @@ std::string tensor_text(const TensorId& id) {
       "key",       "value",     "query norm", "key norm", "attention out",  "post-attention norm",
       "MLP norm",  "router",    "gate",       "up",       "down",           "post-MLP norm"};
   std::string text;
-  if (id.role > Role::output) text += fmt::format("layer {} ", id.layer);
+  if (is_in_layer(id.role)) text += fmt::format("layer {} ", id.layer);
   if (id.expert > 0) text += fmt::format("expert {} ", id.expert);
   text += kRoleNames[static_cast<size_t>(id.role)];
   return id.bias ? text + " bias" : text;

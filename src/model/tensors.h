@@ -1,6 +1,7 @@
 // The tensors that an Architecture calls for, named by role and not by any file's spelling.
 #pragma once
 
+#include <compare>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -36,7 +37,7 @@ struct TensorId {
   int expert = 0;
   bool bias = false;  ///< the bias that goes with this matrix or norm
 
-  bool operator==(const TensorId&) const = default;
+  auto operator<=>(const TensorId&) const = default;
 };
 
 /// A matrix is [outputs, inputs], a table [entries, width], a norm or bias [1, length].
@@ -54,6 +55,11 @@ std::vector<TensorId> tensors_of(const Architecture& architecture);
 bool is_projection(const TensorId& id);
 
 bool is_norm(Role role);
+constexpr bool is_in_layer(Role role) { return role > Role::output; }
+constexpr bool is_qkv(Role role) { return role == Role::query || role == Role::key || role == Role::value; }
+constexpr bool is_mlp_matrix(Role role) {
+  return role == Role::gate || role == Role::up || role == Role::down;
+}
 
 /// "layer 3 query bias", for messages.
 std::string tensor_text(const TensorId& id);

@@ -1,0 +1,19 @@
+// Reading the config.json that transformers 4 or 5 saves.
+#pragma once
+
+#include <filesystem>
+
+#include "model/architecture.h"
+#include "model/weight_source.h"
+
+namespace stridewise {
+
+struct HfConfig {
+  Architecture architecture;
+  ElementType stated_type = ElementType::f32;
+};
+
+/// Honours every field that changes the arithmetic, or refuses it by name.
+HfConfig read_hf_config(const std::filesystem::path& path);
+
+}  // namespace stridewise

@@ -1,0 +1,188 @@
+// The cache has a folder models--OWNER--NAME for each repository, holding:
+//   refs/main                  the commit in use
+//   blobs/ETAG                 a file's bytes; ETAG.incomplete while they arrive
+//   snapshots/COMMIT/FILE      a link to its blob
+//   .no_exist/COMMIT/FILE      an empty marker: the commit has no such file
+#include "model/hub.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdlib>
+#include <cstring>
+#include <fstream>
+#include <utility>
+
+#include "base/error.h"
+#include "base/files.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "model/hub_client.h"
+
+namespace stridewise {
+namespace {
+
+bool is_present(const std::filesystem::path& path) {
+  std::error_code error;
+  return std::filesystem::exists(path, error);
+}
+
+/// Keeps two processes from writing one blob. The system releases it if its holder dies.
+class BlobLock {
+ public:
+  explicit BlobLock(const std::filesystem::path& path) {
+    std::filesystem::create_directories(path.parent_path());
+    descriptor_ = open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0664);
+    if (descriptor_ < 0)
+      throw RunError("cannot create {}: {}; set HF_HOME", path.string(), std::strerror(errno));
+    if (flock(descriptor_, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) return;
+    note("waiting for another process that is downloading the same file");
+    while (flock(descriptor_, LOCK_EX) != 0 && errno == EINTR) {
+    }
+  }
+  ~BlobLock() { close(descriptor_); }
+  BlobLock(const BlobLock&) = delete;
+  BlobLock& operator=(const BlobLock&) = delete;
+
+ private:
+  int descriptor_ = -1;
+};
+
+std::filesystem::path repo_folder(const HubRepo& repo) {
+  return repo.settings.cache / ("models--" + join(split(repo.id, '/'), "--"));
+}
+
+std::string cached_commit(const std::filesystem::path& folder) {
+  if (!is_present(folder / "refs/main")) return "";
+  const std::string commit(trim(read_bytes(folder / "refs/main")));
+  return is_plain_name(commit) ? commit : "";
+}
+
+void store_in_cache(const HubRepo& repo, const RemoteFile& remote, const std::filesystem::path& link) {
+  const std::filesystem::path folder = repo_folder(repo);
+  const std::string blob_name =
+      remote.etag.empty() ? fmt::format("{:x}", std::hash<std::string>()(link.string())) : remote.etag;
+  const std::filesystem::path blob = folder / "blobs" / blob_name;
+  const BlobLock lock(repo.settings.cache / ".locks" / folder.filename() / (blob_name + ".lock"));
+  if (is_present(link)) return;
+  std::filesystem::create_directories(blob.parent_path());
+  std::filesystem::create_directories(link.parent_path());
+  if (!is_present(blob) ||
+      (remote.size >= 0 && std::cmp_not_equal(std::filesystem::file_size(blob), remote.size))) {
+    const std::filesystem::path partial = blob.string() + ".incomplete";
+    download(repo, remote, partial);
+    std::filesystem::rename(partial, blob);
+  }
+  std::filesystem::remove(link);
+  std::error_code no_links;
+  std::filesystem::create_symlink(blob.lexically_relative(link.parent_path()), link, no_links);
+  if (no_links) std::filesystem::rename(blob, link);
+}
+
+/// Asks about `main`, and about the commit in use only if `main` has moved on.
+RemoteFile ask_at_commit(const HubRepo& repo, const std::string& commit, std::string_view name, bool insist) {
+  RemoteFile remote = ask_hub(repo, "main", name, insist);
+  if (commit.empty() || remote.commit.empty() || remote.commit == commit) return remote;
+  return ask_hub(repo, commit, name, insist);
+}
+
+std::optional<std::filesystem::path> fetch_into_cache(const HubRepo& repo, std::string commit,
+                                                      const RemoteFile& remote) {
+  const std::filesystem::path folder = repo_folder(repo);
+  if (!remote.exists) {
+    if (commit.empty()) return std::nullopt;
+    const std::filesystem::path marker = folder / ".no_exist" / commit / remote.name;
+    std::error_code read_only;  // the marker only saves a request
+    std::filesystem::create_directories(marker.parent_path(), read_only);
+    if (!read_only) std::ofstream(marker).close();
+    return std::nullopt;
+  }
+  const bool is_first = commit.empty();
+  if (is_first) commit = remote.commit.empty() ? "main" : remote.commit;
+  const std::filesystem::path link = folder / "snapshots" / commit / remote.name;
+  try {
+    store_in_cache(repo, remote, link);
+  } catch (const std::filesystem::filesystem_error& error) {
+    throw RunError("cannot write {}: {}; set HF_HOME to a folder that can be written", error.path1().string(),
+                   error.code().message());
+  }
+  if (is_first) write_file(folder / "refs/main", commit);
+  return link;
+}
+
+}  // namespace
+
+HubSettings hub_settings(const Environment& environment, std::string_view token) {
+  const auto variable = [&](std::initializer_list<const char*> names, const std::string& otherwise = "") {
+    for (const char* name : names) {
+      const auto found = environment.find(name);
+      if (found != environment.end() && !found->second.empty()) return found->second;
+    }
+    return otherwise;
+  };
+  const std::string user_cache = variable({"XDG_CACHE_HOME"}, variable({"HOME"}, ".") + "/.cache");
+  const std::string home = variable({"HF_HOME"}, user_cache + "/huggingface");
+
+  HubSettings settings;
+  settings.endpoint = variable({"HF_ENDPOINT"}, "https://huggingface.co");
+  while (settings.endpoint.ends_with('/')) settings.endpoint.pop_back();
+  settings.cache = expand_home(variable({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}, home + "/hub"));
+  settings.ca_bundle = variable({"CURL_CA_BUNDLE", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"});
+  const std::string offline = to_lower(variable({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"}));
+  settings.offline = offline == "1" || offline == "true" || offline == "yes" || offline == "on";
+  settings.stall_seconds = std::clamp(std::strtol(variable({"HF_HUB_DOWNLOAD_TIMEOUT"}).c_str(), nullptr, 10),
+                                      settings.stall_seconds, 3600L);
+
+  const std::filesystem::path token_file = expand_home(variable({"HF_TOKEN_PATH"}, home + "/token"));
+  settings.token =
+      trim(token.empty() ? variable({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"}) : std::string(token));
+  if (settings.token.empty() && access(token_file.c_str(), R_OK) == 0)
+    settings.token = trim(read_text(token_file));
+  if (std::ranges::any_of(settings.token, [](unsigned char byte) { return byte <= ' ' || byte > '~'; })) {
+    throw InputError("the Hugging Face token has a space or a special character in it; copy it again");
+  }
+  return settings;
+}
+
+bool is_hub_id(std::string_view text) {
+  const std::vector<std::string> parts = split(text, '/');
+  return parts.size() <= 2 && std::ranges::all_of(parts, is_plain_name) && join(parts, "/") == text &&
+         text.find("--") == std::string_view::npos && text.find("..") == std::string_view::npos;
+}
+
+bool stays_in_folder(std::string_view name) {
+  return name.find('\0') == std::string_view::npos &&
+         std::ranges::none_of(split(name, '/'),
+                              [](const std::string& part) { return part.empty() || part == ".."; });
+}
+
+std::optional<std::filesystem::path> hub_file(const HubRepo& repo, std::string_view name, Lookup lookup) {
+  if (!stays_in_folder(name)) throw InputError("{} is not a file name within {}", name, repo.id);
+  const std::filesystem::path folder = repo_folder(repo);
+  const std::string commit = cached_commit(folder);
+  if (!commit.empty()) {
+    if (auto link = folder / "snapshots" / commit / name; is_present(link)) return link;
+    if (is_present(folder / ".no_exist" / commit / name)) return std::nullopt;
+  }
+  const bool can_do_without = lookup == Lookup::best_effort && !commit.empty();
+  if (lookup == Lookup::cached || (repo.settings.offline && can_do_without)) return std::nullopt;
+  if (repo.settings.offline) {
+    throw InputError(
+        "{} of {} is not in {}, and HF_HUB_OFFLINE forbids downloading it; unset that, or check the name",
+        name, repo.id, repo.settings.cache.string());
+  }
+  RemoteFile remote;
+  try {
+    remote = ask_at_commit(repo, commit, name, !can_do_without);
+  } catch (const Error&) {
+    if (!can_do_without) throw;
+    warn("the hub did not say whether {} has {}; going on with the files in the cache", repo.id, name);
+    return std::nullopt;
+  }
+  return fetch_into_cache(repo, commit, remote);
+}
+
+}  // namespace stridewise

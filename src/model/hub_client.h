@@ -1,0 +1,32 @@
+// Asking the hub about a file, and fetching it.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+#include "model/hub.h"
+
+namespace stridewise {
+
+struct RemoteFile {
+  std::string name;
+  std::string url;
+  bool exists = false;
+  std::string commit;  ///< empty if the server named none
+  std::string etag;    ///< safe as a file name; empty likewise
+  int64_t size = -1;   ///< -1 likewise
+};
+
+/// InputError if the model is missing or gated; RunError if there is no answer. A busy hub is asked again,
+/// and so is one that cannot be reached if `insist` is set.
+RemoteFile ask_hub(const HubRepo& repo, std::string_view revision, std::string_view name, bool insist);
+
+/// Completes `partial`, keeping what an earlier try left in it.
+void download(const HubRepo& repo, const RemoteFile& remote, const std::filesystem::path& partial);
+
+/// Whether a commit or etag can be used as a file name.
+bool is_plain_name(std::string_view text);
+
+}  // namespace stridewise

@@ -1,0 +1,214 @@
+#include "model/maxtext_shape.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstdlib>
+#include <string>
+#include <vector>
+
+#include "base/error.h"
+#include "model/families.h"
+#include "model/rope.h"
+
+namespace stridewise {
+namespace {
+
+constexpr std::string_view kShapeSource = "the model's shape";
+
+StatedShape maxtext_shape(const Config& config) {
+  // Errors name the key that users set; the value is the one that global_parameter_scale has multiplied.
+  const auto scaled = [&](std::string_view key) { return NamedSize{key, config.integer(key.substr(5))}; };
+  const auto plain = [&](std::string_view key) { return NamedSize{key, config.integer(key)}; };
+  StatedShape shape = {.layers = scaled("base_num_decoder_layers"),
+                       .width = scaled("base_emb_dim"),
+                       .query_heads = scaled("base_num_query_heads"),
+                       .kv_heads = scaled("base_num_kv_heads"),
+                       .head_dim = plain("head_dim"),
+                       .mlp_width = scaled("base_mlp_dim"),
+                       .vocab = plain("vocab_size"),
+                       .experts = plain("num_experts"),
+                       .experts_per_token = plain("num_experts_per_tok")};
+  if (config.text("decoder_block") == "gemma2") shape.layers.value *= 2;
+  if (shape.experts.value > 1 && config.integer("base_moe_mlp_dim") > 0) {
+    const int64_t scale = shape.mlp_width.value / config.integer("base_mlp_dim");
+    shape.mlp_width = {"base_moe_mlp_dim", config.integer("base_moe_mlp_dim") * scale};
+  }
+  return shape;
+}
+
+void set_maxtext_mlp(const Config& config, Architecture& model) {
+  std::vector<std::string> names = config.list("mlp_activations");
+  const size_t matrices = names.size();
+  std::erase(names, "linear");
+  const std::string name = names.size() == 1 && matrices <= 2 ? names.front() : "";
+  if (name != "silu" && name != "swish" && name != "gelu" && name != "relu") {
+    throw InputError(
+        "mlp_activations={} is not supported; give silu, gelu or relu, alone or followed by linear",
+        config.text("mlp_activations"));
+  }
+  model.gated_mlp = matrices == 2;
+  model.activation = name == "gelu"   ? Activation::gelu_tanh
+                     : name == "relu" ? Activation::relu
+                                      : Activation::silu;
+}
+
+std::vector<float> maxtext_rope(const Config& config, int head_dim) {
+  const auto shortest = static_cast<float>(config.integer("rope_min_timescale"));
+  const auto longest = static_cast<float>(config.integer("rope_max_timescale"));
+  std::vector<float> frequencies = rope_frequencies(head_dim, longest / shortest, shortest, kShapeSource);
+  const bool is_llama31 =
+      config.text("model_name").starts_with("llama3.1") || config.text("rope_type") == "llama3.1";
+  if (is_llama31 && config.flag("rope_use_scale")) apply_llama3_scaling({}, frequencies);
+  return frequencies;
+}
+
+/// What the files say of one key, as a number.
+struct FileValue {
+  std::string_view key;
+  double value = 0;
+  bool tells_presets_apart = false;
+};
+
+std::vector<FileValue> file_values(const Architecture& model) {
+  const auto of = [](auto value) { return static_cast<double>(value); };
+  return {
+      {"base_emb_dim", of(model.width), true},
+      {"base_num_decoder_layers", of(model.layers) / (model.family == "gemma2" ? 2 : 1), true},
+      {"base_num_query_heads", of(model.query_heads), true},
+      {"base_num_kv_heads", of(model.kv_heads), true},
+      {"head_dim", of(model.head_dim), true},
+      {"base_mlp_dim", of(model.mlp_width), true},
+      {"vocab_size", of(model.vocab), true},
+      {"num_experts", of(model.experts), true},
+      {"num_experts_per_tok", of(model.experts_per_token)},
+      {"base_moe_mlp_dim", of(model.mlp_width)},
+      {"global_parameter_scale", 1},
+      {"rope_min_timescale", 1},
+      {"normalization_layer_epsilon", of(model.norm_epsilon)},
+      {"logits_via_embedding", of(model.tied_output)},
+      {"trainable_position_size", of(model.learned_positions)},
+      {"use_qk_norm", of(model.qk_norm)},
+      {"attention_bias", of(model.qkv_bias)},
+      {"use_post_attn_norm", of(model.post_attention_norm)},
+      {"use_post_ffw_norm", of(model.post_mlp_norm)},
+      {"sliding_window_size", model.windows.empty() ? 0 : of(std::ranges::max(model.windows))},
+      {"attn_logits_soft_cap", of(model.attention_cap)},
+      {"final_logits_soft_cap", of(model.logit_cap)},
+  };
+}
+
+bool is_near(double first, double second, double tolerance) {
+  return std::abs(first - second) <= tolerance * std::abs(second);
+}
+
+void reject_other_numbers(const Config& config, const Architecture& model, std::string_view name) {
+  for (const FileValue& file : file_values(model)) {
+    const std::string text = config.text(file.key);
+    const double asked = text == "True" ? 1 : std::strtod(text.c_str(), nullptr);
+    if (asked < 0) continue;  // MaxText's "not set"
+    if (config.demanded(file.key) && !is_near(asked, file.value, 1e-7)) {
+      throw InputError("{}={} contradicts {}, whose files say {:g}; leave the key out", file.key, text, name,
+                       file.value);
+    }
+    // Presets pad the vocabulary, and fine-tuned models add to it.
+    if (file.tells_presets_apart && config.demanded("model_name") &&
+        config.origin(file.key) == Origin::preset &&
+        !is_near(asked, file.value, file.key == "vocab_size" ? 0.05 : 0)) {
+      throw InputError(
+          "model_name={} contradicts {}: the preset has {}={} and the files say {:g}; leave model_name out",
+          config.text("model_name"), name, file.key, text, file.value);
+    }
+  }
+}
+
+/// Families that differ only in what other keys say count as one.
+std::string block_kind(const std::string& family) {
+  if (family.starts_with("llama") || family == "mistral" || family == "mixtral") return "llama";
+  return family.starts_with("gpt") ? "gpt" : family;
+}
+
+bool has_asked_rope(const Config& config, const Architecture& model, std::string_view key) {
+  const std::vector<float>& frequencies = model.rope_frequencies;
+  if (frequencies.size() < 3) return !frequencies.empty();
+  // Unscaled frequencies fall by one ratio, which gives theta. Llama 3.1's scaling spares the first ones.
+  const double ratio = frequencies[1] / frequencies[0];
+  if (key == "rope_max_timescale") {
+    return is_near(std::pow(ratio, -0.5 * model.head_dim), static_cast<double>(config.integer(key)), 1e-3);
+  }
+  const bool scaled =
+      !is_near(frequencies.back(), frequencies[0] * std::pow(ratio, frequencies.size() - 1), 1e-2);
+  if (key == "rope_use_scale") return config.flag(key) || !scaled;
+  return scaled == (config.text(key) == "llama3.1");
+}
+
+bool has_asked_mlp(const Config& config, const Architecture& model) {
+  Architecture asked;
+  set_maxtext_mlp(config, asked);
+  const Activation activation =
+      model.activation == Activation::gelu_erf ? Activation::gelu_tanh : model.activation;
+  return asked.gated_mlp == model.gated_mlp && asked.activation == activation;
+}
+
+}  // namespace
+
+Architecture maxtext_architecture(const Config& config) {
+  const std::string block = config.text("decoder_block");
+  Architecture model =
+      family_architecture(block == "llama2" ? "llama" : block, maxtext_shape(config), kShapeSource);
+  set_maxtext_mlp(config, model);
+  model.norm_epsilon = checked_positive("normalization_layer_epsilon",
+                                        config.number("normalization_layer_epsilon"), kShapeSource);
+  if (block != "gpt3") model.rope_frequencies = maxtext_rope(config, model.head_dim);
+  model.learned_positions = static_cast<int>(std::max<int64_t>(config.integer("trainable_position_size"), 0));
+
+  model.qk_norm = config.flag("use_qk_norm");
+  model.qkv_bias = block == "gpt3" || config.flag("attention_bias");
+  model.post_attention_norm = config.flag("use_post_attn_norm");
+  model.post_mlp_norm = config.flag("use_post_ffw_norm");
+  model.attention_cap = static_cast<float>(config.number("attn_logits_soft_cap"));
+  model.logit_cap = static_cast<float>(config.number("final_logits_soft_cap"));
+  const int window = checked_size({"sliding_window_size", config.integer("sliding_window_size")}, 0,
+                                  kMostPositions, kShapeSource);
+  if (window > 0) {
+    model.windows =
+        block == "gemma2" ? alternating_windows(model.layers, window) : std::vector(model.layers, window);
+  }
+  if (config.text("model_name") == "gemma2-27b")
+    model.query_scale = inverse_root(gemma2_27b_query_scalar(model));
+
+  // MaxText folds Gemma's embedding scale into the table, so a tied output has it too until it is normalized.
+  model.tied_output = config.flag("logits_via_embedding");
+  if (model.tied_output) {
+    const float root =
+        config.flag("normalize_embedding_logits") ? std::sqrt(static_cast<float>(model.width)) : 1;
+    model.logit_scale = model.embedding_scale / root;
+  }
+  return model;
+}
+
+void reject_contradictions(const Config& config, const Architecture& architecture, std::string_view name) {
+  reject_other_numbers(config, architecture, name);
+  const auto reject = [&](std::string_view key, std::string_view what) {
+    throw InputError("{}={} contradicts {}, whose files describe {}; leave the key out", key,
+                     config.text(key), name, what);
+  };
+  if (block_kind(config.text("decoder_block")) != block_kind(architecture.family)) {
+    const std::string what = fmt::format("a {} model", architecture.family);
+    if (config.demanded("decoder_block")) reject("decoder_block", what);
+    if (config.demanded("model_name") && config.origin("decoder_block") == Origin::preset)
+      reject("model_name", what);
+  }
+  for (const char* key : {"rope_max_timescale", "rope_type", "rope_use_scale"}) {
+    if (config.demanded(key) && !has_asked_rope(config, architecture, key))
+      reject(key, "another position embedding");
+  }
+  if (config.demanded("mlp_activations") && !has_asked_mlp(config, architecture))
+    reject("mlp_activations", "another MLP");
+  constexpr std::string_view kNormalize = "normalize_embedding_logits";
+  if (config.demanded(kNormalize) && architecture.tied_output &&
+      config.flag(kNormalize) != architecture.family.starts_with("gemma")) {
+    reject(kNormalize, "another scale for the logits");
+  }
+}
+
+}  // namespace stridewise

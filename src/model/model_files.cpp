@@ -1,0 +1,121 @@
+#include "model/model_files.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/files.h"
+#include "base/text.h"
+#include "model/diagnosis.h"
+
+namespace stridewise {
+namespace {
+
+ModelFiles folder_model(std::string_view name, const std::filesystem::path& folder) {
+  ModelFiles files = {.name = std::string(name), .folder = folder};
+  if (find_file(files, "config.json") && !files_ending_in(folder, ".safetensors").empty()) return files;
+
+  std::vector<std::string> choices;
+  for (const auto& path : files_ending_in(folder, ".gguf")) {
+    const std::string file = path.filename().string();
+    const bool is_later_part =
+        file.find("-of-0") != std::string::npos && file.find("-00001-of-") == std::string::npos;
+    if (!is_later_part) choices.push_back(file);
+  }
+  if (choices.size() > 1) {
+    throw InputError("{} holds several GGUF files; name one of them: {}", name, join(choices, ", "));
+  }
+  if (!choices.empty()) files.gguf = choices.front();
+  return files;
+}
+
+ModelFiles file_model(std::string_view name, const std::filesystem::path& path) {
+  const std::string file = path.filename().string();
+  const std::filesystem::path folder = path.has_parent_path() ? path.parent_path() : ".";
+  const bool stands_for_folder = file == "config.json" || file == "model.safetensors" ||
+                                 file == "model.safetensors.index.json" || file.starts_with("model-0");
+  return {.name = std::string(name),
+          .folder = folder,
+          .gguf = stands_for_folder && !file.ends_with(".gguf") ? "" : file};
+}
+
+/// Splits `owner/name/file.gguf`. Gives nothing for what can only have been meant as a path.
+std::optional<ModelFiles> hub_model(std::string_view name, const Config& config) {
+  std::string_view id = name;
+  std::string_view gguf;
+  if (to_lower(name).ends_with(".gguf")) {
+    if (std::ranges::count(name, '/') < 2) return std::nullopt;
+    id = name.substr(0, name.find('/', name.find('/') + 1));
+    gguf = name.substr(id.size() + 1);
+    std::error_code error;
+    if (!stays_in_folder(gguf) || std::filesystem::is_directory(id, error)) return std::nullopt;
+  }
+  if (!is_hub_id(id)) return std::nullopt;
+  return ModelFiles{
+      .name = std::string(name),
+      .hub = HubRepo{std::string(id), hub_settings(process_environment(), config.text("hf_access_token"))},
+      .gguf = std::string(gguf)};
+}
+
+}  // namespace
+
+std::optional<ModelFiles> model_files(const Config& config) {
+  const std::string model = config.text("model");
+  const std::string checkpoint = config.text("load_parameters_path");
+  if (!model.empty() && !checkpoint.empty() && model != checkpoint && config.demanded("model") &&
+      config.demanded("load_parameters_path")) {
+    throw InputError("model={} and load_parameters_path={} name different weights; give one of them", model,
+                     checkpoint);
+  }
+  if (!checkpoint.empty() && (model.empty() || config.demanded("load_parameters_path"))) {
+    return locate_model(checkpoint, config);
+  }
+  if (model.empty()) return std::nullopt;
+  return locate_model(model, config);
+}
+
+ModelFiles locate_model(std::string_view name, const Config& config) {
+  if (name.starts_with("gs://")) reject_orbax(name);
+  if (name.find("://") != std::string_view::npos) {
+    throw InputError("{} is an address; give a hub id (owner/name or owner/name/file.gguf) or a local path",
+                     name);
+  }
+  const std::filesystem::path path = expand_home(name);
+  std::error_code error;
+  const auto status = std::filesystem::status(path, error);
+  if (std::filesystem::is_directory(status)) return folder_model(name, path);
+  if (std::filesystem::exists(status)) return file_model(name, path);
+  if (auto files = hub_model(name, config)) return *files;
+  throw InputError("{}: {}; give a model's folder, a GGUF file or a hub id (owner/name)", name,
+                   error.message());
+}
+
+std::optional<std::filesystem::path> find_file(const ModelFiles& files, std::string_view name,
+                                               Lookup lookup) {
+  if (files.hub) return hub_file(*files.hub, name, lookup);
+  const std::filesystem::path path = files.folder / name;
+  std::error_code error;
+  // A broken link counts as there, so that reading it gives an error that names it.
+  if (std::filesystem::exists(std::filesystem::symlink_status(path, error))) return path;
+  return std::nullopt;
+}
+
+std::filesystem::path gguf_path(const ModelFiles& files) {
+  if (auto path = find_file(files, files.gguf, Lookup::certain)) return *path;
+  throw InputError("{} is neither a local file nor a file on the hub; check its spelling and case",
+                   files.name);
+}
+
+std::vector<std::filesystem::path> files_ending_in(const std::filesystem::path& folder,
+                                                   std::string_view ending) {
+  std::vector<std::filesystem::path> paths;
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry(folder, error); !error && entry != end(entry);
+       entry.increment(error)) {
+    const std::string name = entry->path().filename().string();
+    if (name.ends_with(ending) && !name.starts_with('.')) paths.push_back(entry->path());
+  }
+  std::ranges::sort(paths);
+  return paths;
+}
+
+}  // namespace stridewise

@@ -173,7 +173,7 @@ Architecture maxtext_architecture(const Config& config) {
     model.windows =
         block == "gemma2" ? alternating_windows(model.layers, window) : std::vector(model.layers, window);
   }
-  if (config.text("model_name") == "gemma2-27b")
+  if (config.text("model_name").starts_with("gemma2-27b"))
     model.query_scale = inverse_root(gemma2_27b_query_scalar(model));
 
   // MaxText folds Gemma's embedding scale into the table, so a tied output has it too until it is normalized.

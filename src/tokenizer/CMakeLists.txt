@@ -1,3 +1,5 @@
 pkg_check_modules(text_libraries REQUIRED IMPORTED_TARGET libpcre2-8 libutf8proc)
 find_library(SENTENCEPIECE_LIBRARY sentencepiece REQUIRED)
+find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)
 stridewise_module(tokenizer stridewise_model PkgConfig::text_libraries ${SENTENCEPIECE_LIBRARY})
+target_include_directories(stridewise_tokenizer SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})

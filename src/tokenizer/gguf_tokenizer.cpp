@@ -1,20 +1,16 @@
 // The tokenizer in a GGUF file's metadata.
 #include <algorithm>
 #include <array>
-#include <cmath>
-#include <functional>
 #include <utility>
 
 #include "base/error.h"
 #include "model/gguf_file.h"
 #include "tokenizer/named_splitters.h"
 #include "tokenizer/readers.h"
+#include "tokenizer/scored_pieces.h"
 
 namespace stridewise {
 namespace {
-
-/// Values of `tokenizer.ggml.token_type`.
-enum GgufTokenType : int64_t { kNormalToken = 1, kUnknownToken = 2, kControlToken = 3, kUserToken = 4 };
 
 std::string ggml_key(std::string_view name) { return fmt::format("tokenizer.ggml.{}", name); }
 
@@ -24,38 +20,11 @@ std::optional<int32_t> gguf_token_id(const GgufFile& file, std::string_view role
   return in_range ? std::optional(checked_token_id(*id)) : std::nullopt;  // writers use -1 for none
 }
 
-/// The highest score has rank 0, and equal scores have equal ranks.
-std::vector<int32_t> ranks_from_scores(const std::vector<double>& scores, const std::vector<int64_t>& types) {
-  if (scores.size() != types.size() ||
-      std::any_of(scores.begin(), scores.end(), [](double score) { return std::isnan(score); })) {
-    throw InputError("tokenizer.ggml.scores does not have a number for each token");
-  }
-  std::vector<double> sorted = scores;
-  std::sort(sorted.begin(), sorted.end(), std::greater<>());
-  std::vector<int32_t> ranks(scores.size(), kNeverMerged);
-  for (size_t id = 0; id < scores.size(); ++id) {
-    if (types[id] != kNormalToken && types[id] != kUserToken) continue;
-    const auto place = std::lower_bound(sorted.begin(), sorted.end(), scores[id], std::greater<>());
-    ranks[id] = static_cast<int32_t>(place - sorted.begin());
-  }
-  return ranks;
-}
-
-Pipeline gguf_sentencepiece(const GgufFile& file, BpeData data, const std::vector<int64_t>& types) {
-  data.ranks = ranks_from_scores(file.numbers(ggml_key("scores")), types);
-  data.byte_fallback = true;
-  data.fuse_unknown = true;
-  const auto unknown = std::find(types.begin(), types.end(), kUnknownToken);
-  data.unknown =
-      unknown == types.end() ? gguf_token_id(file, "unknown") : checked_token_id(unknown - types.begin());
-
-  Pipeline pipeline;
-  pipeline.vocabulary = make_bpe(std::move(data));
-  pipeline.spelling = sentencepiece_spelling();
-  pipeline.adds_leading_space = file.flag(ggml_key("add_space_prefix")).value_or(true);
-  if (pipeline.adds_leading_space) pipeline.normalizers.push_back(prepend_normalizer(" "));
-  pipeline.normalizers.push_back(replace_normalizer(Pattern::literal(" "), std::string(kSpaceMark)));
-  return pipeline;
+Pipeline gguf_sentencepiece(const GgufFile& file, const std::vector<int64_t>& types) {
+  return scored_pipeline({.pieces = file.texts(ggml_key("tokens")),
+                          .scores = file.numbers(ggml_key("scores")),
+                          .types = types,
+                          .adds_leading_space = file.flag(ggml_key("add_space_prefix")).value_or(true)});
 }
 
 Pipeline gguf_byte_level(const GgufFile& file, BpeData data) {
@@ -100,14 +69,14 @@ std::optional<Pipeline> read_gguf_tokenizer(const std::filesystem::path& path) {
   const std::vector<std::string>& pieces = file.texts(ggml_key("tokens"));
   checked_token_id(std::ssize(pieces));
   std::vector<int64_t> types = file.integers(ggml_key("token_type"));
-  if (types.empty()) types.assign(pieces.size(), kNormalToken);
+  if (types.empty()) types.assign(pieces.size(), kNormalPiece);
   if (types.size() != pieces.size())
     throw InputError("tokenizer.ggml.token_type does not have a type for each token");
 
-  Pipeline pipeline = kind == "llama" ? gguf_sentencepiece(file, {.pieces = pieces}, types)
-                                      : gguf_byte_level(file, {.pieces = pieces});
+  Pipeline pipeline =
+      kind == "llama" ? gguf_sentencepiece(file, types) : gguf_byte_level(file, {.pieces = pieces});
   for (int32_t id = 0; id < std::ssize(pieces); ++id) {
-    if (types[id] == kControlToken || types[id] == kUserToken || types[id] == kUnknownToken) {
+    if (types[id] == kControlPiece || types[id] == kUserPiece || types[id] == kUnknownPiece) {
       pipeline.added_tokens.push_back({pieces[id], id});
     }
   }

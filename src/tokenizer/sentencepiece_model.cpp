@@ -1,10 +1,12 @@
-// SentencePiece models, which the SentencePiece library reads and runs.
+// SentencePiece models. The library checks them all, and runs those that are not plain BPE.
 #include <sentencepiece_processor.h>
 
+#include <protozero/pbf_reader.hpp>
 #include <utility>
 
 #include "base/error.h"
 #include "tokenizer/readers.h"
+#include "tokenizer/scored_pieces.h"
 
 namespace stridewise {
 namespace {
@@ -81,17 +83,67 @@ class SentencePieceVocabulary final : public Vocabulary {
   bool can_cut_ = false;
 };
 
+int64_t number_in(protozero::pbf_reader message, uint32_t field, int64_t fallback) {
+  return message.next(field, protozero::pbf_wire_type::varint) ? message.get_int64() : fallback;
+}
+
+/// The pieces of a BPE model that leaves its text as it is, as Llama's, Mistral's and Gemma's do.
+/// Our own BPE needs far less memory than the library, and linear time on a word of any length.
+std::optional<ScoredPieces> plain_bpe(std::string_view bytes,
+                                      const sentencepiece::SentencePieceProcessor& processor) {
+  constexpr auto kMessage = protozero::pbf_wire_type::length_delimited;
+  // Field numbers are those of sentencepiece_model.proto.
+  const auto part = [&](uint32_t field) {
+    protozero::pbf_reader file(bytes.data(), bytes.size());
+    return file.next(field, kMessage) ? file.get_message() : protozero::pbf_reader();
+  };
+  const protozero::pbf_reader trainer = part(2);
+  const protozero::pbf_reader normalizer = part(3);
+  protozero::pbf_reader rules = normalizer;
+  const bool is_bpe = number_in(trainer, 3, 1) == 2;
+  const bool space_ends_pieces = number_in(trainer, 24, 0) != 0;
+  const bool has_rules = rules.next(2, kMessage) && !rules.get_view().empty();
+  const bool drops_spaces = number_in(normalizer, 4, 1) != 0;
+  const bool marks_spaces = number_in(normalizer, 5, 1) != 0;
+  if (!is_bpe || space_ends_pieces || has_rules || drops_spaces || !marks_spaces) return std::nullopt;
+
+  ScoredPieces model{.adds_leading_space = number_in(normalizer, 3, 1) != 0};
+  protozero::pbf_reader file(bytes.data(), bytes.size());
+  for (int id = 0; file.next(1, kMessage); ++id) {
+    const int64_t type = number_in(file.get_message(), 3, kNormalPiece);
+    // The library splits unused pieces again, and looks for a user's pieces after it adds the leading space.
+    if (type == kUnusedPiece || (type == kUserPiece && model.adds_leading_space)) return std::nullopt;
+    model.pieces.push_back(processor.IdToPiece(id));
+    model.scores.push_back(processor.GetScore(id));
+    model.types.push_back(type);
+  }
+  return model;
+}
+
+Pipeline plain_bpe_pipeline(const ScoredPieces& model) {
+  Pipeline pipeline = scored_pipeline(model);
+  for (int32_t id = 0; id < std::ssize(model.types); ++id) {
+    if (model.types[id] == kUserPiece)
+      pipeline.added_tokens.push_back({.text = model.pieces[id], .id = id, .normalized = true});
+  }
+  return pipeline;
+}
+
 }  // namespace
 
 Pipeline read_sentencepiece(std::string_view bytes) {
-  auto vocabulary = std::make_unique<SentencePieceVocabulary>(bytes);
-  const sentencepiece::SentencePieceProcessor& processor = vocabulary->processor();
+  auto library = std::make_unique<SentencePieceVocabulary>(bytes);
+  const sentencepiece::SentencePieceProcessor& processor = library->processor();
   Pipeline pipeline;
-  pipeline.spelling = sentencepiece_spelling();
-  pipeline.adds_leading_space = vocabulary->adds_leading_space();
+  if (const auto model = plain_bpe(bytes, processor)) {
+    pipeline = plain_bpe_pipeline(*model);
+  } else {
+    pipeline.spelling = sentencepiece_spelling();
+    pipeline.adds_leading_space = library->adds_leading_space();
+    pipeline.vocabulary = std::move(library);
+  }
   if (processor.bos_id() >= 0) pipeline.undecided_bos = processor.bos_id();
   if (processor.eos_id() >= 0) pipeline.end_tokens = {processor.eos_id()};
-  pipeline.vocabulary = std::move(vocabulary);
   return pipeline;
 }
 

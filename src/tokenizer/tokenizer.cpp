@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
+#include <protozero/exception.hpp>
 #include <utility>
 
 #include "base/error.h"
@@ -29,6 +30,8 @@ auto reading(const std::string& source, Read read) {
     return read();
   } catch (const InputError& error) {
     throw refusal(error.what());
+  } catch (const protozero::exception&) {
+    throw refusal("it is not a well-formed SentencePiece model");
   } catch (const nlohmann::json::exception& error) {
     const std::string_view message = error.what();  // "[json.exception.type_error.302] type must be ..."
     throw refusal(

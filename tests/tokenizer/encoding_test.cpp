@@ -1,4 +1,6 @@
 // Ids against those of the libraries that define each format.
+#include <sentencepiece_processor.h>
+
 #include <iterator>
 #include <nlohmann/json.hpp>
 #include <sstream>
@@ -24,7 +26,7 @@ void expect_recorded_ids(const std::string& file, const Json& texts, const Json&
 
 TEST(Encoding, EveryFormatAgreesWithItsOwnLibrary) {
   const Json recorded = read_json(tokenizer_fixture("expected.json"));
-  ASSERT_EQ(recorded["cases"].size(), 13);
+  ASSERT_EQ(recorded["cases"].size(), 14);
   for (const Json& expected : recorded["cases"]) {
     for (const Json& file : expected["files"]) expect_recorded_ids(file, recorded["texts"], expected);
   }
@@ -42,9 +44,11 @@ TEST(Encoding, LongRunsComeBackWhole) {
 }
 
 TEST(Encoding, SentencePieceGivesTheSameIdsForATextThatItTakesInParts) {
+  const std::string path = tokenizer_fixture("unigram.model");
   const std::string text = repeated("the keys and  the values, naïve cache\n holds ", 300);
-  EXPECT_EQ(tokenizer_at(tokenizer_fixture("bpe.model"))->encode(text, true),
-            tokenizer_at(tokenizer_fixture("bpe.gguf"))->encode(text, true));
+  sentencepiece::SentencePieceProcessor library;
+  ASSERT_TRUE(library.Load(path).ok());
+  EXPECT_EQ(tokenizer_at(path)->encode(text, false), library.EncodeAsIds(text));
 }
 
 TEST(Encoding, TextThatIsNotUtf8IsRefusedWithItsLine) {

@@ -37,7 +37,12 @@ TEXTS = [
     "a <left> b <right> c key keys,key THE Fold",
     "aaaaaaaaaaaaa ababababab the-keys--hold",
 ]
-CORPUS = [*TEXTS[2:9], "the keys and the values that the cache holds", "aaaaaaaa abab ababab", "12 123 4567"] * 3
+CORPUS = [
+    *TEXTS[2:9],
+    "the keys and the values that the cache holds",
+    "aaaaaaaa abab ababab",
+    "12 123 4567",
+] * 3
 FRAGMENTS = [*" \n\r\t'.,!-$<>01aAbséßİ日本語🦙½\u0301\u0323\u00a0\u0085\u180e\u2028\u200d", MARK, "  "]
 FRAGMENTS += ["the", " the", "key", "cache", "'s", "'LL", "123", "<s>", "</s>", "<left>", "<right>", "Fold"]
 
@@ -95,7 +100,9 @@ def odd_tokenizer():
         pre.Metaspace(),
     ]
     folding = [normalizers.NFKC(), normalizers.Lowercase(), normalizers.Replace(Regex(" {3,}"), " ")]
-    tokenizer = trained([], pre.Sequence(steps), normalizers.Sequence([*folding, normalizers.Strip(False, True)]))
+    tokenizer = trained(
+        [], pre.Sequence(steps), normalizers.Sequence([*folding, normalizers.Strip(False, True)])
+    )
     tokenizer.decoder = decoders.Metaspace()
     tokenizer.post_processor = template("<s> $A </s>")
     tokenizer = edited(tokenizer, fuse_unk=True, unk_token="<unk>")
@@ -173,25 +180,26 @@ def write_json_kinds(folder, texts):
         yield expected
 
 
-def write_sentencepiece(folder, texts, kind, **options):
+def write_sentencepiece(folder, texts, name, **options):
     model = io.BytesIO()
     sentencepiece.SentencePieceTrainer.train(
         sentence_iterator=iter(CORPUS),
         model_writer=model,
-        model_type=kind,
         hard_vocab_limit=False,
         normalization_rule_name="identity",
         minloglevel=2,
         **options,
     )
-    (folder / f"{kind}.model").write_bytes(model.getvalue())
+    (folder / f"{name}.model").write_bytes(model.getvalue())
     processor = sentencepiece.SentencePieceProcessor(model_proto=model.getvalue())
-    yield {"files": [f"{kind}.model"], "ids": processor.encode(texts), "special": [1]}
-    if kind == "bpe":
+    yield {"files": [f"{name}.model"], "ids": processor.encode(texts), "special": [1]}
+    if name == "bpe":
         ids = range(processor.vocab_size())
         types = [2, 3, 3] + [6 if processor.is_byte(id) else 1 for id in ids[3:]]
         scores = [processor.get_score(id) for id in ids]
-        write_gguf(folder / "bpe.gguf", [processor.id_to_piece(id) for id in ids], types, "llama", scores=scores)
+        write_gguf(
+            folder / "bpe.gguf", [processor.id_to_piece(id) for id in ids], types, "llama", scores=scores
+        )
         # In a GGUF file special tokens are found in the text, and the library does not look for them.
         plain = [None if "s>" in text else processor.encode(text) for text in texts]
         yield {"files": ["bpe.gguf"], "ids": plain, "special": [1]}
@@ -215,11 +223,19 @@ def main():
     count = int(sys.argv[2]) if len(sys.argv) > 2 else 12
     chance = random.Random(0)
     texts = TEXTS + ["".join(chance.choices(FRAGMENTS, k=chance.randint(1, 20))) for _ in range(count)]
-    llama_options = {"byte_fallback": True, "remove_extra_whitespaces": False, "allow_whitespace_only_pieces": True}
+    gemma_options = {"add_dummy_prefix": False, "user_defined_symbols": ["<left>", "\n\n", MARK * 2, "key"]}
+    llama_options = {
+        "model_type": "bpe",
+        "vocab_size": 400,
+        "byte_fallback": True,
+        "remove_extra_whitespaces": False,
+        "allow_whitespace_only_pieces": True,
+    }
     cases = [
         *write_json_kinds(folder, texts),
-        *write_sentencepiece(folder, texts, "bpe", vocab_size=400, **llama_options),
-        *write_sentencepiece(folder, texts, "unigram", vocab_size=90),
+        *write_sentencepiece(folder, texts, "bpe", **llama_options),
+        *write_sentencepiece(folder, texts, "gemma", **llama_options, **gemma_options),
+        *write_sentencepiece(folder, texts, "unigram", model_type="unigram", vocab_size=90),
         *write_tiktoken(folder, texts),
     ]
     lines = ",\n".join(json.dumps(case, separators=(",", ":")) for case in cases)

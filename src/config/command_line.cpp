@@ -1,7 +1,6 @@
 // Reading a config's arguments and environment variables.
 #include <unistd.h>
 
-#include <algorithm>
 #include <array>
 #include <ctime>
 
@@ -73,14 +72,6 @@ Layer environment_layer(const Environment& environment, const Layer& arguments) 
   return builder.layer();
 }
 
-void note_ignored_demands(const Layer& demands) {
-  std::vector<std::string> names;
-  for (const auto& entry : demands.settings) names.push_back(entry.first);
-  for (const SweepAxis& axis : demands.axes) names.push_back(axis.key);
-  std::erase_if(names, [](const std::string& name) { return find_key(name)->use != KeyUse::ignored; });
-  if (!names.empty()) note("recorded, with no effect here: {}", join(names, ", "));
-}
-
 std::string local_time_text() {
   const std::time_t now = std::time(nullptr);
   std::tm parts{};
@@ -108,7 +99,6 @@ ConfigSources read_sources(std::span<const std::string> arguments, const Environ
   if (!line.config_file.empty()) sources.files = read_config_files(expand_home(line.config_file));
   sources.demands = environment_layer(environment, typed);
   overlay(sources.demands, typed);
-  note_ignored_demands(sources.demands);
   if (const auto jobset = environment.find("JOBSET_NAME"); jobset != environment.end()) {
     sources.jobset_name = jobset->second;
   }

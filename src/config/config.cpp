@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 #include <stdexcept>
 
+#include "base/log.h"
 #include "base/text.h"
 #include "config/keys.h"
 #include "config/layer.h"
@@ -40,6 +41,14 @@ std::string value_as_yaml(const Json& value) {
   std::string text = dump_json(value);
   if (value.is_number_float() && text.find('.') == std::string::npos) text.insert(text.find('e'), ".0");
   return text;
+}
+
+void note_ignored_demands(const Layer& demands) {
+  std::vector<std::string> names;
+  for (const auto& entry : demands.settings) names.push_back(entry.first);
+  for (const SweepAxis& axis : demands.axes) names.push_back(axis.key);
+  std::erase_if(names, [](const std::string& name) { return find_key(name)->use != KeyUse::ignored; });
+  if (!names.empty()) note("recorded, with no effect here: {}", join(names, ", "));
 }
 
 }  // namespace
@@ -117,7 +126,10 @@ std::string Config::to_yaml() const {
 }
 
 Config load_config(std::span<const std::string> arguments, const Environment& environment) {
-  return Config(read_sources(arguments, environment));
+  const ConfigSources sources = read_sources(arguments, environment);
+  Config config(sources);
+  note_ignored_demands(sources.demands);
+  return config;
 }
 
 }  // namespace stridewise

@@ -32,6 +32,7 @@ using Overrides = std::vector<std::pair<std::string, std::string>>;
 struct SweepAxis {
   std::string key;
   std::vector<std::string> values;
+  std::string group;  ///< `sweep.KEY1,KEY2=` gives an axis for each key; those of one group move in step
 };
 
 struct Setting {

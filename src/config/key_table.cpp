@@ -110,9 +110,11 @@ std::vector<Key> text_keys() {
 std::vector<Key> measuring_keys() {
   return {
       {"inference_microbenchmark_stages", KeyType::words, "prefill,generate", "What to time",
-       "prefill|generate"},
+       "prefill|prefill-multisampling|generate"},
       {"inference_microbenchmark_prefill_lengths", KeyType::integers, "64,128,256,512,1024",
        "Prompt lengths to time", "", 1, kLargestCount},
+      {"inference_microbenchmark_num_samples", KeyType::integers, "1,2,3,4,5",
+       "First tokens to draw in the stage `prefill-multisampling`", "", 1, kLargestCount},
       integer_key("inference_microbenchmark_loop_iters", "10", 1, "Timed calls for each figure"),
       integer_key("cache_fill", "-1", -1, "Tokens in each slot when generate is timed; -1 for nearly full"),
       path_key("inference_metadata_file", "MaxText's JSON list of layout pairs for `sweep`"),
@@ -128,6 +130,7 @@ std::vector<Key> output_keys() {
       path_key("base_output_directory", "Holds a folder for each run; `./maxtext_output` if empty"),
       {"run_name", KeyType::word, "",
        "The run's folder; if empty, `$JOBSET_NAME` or `model_name` and the time"},
+      flag_key("log_config", true, "Given as an argument, prints every key to standard error"),
       path_key("inference_microbenchmark_log_file_path", "Where `bench` also writes its result as JSON"),
   };
 }
@@ -179,6 +182,7 @@ std::vector<Key> shape_keys() {
       flag_key("attention_bias", false, "Biases on the query, key and value"),
       flag_key("use_post_attn_norm", false, "A norm after attention"),
       flag_key("use_post_ffw_norm", false, "A norm after the MLP"),
+      choice_key("attention_type", "global", "global|local_sliding", "`local_sliding` needs a window"),
       integer_key("sliding_window_size", "0", 0, "Positions that a windowed layer sees; 0 for all"),
       number_key("attn_logits_soft_cap", "0.0", 0, "A soft cap on attention scores; 0 for none"),
       number_key("final_logits_soft_cap", "0.0", 0, "A soft cap on the logits; 0 for none"),

@@ -69,7 +69,7 @@ std::vector<std::string> axis_pieces(const Key& key, std::string_view typed) {
 
 SweepAxis parse_sweep_axis(std::string_view name, const Key& key, std::string_view typed) {
   if (key.use == KeyUse::secret) throw InputError("{} cannot be swept: results would show it", name);
-  SweepAxis axis{std::string(key.name)};
+  SweepAxis axis{.key = std::string(key.name), .group = std::string(key.name)};
   try {
     for (const std::string& piece : axis_pieces(key, trim(typed))) {
       if (key.type == KeyType::order && to_lower(piece) == "all") {
@@ -94,6 +94,13 @@ void put_axis(std::vector<SweepAxis>& axes, const SweepAxis& axis) {
 void LayerBuilder::add(std::string_view name, std::string_view typed) {
   const bool is_axis = name.starts_with(kSweepPrefix);
   if (is_axis) name.remove_prefix(kSweepPrefix.size());
+  if (is_axis && name.find(',') != std::string_view::npos) {
+    for (const std::string& member : split(name, ',')) {
+      add(std::string(kSweepPrefix) + member, typed);
+      layer_.axes.back().group = name;
+    }
+    return;
+  }
   if (name == "base_config")
     throw InputError("base_config belongs in a file; give that file as the first argument");
   const Key* key = key_called(name);
@@ -124,7 +131,9 @@ Layer layer_of(const Overrides& pairs, Origin origin) {
 }
 
 bool is_known_name(std::string_view name) {
-  return key_called(name.substr(name.starts_with(kSweepPrefix) ? kSweepPrefix.size() : 0)) != nullptr;
+  if (!name.starts_with(kSweepPrefix)) return key_called(name) != nullptr;
+  return std::ranges::all_of(split(name.substr(kSweepPrefix.size()), ','),
+                             [](const std::string& member) { return key_called(member) != nullptr; });
 }
 
 void overlay(Layer& lower, const Layer& upper) {

@@ -34,8 +34,8 @@ constexpr std::array kKeyLists = {
       partial_rotary_factor=1.0 ragged_buffer_factor=-1.0 rope_linear_scaling_factor=1.0
       routed_scaling_factor=1.0)"},
     KeyList{KeyUse::refused, KeyType::text, R"(
-      act_quantization_calibration_method=absmax attention_type=global constant_bound_config
-      hf_lora_adapter_path lora_input_adapters_path routed_score_func training_objective=causal_lm
+      act_quantization_calibration_method=absmax constant_bound_config hf_lora_adapter_path
+      lora_input_adapters_path routed_score_func training_objective=causal_lm
       weight_quantization_calibration_method=absmax)"},
     KeyList{KeyUse::refused, KeyType::nested, R"(
       compress_ratios=[] engram_layers=[])"},
@@ -59,7 +59,7 @@ constexpr std::array kKeyLists = {
       generate_padding_batch_train grain_use_elastic_iterator hide_profiler_step_metric
       indexer_mask_exact_topk indexer_sparse_training indexer_use_approx_top_k inference_benchmark_test
       internal_compile local_sa_fuse_reciprocal local_sa_use_base2_exp local_sa_use_fused_bwd_kernel
-      local_use_splash_scheduler log_config=True log_moe_bias_norms logits_dot_in_fp32=False
+      local_use_splash_scheduler log_moe_bias_norms logits_dot_in_fp32=False
       managed_mldiagnostics managed_mldiagnostics_on_demand_profiling max_checkify megablox merge_gating_gmm
       mla_naive_kvcache moe_chunk_barrier moe_dispatch_no_expert_sharding moe_fsdp_use_two_stage_all_gather
       moe_matmul monitor_goodput monitor_step_time_deviation multi_sampling norm_topk_prob
@@ -181,7 +181,7 @@ constexpr std::array kKeyLists = {
       vllm_hf_config_path wandb_project_name wandb_run_name wsd_decay_style)"},
     KeyList{KeyUse::ignored, KeyType::nested, R"(
       adamw_mask data_sharding deepstack_visual_indexes_for_vit distill_layer_indices engram_vocab_bases
-      eval_data_columns grain_index_storage_option image_size_for_vit inference_microbenchmark_num_samples
+      eval_data_columns grain_index_storage_option image_size_for_vit
       input_data_sharding_logical_axes logical_axis_rules logical_axis_rules_for_eval mesh_axes mrope_section
       train_data_columns trainable_parameters_mask vllm_additional_config vllm_hf_overrides)"},
 };

@@ -92,6 +92,9 @@ void check_combinations(const Layer& layer) {
       value_in(layer, "enable_checkpointing") == "False") {
     throw InputError("load_parameters_path needs enable_checkpointing=true, as in MaxText; or use model=");
   }
+  if (value_in(layer, "attention_type") == "local_sliding" && value_in(layer, "sliding_window_size") == "0") {
+    throw InputError("attention_type=local_sliding needs sliding_window_size above 0");
+  }
   check_mesh(layer, "ici_");
   check_mesh(layer, "dcn_");
 }

@@ -1,0 +1,1 @@
+stridewise_test(base stridewise_base)

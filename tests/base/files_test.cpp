@@ -1,0 +1,79 @@
+#include "base/files.h"
+
+#include <array>
+#include <cstdlib>
+#include <limits>
+#include <nlohmann/json.hpp>
+
+#include "base/json.h"
+#include "support/configs.h"
+#include "support/files.h"
+
+namespace stridewise::testing {
+namespace {
+
+TEST(Files, TextLosesItsByteOrderMarkAndKeepsItsLineEnds) {
+  const ScratchFolder folder;
+  const auto marked = folder.write("a", "\xEF\xBB\xBFx\r\n");
+  EXPECT_EQ(read_text(marked), "x\r\n");
+  EXPECT_EQ(read_bytes(marked).size(), 6);
+  EXPECT_EQ(read_text(folder.write("little", {"\xFF\xFEx\0\xE9\0", 6})), "xé");
+  EXPECT_EQ(read_text(folder.write("big", {"\xFE\xFF\0x\0\xE9", 6})), "xé");
+  EXPECT_THAT([&] { read_text(folder.write("odd", "\xFF\xFEx")); }, refuses_with("odd", "UTF-16"));
+}
+
+TEST(Files, ErrorsNameTheFileAndTheCause) {
+  const ScratchFolder folder;
+  EXPECT_THAT([&] { read_bytes(folder.path() / "gone"); }, refuses_with("gone", "No such file"));
+  EXPECT_THAT([&] { read_bytes(folder.path()); }, refuses_with("directory"));
+  EXPECT_THROW(write_file(folder.write("plain", "") / "below", "x"), RunError);
+}
+
+TEST(Files, WritingMakesFoldersReplacesAndLeavesNothingBehind) {
+  const ScratchFolder folder;
+  const auto path = folder.path() / "é 1" / "out";
+  write_file(path, "the first text");
+  write_file(path, "second");
+  EXPECT_EQ(read_bytes(path), "second");
+  EXPECT_EQ(std::distance(std::filesystem::directory_iterator(path.parent_path()), {}), 1);
+
+  std::filesystem::create_symlink(path, folder.path() / "link");
+  write_file(folder.path() / "link", "third");
+  EXPECT_EQ(read_bytes(path), "third");
+}
+
+TEST(Files, RandomAccessReadsExactlyOrThrows) {
+  const ScratchFolder folder;
+  const RandomAccessFile file(folder.write("digits", "0123456789"));
+  std::array<char, 3> out{};
+  file.read(7, out.size(), out.data());
+  EXPECT_THAT(out, ::testing::ElementsAre('7', '8', '9'));
+  EXPECT_EQ(file.size(), 10);
+  EXPECT_THAT([&] { file.read(8, out.size(), out.data()); }, refuses_with("digits", "cut short"));
+  EXPECT_THAT([&] { RandomAccessFile{folder.path()}; }, refuses_with("not a regular file"));
+}
+
+TEST(Files, OnlyALeadingTildeIsTheHomeFolder) {
+  const char* home = std::getenv("HOME");
+  if (home == nullptr) GTEST_SKIP() << "HOME is not set";
+  EXPECT_EQ(expand_home("~/a"), std::string(home) + "/a");
+  EXPECT_EQ(expand_home("~a/b"), "~a/b");
+  EXPECT_EQ(expand_home("a/~/b"), "a/~/b");
+}
+
+TEST(Json, ReadsPythonsWordsOutsideStringsOnly) {
+  const Json value = parse_json(R"({"z": True, "a": [False, None], "s": "True \" None"})", "text");
+  EXPECT_EQ(dump_json(value), R"({"z":true,"a":[false,null],"s":"True \" None"})");
+}
+
+TEST(Json, AnErrorNamesTheSourceAndTheLine) {
+  EXPECT_THAT([] { parse_json("{\n\"a\" 1}", "rules.json"); }, refuses_with("rules.json", "line 2"));
+}
+
+TEST(Json, AnyValueCanBePrinted) {
+  EXPECT_EQ(dump_json(Json("a\xFF")), "\"a\xEF\xBF\xBD\"");
+  EXPECT_EQ(dump_json(Json(std::numeric_limits<double>::infinity())), "null");
+}
+
+}  // namespace
+}  // namespace stridewise::testing

@@ -1,0 +1,1 @@
+stridewise_test(config stridewise_config)

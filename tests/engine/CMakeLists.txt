@@ -1,0 +1,1 @@
+stridewise_test(engine stridewise_engine)

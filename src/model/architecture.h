@@ -40,6 +40,8 @@ struct Architecture {
 
   /// Radians a position for the pair (i, i + head_dim / 2), after any scaling. Empty without RoPE.
   std::vector<float> rope_frequencies;
+  float rope_theta = 0;  ///< this and the next say where the frequencies came from, for checks only
+  bool llama3_rope = false;
   int learned_positions = 0;  ///< rows of the position table; 0 without one
   int trained_context = 0;    ///< 0 if unknown
 

@@ -112,8 +112,8 @@ StatedShape gguf_shape(GgufFields& fields, const StoredTensors& tensors) {
   return shape;
 }
 
-std::vector<float> gguf_rope(GgufFields& fields, const StoredTensors& tensors, int head_dim) {
-  fields.expect("rope.dimension_count", head_dim);
+void set_gguf_rope(GgufFields& fields, const StoredTensors& tensors, Architecture& model) {
+  fields.expect("rope.dimension_count", model.head_dim);
   const std::string type = fields.text_or("rope.scaling.type", "linear");
   if (type != "linear" && type != "none") {
     throw InputError("{}: rope.scaling.type = \"{}\" is not supported; the types are none and linear",
@@ -122,21 +122,22 @@ std::vector<float> gguf_rope(GgufFields& fields, const StoredTensors& tensors, i
   fields.expect("rope.scaling.attn_factor", 1);
   const float slowdown =
       fields.positive_or("rope.scaling.factor", fields.positive_or("rope.scale_linear", 1));
-  std::vector<float> frequencies = rope_frequencies(head_dim, fields.positive_or("rope.freq_base", 10000),
-                                                    type == "linear" ? slowdown : 1, fields.source());
+  set_rope(model, fields.positive_or("rope.freq_base", 10000), type == "linear" ? slowdown : 1,
+           fields.source());
   const auto found = tensors.find("rope_freqs.weight");
-  if (found == tensors.end()) return frequencies;
+  if (found == tensors.end()) return;
 
   const StoredTensor& stored = found->second;
-  if (stored.type != ElementType::f32 || stored.shape != std::vector<int64_t>{head_dim / 2}) {
+  if (stored.type != ElementType::f32 || stored.shape != std::vector<int64_t>{model.head_dim / 2}) {
     reject_damaged(stored.file->path(), "rope_freqs.weight is not one F32 for each pair of a head");
   }
-  std::vector<float> divisors(frequencies.size());
+  std::vector<float> divisors(model.rope_frequencies.size());
   stored.file->read(stored.offset, divisors.size() * sizeof(float), divisors.data());
   for (size_t i = 0; i < divisors.size(); ++i) {
-    frequencies[i] /= checked_positive("a value of rope_freqs.weight", divisors[i], fields.source());
+    model.rope_frequencies[i] /=
+        checked_positive("a value of rope_freqs.weight", divisors[i], fields.source());
   }
-  return frequencies;
+  model.llama3_rope = true;
 }
 
 std::vector<int> gguf_windows(GgufFields& fields, const Architecture& model) {
@@ -176,7 +177,7 @@ Architecture gguf_architecture(const GgufFile& file, const StoredTensors& tensor
     model.learned_positions = checked_size({kTable, rows_of_table(tensors, kTable, fields.source())}, 1,
                                            kMostPositions, fields.source());
   } else {
-    model.rope_frequencies = gguf_rope(fields, tensors, model.head_dim);
+    set_gguf_rope(fields, tensors, model);
     model.qkv_bias = tensors.contains("blk.0.attn_q.bias") || tensors.contains("blk.0.attn_qkv.bias");
     model.attention_out_bias = tensors.contains("blk.0.attn_output.bias");
     model.mlp_bias = tensors.contains("blk.0.ffn_up.bias");

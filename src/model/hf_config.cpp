@@ -152,7 +152,7 @@ Activation hf_activation(const HfFields& fields, std::string_view key) {
 }
 
 /// transformers 4 has rope_theta and rope_scaling; 5 has both in rope_parameters.
-std::vector<float> hf_rope(const HfFields& fields, const Architecture& model) {
+void set_hf_rope(const HfFields& fields, Architecture& model) {
   const std::string_view key = fields.value("rope_scaling").empty() ? "rope_parameters" : "rope_scaling";
   const Json& stated = fields.value(key);
   if (fields.has(key) && !stated.is_object()) fields.mistyped(key, "an object");
@@ -172,18 +172,15 @@ std::vector<float> hf_rope(const HfFields& fields, const Architecture& model) {
   const HfFields& theta_holder = rope.has("rope_theta")         ? rope
                                  : parameters.has("rope_theta") ? parameters
                                                                 : fields;
-  std::vector<float> frequencies =
-      rope_frequencies(model.head_dim, theta_holder.positive("rope_theta"),
-                       type == "linear" ? rope.positive("factor") : 1, fields.source());
+  set_rope(model, theta_holder.positive("rope_theta"), type == "linear" ? rope.positive("factor") : 1,
+           fields.source());
   if (type == "llama3") {
     constexpr std::string_view kOriginal = "original_max_position_embeddings";
     const float original =
         fields.positive_or(kOriginal, rope.positive_or(kOriginal, static_cast<float>(model.trained_context)));
-    apply_llama3_scaling({rope.positive("factor"), rope.positive("low_freq_factor"),
-                          rope.positive("high_freq_factor"), original},
-                         frequencies);
+    apply_llama3_scaling(model, {rope.positive("factor"), rope.positive("low_freq_factor"),
+                                 rope.positive("high_freq_factor"), original});
   }
-  return frequencies;
 }
 
 std::vector<int> listed_windows(const HfFields& fields, int layers, int window) {
@@ -269,7 +266,7 @@ Architecture hf_rotary_model(const HfFields& fields, const std::string& family) 
   Architecture model = family_architecture(family, shape, fields.source());
   model.norm_epsilon = fields.positive("rms_norm_eps");
   model.trained_context = fields.positions("max_position_embeddings");
-  model.rope_frequencies = hf_rope(fields, model);
+  set_hf_rope(fields, model);
   model.windows = hf_windows(fields, model);
 
   // The first Gemma releases say "gelu" and mean its tanh form.

@@ -63,8 +63,10 @@ void wait_to_retry(const HubSettings& settings, const HttpResponse& response, in
         repo.id, response.status, name,
         repo.settings.token.empty() ? "set HF_TOKEN" : "that HF_TOKEN has access");
   }
-  throw RunError("cannot fetch {} of {} from the hub: {}; check the network and HF_ENDPOINT, then run again",
-                 name, repo.id, trouble_text(response));
+  throw RunError(
+      "{} is not a local path, and the hub did not give its {}: {}; check the name, the network and "
+      "HF_ENDPOINT, then run again",
+      repo.id, name, trouble_text(response));
 }
 
 /// For a large file the hub's own answer, a redirect to storage, has the facts. Other redirects are followed.
@@ -126,7 +128,7 @@ RemoteFile ask_hub(const HubRepo& repo, std::string_view revision, std::string_v
                                                       revision, url_path(name))};
   HttpResponse response = head_of(repo.settings, remote.url);
   for (int failures = 1; failures < kHubAttempts && is_passing_trouble(response); ++failures) {
-    if (!insist && response.status == 0) break;
+    if (response.status == 0 && failures > (insist ? 1 : 0)) break;
     wait_to_retry(repo.settings, response, failures);
     response = head_of(repo.settings, remote.url);
   }

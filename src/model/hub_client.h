@@ -19,8 +19,8 @@ struct RemoteFile {
   int64_t size = -1;   ///< -1 likewise
 };
 
-/// InputError if the model is missing or gated; RunError if there is no answer. A busy hub is asked again,
-/// and so is one that cannot be reached if `insist` is set.
+/// InputError if the model is missing or gated; RunError if there is no answer. A busy hub is asked several
+/// times; one that cannot be reached once, or twice if `insist` is set.
 RemoteFile ask_hub(const HubRepo& repo, std::string_view revision, std::string_view name, bool insist);
 
 /// Completes `partial`, keeping what an earlier try left in it.

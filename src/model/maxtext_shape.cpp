@@ -52,14 +52,13 @@ void set_maxtext_mlp(const Config& config, Architecture& model) {
                                       : Activation::silu;
 }
 
-std::vector<float> maxtext_rope(const Config& config, int head_dim) {
+void set_maxtext_rope(const Config& config, Architecture& model) {
   const auto shortest = static_cast<float>(config.integer("rope_min_timescale"));
   const auto longest = static_cast<float>(config.integer("rope_max_timescale"));
-  std::vector<float> frequencies = rope_frequencies(head_dim, longest / shortest, shortest, kShapeSource);
+  set_rope(model, longest / shortest, shortest, kShapeSource);
   const bool is_llama31 =
       config.text("model_name").starts_with("llama3.1") || config.text("rope_type") == "llama3.1";
-  if (is_llama31 && config.flag("rope_use_scale")) apply_llama3_scaling({}, frequencies);
-  return frequencies;
+  if (is_llama31 && config.flag("rope_use_scale")) apply_llama3_scaling(model, {});
 }
 
 /// What the files say of one key, as a number.
@@ -84,6 +83,7 @@ std::vector<FileValue> file_values(const Architecture& model) {
       {"base_moe_mlp_dim", of(model.mlp_width)},
       {"global_parameter_scale", 1},
       {"rope_min_timescale", 1},
+      {"rope_max_timescale", of(model.rope_theta)},
       {"normalization_layer_epsilon", of(model.norm_epsilon)},
       {"logits_via_embedding", of(model.tied_output)},
       {"trainable_position_size", of(model.learned_positions)},
@@ -127,20 +127,6 @@ std::string block_kind(const std::string& family) {
   return family.starts_with("gpt") ? "gpt" : family;
 }
 
-bool has_asked_rope(const Config& config, const Architecture& model, std::string_view key) {
-  const std::vector<float>& frequencies = model.rope_frequencies;
-  if (frequencies.size() < 3) return !frequencies.empty();
-  // Unscaled frequencies fall by one ratio, which gives theta. Llama 3.1's scaling spares the first ones.
-  const double ratio = frequencies[1] / frequencies[0];
-  if (key == "rope_max_timescale") {
-    return is_near(std::pow(ratio, -0.5 * model.head_dim), static_cast<double>(config.integer(key)), 1e-3);
-  }
-  const bool scaled =
-      !is_near(frequencies.back(), frequencies[0] * std::pow(ratio, frequencies.size() - 1), 1e-2);
-  if (key == "rope_use_scale") return config.flag(key) || !scaled;
-  return scaled == (config.text(key) == "llama3.1");
-}
-
 bool has_asked_mlp(const Config& config, const Architecture& model) {
   Architecture asked;
   set_maxtext_mlp(config, asked);
@@ -158,7 +144,7 @@ Architecture maxtext_architecture(const Config& config) {
   set_maxtext_mlp(config, model);
   model.norm_epsilon = checked_positive("normalization_layer_epsilon",
                                         config.number("normalization_layer_epsilon"), kShapeSource);
-  if (block != "gpt3") model.rope_frequencies = maxtext_rope(config, model.head_dim);
+  if (block != "gpt3") set_maxtext_rope(config, model);
   model.learned_positions = static_cast<int>(std::max<int64_t>(config.integer("trainable_position_size"), 0));
 
   model.qk_norm = config.flag("use_qk_norm");
@@ -198,9 +184,11 @@ void reject_contradictions(const Config& config, const Architecture& architectur
     if (config.demanded("model_name") && config.origin("decoder_block") == Origin::preset)
       reject("model_name", what);
   }
-  for (const char* key : {"rope_max_timescale", "rope_type", "rope_use_scale"}) {
-    if (config.demanded(key) && !has_asked_rope(config, architecture, key))
-      reject(key, "another position embedding");
+  if (config.demanded("rope_type") && (config.text("rope_type") == "llama3.1") != architecture.llama3_rope) {
+    reject("rope_type", "another scaling of RoPE");
+  }
+  if (config.demanded("rope_use_scale") && !config.flag("rope_use_scale") && architecture.llama3_rope) {
+    reject("rope_use_scale", "Llama 3.1's scaling");
   }
   if (config.demanded("mlp_activations") && !has_asked_mlp(config, architecture))
     reject("mlp_activations", "another MLP");

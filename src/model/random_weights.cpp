@@ -11,8 +11,8 @@
 namespace stridewise {
 namespace {
 
-/// A weight is centre + step * code, for a random signed byte. With a step that is a power of two, that is
-/// exact in bf16, which has 8 significant bits.
+/// A weight is centre + step * (byte - 127.5), for a random byte. With a step that is a power of two, the
+/// second term is exact in bf16, which has 8 significant bits.
 struct Spread {
   float centre = 0;
   float step = 0;
@@ -58,20 +58,19 @@ class RandomWeights final : public WeightSource {
   /// Works in pieces of a fixed size, which compilers turn into vector code.
   static void fill_row(uint64_t counter, Spread spread, int64_t columns, float* out) {
     constexpr int kPiece = 64;
-    std::array<int8_t, kPiece> codes{};
-    // -128 becomes 0, so that the mean is 0 and sums over a row do not drift.
-    const auto weight = [spread](int8_t code) {
-      return spread.centre + spread.step * static_cast<float>(static_cast<int8_t>(code == -128 ? 0 : code));
-    };
+    const float lowest = spread.centre - 127.5F * spread.step;
+    std::array<uint8_t, kPiece> codes{};
+    std::array<float, kPiece> weights{};
     for (int64_t start = 0; start < columns; start += kPiece) {
       for (int i = 0; i < kPiece; i += 8) {
         const uint64_t bits = mix_bits(counter++);
         std::memcpy(&codes[i], &bits, sizeof bits);
       }
+      for (int i = 0; i < kPiece; ++i) weights[i] = lowest + spread.step * static_cast<float>(codes[i]);
       if (columns - start >= kPiece) {
-        for (int i = 0; i < kPiece; ++i) out[start + i] = weight(codes[i]);
+        std::memcpy(out + start, weights.data(), sizeof weights);
       } else {
-        for (int i = 0; i < columns - start; ++i) out[start + i] = weight(codes[i]);
+        std::memcpy(out + start, weights.data(), static_cast<size_t>(columns - start) * sizeof(float));
       }
     }
   }

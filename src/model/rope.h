@@ -2,12 +2,13 @@
 #pragma once
 
 #include <string_view>
-#include <vector>
+
+#include "model/architecture.h"
 
 namespace stridewise {
 
-/// theta^(-2i / head_dim) / slowdown for each pair i. `source` names the file if head_dim is odd.
-std::vector<float> rope_frequencies(int head_dim, float theta, float slowdown, std::string_view source);
+/// Gives pair i the frequency theta^(-2i / head_dim) / slowdown. `source` names the file if head_dim is odd.
+void set_rope(Architecture& model, float theta, float slowdown, std::string_view source);
 
 /// Llama 3.1 slows its long waves by `factor`, keeps the short ones and blends between. These are its values.
 struct Llama3Scaling {
@@ -17,6 +18,6 @@ struct Llama3Scaling {
   float original_context = 8192;
 };
 
-void apply_llama3_scaling(const Llama3Scaling& scaling, std::vector<float>& frequencies);
+void apply_llama3_scaling(Architecture& model, const Llama3Scaling& scaling);
 
 }  // namespace stridewise

@@ -1,0 +1,1 @@
+stridewise_test(model stridewise_model)

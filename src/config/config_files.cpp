@@ -40,7 +40,9 @@ ConfigFile read_config_file(const Path& path, Origin origin) {
   LayerBuilder builder(origin);
   std::string base_config;
   std::set<std::string> seen;
-  for (const YamlEntry& entry : read_yaml_entries(path)) {
+  const std::vector<YamlEntry> entries = read_yaml_entries(path);
+  if (entries.empty()) warn("{} sets no keys", path.string());
+  for (const YamlEntry& entry : entries) {
     const std::string place = fmt::format("{}:{}", path.string(), entry.line);
     if (!seen.insert(entry.name).second) warn("{}: {} is set again; this value wins", place, entry.name);
     try {

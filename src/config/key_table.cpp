@@ -130,6 +130,8 @@ std::vector<Key> output_keys() {
       path_key("base_output_directory", "Holds a folder for each run; `./maxtext_output` if empty"),
       {"run_name", KeyType::word, "",
        "The run's folder; if empty, `$JOBSET_NAME` or `model_name` and the time"},
+      flag_key("save_config_to_gcs", false, "`bench` saves `config.yml` in the run's folder"),
+      flag_key("gcs_metrics", false, "`bench` saves `<run_name>_results.txt` in `base_output_directory`"),
       flag_key("log_config", true, "Given as an argument, prints every key to standard error"),
       path_key("inference_microbenchmark_log_file_path", "Where `bench` also writes its result as JSON"),
   };

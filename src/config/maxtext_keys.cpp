@@ -55,7 +55,7 @@ constexpr std::array kKeyLists = {
       enable_single_controller enable_single_replica_ckpt_restoring enable_streaming_diloco enable_tensorboard
       enable_tpu_profiling_options enable_wandb float32_gate_logits float32_logits float32_qk_product
       float32_weight_sum force_q_layout force_unroll freeze_audio_encoder_params freeze_vision_encoder_params
-      fused_mlp=False fused_qkv=False gcs_metrics=False generate_padding_batch_eval
+      fused_mlp=False fused_qkv=False generate_padding_batch_eval
       generate_padding_batch_train grain_use_elastic_iterator hide_profiler_step_metric
       indexer_mask_exact_topk indexer_sparse_training indexer_use_approx_top_k inference_benchmark_test
       internal_compile local_sa_fuse_reciprocal local_sa_use_base2_exp local_sa_use_fused_bwd_kernel
@@ -70,7 +70,7 @@ constexpr std::array kKeyLists = {
       remove_size_one_mesh_axis_from_type replicate_quant_scale report_heartbeat_metric_for_gcp_monitoring
       report_performance_metric_for_gcp_monitoring return_log_prob=False rope_attention_scaling
       rope_interleave rope_truncate sa_bwd_dkv_megacore sa_fuse_reciprocal sa_use_base2_exp
-      sa_use_fused_bwd_kernel save_checkpoint_on_completion save_checkpoint_on_start save_config_to_gcs=False
+      sa_use_fused_bwd_kernel save_checkpoint_on_completion save_checkpoint_on_start
       scale_embedding_for_audio scan_layers=True scan_layers_per_stage scan_pipeline_iterations
       scan_pipeline_repeats set_remat_policy_on_layers_per_stage set_remat_policy_on_pipeline_iterations
       sft_train_on_completion_only shard_exp_on_fsdp shard_optimizer_over_data shardy

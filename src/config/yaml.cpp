@@ -11,15 +11,28 @@
 namespace stridewise {
 namespace {
 
+/// Unix line ends, and a plain space for the no-break one that a web page leaves after a top-level key.
+std::string with_plain_spacing(std::string_view text) {
+  std::string plain;
+  bool in_key = true;
+  for (size_t i = 0; i < text.size(); ++i) {
+    if (text.substr(i, 2) == "\r\n") continue;
+    if (in_key && text.substr(i, 3) == ":\xC2\xA0") {
+      plain += ": ";
+      i += 2;
+    } else {
+      plain += text[i] == '\r' ? '\n' : text[i];
+    }
+    in_key = plain.back() == '\n' || (in_key && plain.back() != ' ');
+  }
+  return plain;
+}
+
 YAML::Node parse_yaml(std::string_view text, std::string_view source) {
   if (text.find('\0') != std::string_view::npos)
     throw InputError("{} is not a YAML file: it is not text", source);
-  std::string unix_text;
-  for (size_t i = 0; i < text.size(); ++i) {
-    if (text.substr(i, 2) != "\r\n") unix_text += text[i] == '\r' ? '\n' : text[i];
-  }
   try {
-    return YAML::Load(unix_text);
+    return YAML::Load(with_plain_spacing(text));
   } catch (const YAML::Exception& error) {
     throw InputError("{} is not valid YAML: line {}, column {}: {}", source, error.mark.line + 1,
                      error.mark.column + 1, error.msg);

@@ -27,6 +27,7 @@ struct EngineInfo {
   std::string device;
   std::string isa;
   int threads = 0;
+  int devices = 1;
   std::string attention_kernel;  ///< for prefill and for each cache
   std::string matmul_kernel;
   std::string weight_format;  ///< types, and how fine the scales are

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <map>
 #include <mutex>
 #include <nlohmann/json.hpp>
@@ -61,12 +62,19 @@ void check_pattern(const std::string& pattern, const std::string& place) {
        place);
 }
 
+/// A number, quoted or not; 0 for anything else.
+double number_in(const Json& value) {
+  const Json bare =
+      value.is_string() ? Json::parse(value.get<std::string>(), nullptr, /*allow_exceptions=*/false) : value;
+  return bare.is_number() ? bare.get<double>() : 0;
+}
+
 MatrixQuantization with_fields(MatrixQuantization result, const Json& fields, const std::string& place) {
   if (!fields.is_object()) throw InputError(R"({} should hold fields, as in {{"w_bits": 8}})", place);
   for (const auto& field : fields.items()) {
     const std::string& name = field.key();
     const Json& value = field.value();
-    const double number = value.is_number() ? value.get<double>() : 0;
+    const double number = number_in(value);
     const auto require = [&](bool holds, std::string_view allowed) {
       if (!holds)
         throw InputError("{}: {} of {} is not supported; use {}", place, name, dump_json(value), allowed);
@@ -83,7 +91,8 @@ MatrixQuantization with_fields(MatrixQuantization result, const Json& fields, co
     } else if (name == "a_scale") {
       require(number >= 1, "1.0");
     } else if (name == "tile_size") {
-      require(value.is_number_integer() && (number == -1 || (number >= 1 && number < 1e9)), "-1 or a length");
+      require(number == std::trunc(number) && (number == -1 || (number >= 1 && number < 1e9)),
+              "-1 or a length");
       result.tile_size = static_cast<int>(number);
     } else {
       throw InputError("{}: unknown field {}; use w_bits, a_bits, w_scale, a_scale or tile_size", place,

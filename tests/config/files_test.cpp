@@ -36,7 +36,7 @@ TEST(ConfigFiles, ReadAsPeopleSaveThem) {
   const ScratchFolder folder;
   const Config config = config_of({folder.write("c.yaml",
                                                 "\xEF\xBB\xBFreshape_q: True # why\r\n"
-                                                "ar_cache_axis_order: 0213\r\n"
+                                                "ar_cache_axis_order:\u00A00213\r\n"
                                                 "prefill_cache_axis_order: [0, 2,\r\n  3, 1,]\r\n"
                                                 "quantization:\r\n"
                                                 "mlp_activations:\r\n- gelu\r\n"

@@ -74,7 +74,7 @@ TEST(Quantization, NamedModesCoverProjectionsOnly) {
 
 TEST(Quantization, TheLastWholeMatchWinsOverTheDefaults) {
   const WeightSettings settings = intmp_of(R"({
-      ".*/query|.*/key": {"w_bits": 4, "tile_size": 128},
+      ".*/query|.*/key": {"w_bits": "4", "tile_size": 128.0},
       ".*layers_3/.*": {"w_bits": null, "a_bits": null},
       ".*/wi_0": {"w_scale": 0.5},
       "value": {"w_bits": 4},

@@ -1,0 +1,79 @@
+// The microbenchmark. `bench` and `sweep` both measure through `Lab::measure`.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "measure/engine_pool.h"
+#include "measure/output_check.h"
+#include "measure/profile.h"
+#include "measure/quality.h"
+#include "measure/turns.h"
+
+namespace stridewise {
+
+/// A stage that was not timed has no samples.
+struct Measurement {
+  EngineInfo engine;
+  cpu::Limits limits;
+  std::map<int, Samples> prefill;  ///< by prompt length
+  std::map<int, Samples> insert;
+  std::map<int, std::map<int, Samples>> multisampling;  ///< by prompt length, then by first tokens drawn
+  Samples generate;
+  std::optional<Turns> turns;  ///< with an anchor
+  OutputCheck check;
+  std::optional<Quality> quality;
+  std::vector<Profile> profiles;
+  int64_t peak_memory_bytes = 0;  ///< of the process, so far
+};
+
+/// Whether the config asks what its lossy settings cost: `compare_exact` or `max_kl`.
+bool asks_for_quality(const Config& config);
+
+bool exceeds_kl_limit(const Config& config, const Measurement& measurement);
+
+/// Measures setups one after another, and keeps what they share: weights, references and the machine's
+/// limits.
+class Lab {
+ public:
+  explicit Lab(Machine machine = {}) : pool_(std::move(machine)) {}
+
+  BenchSetup prepare(const Config& config) { return pool_.prepare(config); }
+  bool fits(const BenchSetup& setup) const { return pool_.fits(setup); }
+
+  /// The machine's limits for this instruction set and thread count, measured once. The probe is no larger
+  /// than the setup, so it adds nothing to the peak memory if this is called before anything is loaded.
+  const cpu::Limits& limits(const BenchSetup& setup);
+
+  /// Opens the setup that later points are timed in turns with. It must rank by the same stage as they do.
+  void set_anchor(const BenchSetup& setup);
+
+  /// Checks the setup's output and times its stages. Throws OutOfMemory before anything is allocated.
+  Measurement measure(const BenchSetup& setup, bool with_quality);
+
+ private:
+  struct NamedText {
+    std::string model;
+    std::string reference;
+    ReferenceText text;
+  };
+
+  const LogitRows& reference_logits(const BenchSetup& setup);
+  const NamedText& reference_text(const BenchSetup& setup);
+  Quality quality_of(const BenchSetup& setup);
+  Samples time_ranked_call(const BenchSetup& setup, Measurement& measurement);
+  void time_prefills(const BenchSetup& setup, Measurement& measurement);
+
+  EnginePool pool_;
+  std::map<std::pair<std::string, int>, cpu::Limits> limits_;
+  // Logits are large, so only the latest are kept. A sweep takes the points that share them one after
+  // another.
+  std::optional<std::pair<BenchSetup, LogitRows>> reference_;
+  std::optional<NamedText> text_;
+  std::vector<std::pair<BenchSetup, Quality>> qualities_;
+};
+
+}  // namespace stridewise

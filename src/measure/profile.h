@@ -1,0 +1,28 @@
+// Time per operation, from calls that are traced and not timed.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/json.h"
+#include "engine/engine.h"
+#include "measure/workload.h"
+
+namespace stridewise {
+
+struct Profile {
+  std::string name;  ///< MaxText's: `prefill_insert_64`, `autoregress`
+  int calls = 0;
+  std::vector<TraceSpan> spans;
+};
+
+/// One profile for each prefill length and one for generate, as far as the plan names them.
+std::vector<Profile> take_profiles(Workload& workload, const BenchPlan& plan);
+
+/// The operations, slowest first, with their milliseconds a call and share of the whole.
+std::string operation_table(const Profile& profile);
+
+/// The Chrome trace event format, which Perfetto opens.
+Json trace_json(const Profile& profile);
+
+}  // namespace stridewise

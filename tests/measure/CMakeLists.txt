@@ -1,0 +1,1 @@
+stridewise_test(measure stridewise_measure)

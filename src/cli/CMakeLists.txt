@@ -1,5 +1,4 @@
 stridewise_module(commands stridewise_search)
-target_compile_definitions(stridewise_commands PRIVATE STRIDEWISE_VERSION="${PROJECT_VERSION}")
 
 add_executable(stridewise main/main.cpp)
 target_link_libraries(stridewise PRIVATE stridewise_commands)

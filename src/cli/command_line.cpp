@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "cli/command_table.h"
 #include "cli/help.h"
+#include "results/build.h"
 
 namespace stridewise {
 namespace {
@@ -53,8 +54,8 @@ void echo_config_on_request(const Config& config) {
 
 void dispatch(const Options& options, const std::vector<std::string>& words, Output& output) {
   if (options.version) {
-    output.print("stridewise {}\n", STRIDEWISE_VERSION);
-    output.set_document({{"version", STRIDEWISE_VERSION}});
+    output.print("stridewise {}\n", build_name());
+    output.set_document({{"version", build_name()}});
     return;
   }
   refuse_unknown_options(words);

@@ -38,7 +38,7 @@ TEST(CommandLine, AnswersToMaxTextsProgramNames) {
 
 TEST(CommandLine, PrintsItsVersion) {
   const std::string version = run_json({"--version"}).at("version");
-  EXPECT_THAT(version, ::testing::MatchesRegex("[0-9]+\\.[0-9]+\\.[0-9]+"));
+  EXPECT_THAT(version, ::testing::MatchesRegex("[0-9]+\\.[0-9]+\\.[0-9]+(\\+[0-9a-f]+(\\.modified)?)?"));
   EXPECT_EQ(run_program({"--version"}).out, "stridewise " + version + "\n");
 }
 

@@ -1,0 +1,47 @@
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "backends/cpu/cpu_backend.h"
+#include "base/host.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "measure/roofline.h"
+#include "results/result.h"
+
+namespace stridewise {
+
+void run_machine(const Config& config, Output& output) {
+  const std::vector<std::string> isas = cpu::available_isas();
+  const std::string asked_isa = weight_settings(config).isa;
+  const std::string isa = asked_isa == "auto" ? isas.front() : asked_isa;
+  const int threads = engine_settings(config).threads;
+  const int64_t available = available_memory_bytes();
+  const Json limits =
+      limits_json(cpu::measure_limits(isa, threads, std::min(kFullProbeBytes, available / 2)));
+
+  output.print(
+      "Processor         {}\n"
+      "Usable cores      {}\n"
+      "Instruction sets  {}\n"
+      "Memory            {}, of which {} is available\n\n"
+      "Measured with {} on {} thread{}:\n"
+      "Memory read       {:.1f} GB/s\n"
+      "Float32           {:.1f} GFLOP/s\n"
+      "Int8              {:.1f} GOP/s\n",
+      processor_name(), usable_cores(), join(isas, ", "),
+      bytes_text(static_cast<double>(total_memory_bytes())), bytes_text(static_cast<double>(available)), isa,
+      threads, threads == 1 ? "" : "s", limits["memory_GB_per_second"].get<double>(),
+      limits["float_gigaops_per_second"].get<double>(), limits["int8_gigaops_per_second"].get<double>());
+
+  Json document = {{"device", processor_name()},
+                   {"cores", usable_cores()},
+                   {"available_isas", isas},
+                   {"total_memory_bytes", total_memory_bytes()},
+                   {"available_memory_bytes", available},
+                   {"isa", isa},
+                   {"threads", threads}};
+  document.update(limits);
+  output.set_document(std::move(document));
+}
+
+}  // namespace stridewise

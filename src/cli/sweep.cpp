@@ -1,0 +1,26 @@
+#include "search/sweep.h"
+
+#include <nlohmann/json.hpp>
+
+#include "base/files.h"
+#include "cli/commands.h"
+#include "search/ranking.h"
+#include "search/ranking_text.h"
+
+namespace stridewise {
+
+void run_sweep(const Config& config, Output& output) {
+  Lab lab;
+  const SweepResult result = sweep(config, lab);
+  const std::vector<Standing> standings = rank_rows(result.rows);
+  output.set_document(result.rows);
+  output.write(ranking_text(result, standings));
+
+  std::string lines;
+  for (const Json& row : result.rows) lines += dump_json(row) + '\n';
+  write_file(result.folder / "ranking.json", dump_json(ranking_json(result, standings), 2) + '\n');
+  write_file("inference_microbenchmark_sweep_results.jsonl", lines);
+  require_sound_points(standings);
+}
+
+}  // namespace stridewise

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <string_view>
+
+#include "base/json.h"
+
+namespace stridewise {
+
+/// A file of rows, one a line, that only grows and survives a kill at any moment. One process holds it at a
+/// time.
+class RowLog {
+ public:
+  /// Creates the file if need be and cuts off a torn last line. Throws RunError if another process holds it.
+  explicit RowLog(std::filesystem::path path);
+  ~RowLog();
+  RowLog(const RowLog&) = delete;
+  RowLog& operator=(const RowLog&) = delete;
+
+  /// Returns once the row is on the disk.
+  void append(const Json& row);
+
+ private:
+  void lock() const;
+  void repair_last_line() const;
+  void write_and_sync(std::string_view bytes) const;
+  [[noreturn]] void fail(std::string_view action) const;
+
+  std::filesystem::path path_;
+  int descriptor_ = -1;
+};
+
+/// Visits each line that is a whole row, holding one at a time. A missing file has none.
+void read_rows(const std::filesystem::path& path, const std::function<void(Json)>& visit);
+
+}  // namespace stridewise

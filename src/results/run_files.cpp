@@ -1,0 +1,52 @@
+#include "results/run_files.h"
+
+#include <nlohmann/json.hpp>
+#include <string>
+
+#include "base/files.h"
+#include "base/log.h"
+
+namespace stridewise {
+namespace {
+
+// A bucket's address gives way to `local`.
+std::filesystem::path local_path(const Config& config, std::string_view key,
+                                 const std::filesystem::path& local) {
+  const std::string path = config.text(key);
+  if (path.find("://") == std::string::npos) return path;
+  warn("this build does not upload to {}; writing to {} instead", path, local.string());
+  return local;
+}
+
+}  // namespace
+
+std::filesystem::path output_root(const Config& config) {
+  return local_path(config, "base_output_directory", "./maxtext_output");
+}
+
+std::filesystem::path run_folder(const Config& config) {
+  return output_root(config) / config.text("run_name");
+}
+
+void save_config(const Config& config) { write_file(run_folder(config) / "config.yml", config.to_yaml()); }
+
+void save_profiles(const Config& config, const std::vector<Profile>& profiles) {
+  for (const Profile& profile : profiles) {
+    const std::filesystem::path folder = profile_folder(config) / profile.name;
+    write_file(folder / "trace.json", dump_json(trace_json(profile)));
+    write_file(folder / "operations.txt", operation_table(profile));
+  }
+}
+
+std::filesystem::path profile_folder(const Config& config) { return run_folder(config) / "tensorboard"; }
+
+void save_requested_logs(const Config& config, const Json& document) {
+  constexpr std::string_view kLogKey = "inference_microbenchmark_log_file_path";
+  const std::string text = dump_json(document, 2) + '\n';
+  if (!config.text(kLogKey).empty())
+    write_file(local_path(config, kLogKey, "./maxtext_output/result.json"), text);
+  if (config.flag("gcs_metrics"))
+    write_file(output_root(config) / (config.text("run_name") + "_results.txt"), text);
+}
+
+}  // namespace stridewise

@@ -1,0 +1,27 @@
+// MaxText's `inference_metadata_file`: the pairs of layouts to sweep, and labels for the rows.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "config/axis_order.h"
+#include "config/config.h"
+
+namespace stridewise {
+
+struct LayoutPair {
+  std::string id;  ///< only a label; empty if the file has none
+  AxisOrder prefill{};
+  AxisOrder autoregressive{};
+};
+
+struct Metadata {
+  std::vector<LayoutPair> pairs;
+  Overrides labels;  ///< every key of the file, with the lists in MaxText's spelling
+};
+
+/// Besides MaxText's strings it takes real lists and booleans, and commas between ids.
+Metadata read_metadata(const std::filesystem::path& path);
+
+}  // namespace stridewise

@@ -1,0 +1,124 @@
+#include "search/sweep.h"
+
+#include <new>
+#include <optional>
+#include <utility>
+
+#include "base/error.h"
+#include "base/files.h"
+#include "base/log.h"
+#include "base/progress.h"
+#include "results/bench_text.h"
+#include "results/result.h"
+#include "results/row.h"
+#include "results/run_files.h"
+#include "search/journal.h"
+#include "search/survey.h"
+
+namespace stridewise {
+namespace {
+
+struct Outcome {
+  std::string status = "ok";
+  std::string reason;
+  std::optional<Measurement> measurement;
+};
+
+Outcome measure_point(Lab& lab, const BenchSetup& setup, bool with_quality) {
+  try {
+    Measurement measurement = lab.measure(setup, with_quality);
+    if (!measurement.check.passed())
+      return {"wrong", wrong_output_text(measurement.check), std::move(measurement)};
+    if (exceeds_kl_limit(setup.config, measurement)) {
+      return {"over_max_kl", "the mean KL is above max_kl=" + setup.config.text("max_kl"),
+              std::move(measurement)};
+    }
+    return {.measurement = std::move(measurement)};
+  } catch (const OutOfMemory& error) {
+    return {"oom", error.what()};
+  } catch (const std::bad_alloc&) {
+    return {"oom", "an allocation failed"};
+  } catch (const Error& error) {
+    return {"failed", error.what()};
+  }
+}
+
+Json row_of(const SweepPoint& point, const BenchSetup& setup, const Outcome& outcome, const Overrides& labels,
+            const Overrides& anchor) {
+  const std::optional<Measurement>& measurement = outcome.measurement;
+  Json dimensions = maxtext_dimensions(setup.config, point.pair_id, point.run_tag);
+  for (const auto& [key, value] : labels) dimensions[key] = value;
+  dimensions["oom"] = outcome.status == "oom" ? "True" : "False";
+
+  const Json own = measurement ? run_dimensions(setup, *measurement) : build_dimensions(setup.config);
+  dimensions.insert(own.begin(), own.end());  // these two leave a key that is there already
+  for (const auto& [key, value] : point.settings) dimensions.emplace(key, value);
+  dimensions["anchor"] = dump_json(anchor);
+  dimensions["status"] = outcome.status;
+  dimensions["reason"] = outcome.reason;
+  return {{"metrics", measurement ? row_metrics(result_groups(setup, *measurement)) : Json::object()},
+          {"dimensions", std::move(dimensions)}};
+}
+
+void save_point_files(const BenchSetup& setup, const Measurement& measurement) {
+  const Json document = result_document(setup, measurement);
+  write_file(run_folder(setup.config) / "result.json", dump_json(document, 2) + '\n');
+  save_profiles(setup.config, measurement.profiles);
+  save_requested_logs(setup.config, document);
+}
+
+// Ratios compare only against one anchor, so a resumed sweep keeps the one that its measured rows have.
+std::optional<Overrides> recorded_anchor(const Journal& journal) {
+  for (const auto& [index, row] : journal.rows()) {
+    if (row["metrics"].empty()) continue;
+    try {
+      return Json::parse(row["dimensions"].at("anchor").get<std::string>()).get<Overrides>();
+    } catch (const Json::exception&) {
+      throw InputError("a row in {} has a damaged anchor; give another run_name",
+                       run_folder(journal.config()).string());
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+SweepResult sweep(const Config& given, Lab& lab) {
+  const std::string metadata_file = given.text("inference_metadata_file");
+  const Metadata metadata = metadata_file.empty() ? Metadata{} : read_metadata(metadata_file);
+  SweepResult result{.points = sweep_points(given, metadata.pairs)};
+  const Survey survey = survey_points(given, result.points, lab);
+
+  Journal journal(given, result.points);
+  const Config& config = journal.config();
+  result.folder = run_folder(config);
+  save_config(config);
+  if (survey.anchor) {
+    result.anchor = recorded_anchor(journal).value_or(*survey.anchor);
+    lab.set_anchor(lab.prepare(config.with(result.anchor)));
+  }
+
+  const auto done = [&] { return static_cast<double>(journal.rows().size()); };
+  Progress progress("sweep", static_cast<double>(result.points.size()), done());
+  for (const size_t index : survey.order) {
+    if (journal.rows().contains(index)) continue;
+    const SweepPoint& point = result.points[index];
+    Overrides settings = point.settings;
+    settings.emplace_back("run_name", config.text("run_name") + "/" + point.folder);
+    const BenchSetup setup = lab.prepare(config.with(settings));
+    save_config(setup.config);
+
+    const Outcome outcome = measure_point(lab, setup, survey.with_quality);
+    journal.record(index, row_of(point, setup, outcome, metadata.labels, result.anchor));
+    if (!outcome.reason.empty()) warn("at {}: {}", arguments_text(point.settings), outcome.reason);
+    if (outcome.measurement) {
+      warn_of_large_loss(*outcome.measurement, arguments_text(point.settings));
+      save_point_files(setup, *outcome.measurement);
+    }
+    progress.update(done(), fmt::format("{} of {} points", journal.rows().size(), result.points.size()));
+  }
+  for (const auto& [index, row] : journal.rows()) result.rows.push_back(row);
+  return result;
+}
+
+}  // namespace stridewise

@@ -1,0 +1,1 @@
+stridewise_test(results stridewise_results)

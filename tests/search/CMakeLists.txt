@@ -1,0 +1,1 @@
+stridewise_test(search stridewise_search)

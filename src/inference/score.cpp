@@ -22,8 +22,9 @@ namespace {
 // Past this many slots a step is bound by arithmetic, and more of them only take memory.
 constexpr int kMostDefaultSlots = 16;
 
-// A 4-bit cache usually stays below this mean KL, and 8-bit weights far below.
+// Past either of these a loss is large: 8 bits stay far inside them, and a 4-bit cache usually inside.
 constexpr double kLargeLossKl = 0.05;
+constexpr double kLargeLossAgreement = 0.8;
 
 struct Windows {
   std::vector<int32_t> tokens;  // [count, length]
@@ -194,7 +195,7 @@ double perplexity_of(const std::vector<double>& logprobs) {
 }
 
 void warn_of_large_loss(const LogitDistance& distance, const EngineSettings& settings) {
-  if (distance.mean_kl() <= kLargeLossKl) return;
+  if (distance.mean_kl() <= kLargeLossKl && distance.top_token_agreement() >= kLargeLossAgreement) return;
   warn("large loss against exact mode at {} tokens of context: mean KL {:.3g}, top token agrees {:.1f}%; {}",
        settings.prefill_capacity + settings.ar_capacity, distance.mean_kl(),
        100 * distance.top_token_agreement(),

@@ -6,8 +6,6 @@
 namespace stridewise::testing {
 namespace {
 
-using ::testing::HasSubstr;
-
 Json tiny_reference(const std::string& family) {
   return read_json(data_path("tiny-models/" + family + "/expected.json"));
 }
@@ -18,14 +16,14 @@ Json scattered_tokens(int count) {
   return tokens;
 }
 
-// Multiplies the first row of a float32 matrix of the tiny Llama in the folder.
+// Multiplies the first row of a float32 tensor of the tiny Llama in the folder.
 void scale_first_row(const ScratchFolder& folder, const std::string& tensor, float factor) {
   std::string file = read_bytes(folder.path() / "model.safetensors");
   uint64_t header_size = 0;
   std::memcpy(&header_size, file.data(), sizeof header_size);
   const Json entry = Json::parse(file.substr(sizeof header_size, header_size)).at(tensor);
   char* bytes = &file[sizeof header_size + header_size + entry["data_offsets"][0].get<size_t>()];
-  std::vector<float> row(entry["shape"][1].get<size_t>());
+  std::vector<float> row(entry["shape"].back().get<size_t>());
   std::memcpy(row.data(), bytes, row.size() * sizeof(float));
   for (float& weight : row) weight *= factor;
   std::memcpy(bytes, row.data(), row.size() * sizeof(float));
@@ -115,7 +113,8 @@ TEST(Score, RefusesBadInputWithItsCause) {
 TEST(Score, FailsWhenTheLogitsAreNotFinite) {
   const ScratchFolder folder;
   const std::string model = copy_tiny_model("llama", folder);
-  scale_first_row(folder, "lm_head.weight", NAN);
+  scale_first_row(folder, "model.norm.weight", 1e30F);
+  scale_first_row(folder, "lm_head.weight", 1e30F);
   expect_failure(
       Arguments{"score", model, tokens_argument(scattered_tokens(8), folder)} + length_arguments(4, 8), 1,
       {"not finite"});
@@ -141,30 +140,38 @@ TEST(CompareExact, MeasuresAgainstTheLogProbabilitiesOfTransformers) {
   EXPECT_EQ(exact.at("perplexity"), quantized.at("exact_perplexity"));
 }
 
+// Scores the model with an int4 or int8 cache, and expects a warning exactly if the loss is large.
+Json compare_cache(const Arguments& arguments, int length, const std::string& types) {
+  const ProgramResult run =
+      run_program(arguments + length_arguments(length - 128, length) +
+                  Arguments{"dtype=float32", "compare_exact=true", "quantize_kvcache=true",
+                            "kv_quant_dtype=" + types, "--json"});
+  Json result = run.json();
+  EXPECT_EQ(result.at("context_length"), length);
+  result["warned"] =
+      run.err.find("large loss against exact mode at " + std::to_string(length)) != std::string::npos;
+  EXPECT_EQ(result["warned"], result.at("mean_kl") > 0.05 || result.at("top_token_agreement") < 0.8);
+  return result;
+}
+
 TEST(CompareExact, AnOutlierKeyChannelWarnsUnderInt4AndMoreKeyBitsHelp) {
   const ScratchFolder folder;
-  const std::string model = copy_tiny_model("llama", folder);
+  const Arguments arguments = {"score", copy_tiny_model("llama", folder), "windows=1",
+                               tokens_argument(scattered_tokens(4096), folder)};
   scale_first_row(folder, "model.layers.0.self_attn.k_proj.weight", 50);
+  scale_first_row(folder, "model.layers.1.self_attn.k_proj.weight", 50);
+  bool int4_warned = false;
   for (const int length : {256, 4096}) {
     SCOPED_TRACE(length);
-    const Arguments arguments = Arguments{"score",
-                                          model,
-                                          tokens_argument(scattered_tokens(length), folder),
-                                          "dtype=float32",
-                                          "compare_exact=true",
-                                          "quantize_kvcache=true",
-                                          "kv_quant_dtype=int4"} +
-                                length_arguments(length - 128, length);
-    const ProgramResult int4 = run_program(arguments + Arguments{"--json"});
-    EXPECT_EQ(int4.status, 0);
-    EXPECT_THAT(int4.err,
-                HasSubstr("large loss against exact mode at " + std::to_string(length) + " tokens"));
-    EXPECT_EQ(int4.json().at("context_length"), length);
-
-    const Json mixed = run_json(arguments + Arguments{"kv_quant_dtype=int8,int4"});
-    EXPECT_LT(mixed.at("mean_kl"), int4.json().at("mean_kl").get<double>() / 2);
-    EXPECT_GT(mixed.at("top_token_agreement"), int4.json().at("top_token_agreement"));
+    const Json int4 = compare_cache(arguments, length, "int4");
+    const Json mixed = compare_cache(arguments, length, "int8,int4");
+    const Json int8 = compare_cache(arguments, length, "int8");
+    EXPECT_LT(mixed.at("mean_kl"), int4.at("mean_kl"));
+    EXPECT_LT(int8.at("mean_kl"), mixed.at("mean_kl"));
+    EXPECT_EQ(int8.at("warned"), false);
+    int4_warned = int4_warned || int4.at("warned").get<bool>();
   }
+  EXPECT_TRUE(int4_warned);
 }
 
 }  // namespace

@@ -1,5 +1,7 @@
 #include "results/result.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <nlohmann/json.hpp>
 #include <string>

@@ -1,4 +1,5 @@
 # Writes OUTPUT, a header with VERSION and the commit of SOURCE_DIR. Outside a git checkout there is no commit.
+cmake_policy(VERSION 3.22)
 set(build ${VERSION})
 if(EXISTS "${SOURCE_DIR}/.git")
   execute_process(COMMAND git -C "${SOURCE_DIR}" rev-parse --short=12 HEAD

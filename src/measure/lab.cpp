@@ -64,16 +64,17 @@ Measurement Lab::measure(const BenchSetup& setup, bool with_quality) {
   Measurement measurement{.limits = limits(setup)};
   if (with_quality) measurement.quality = quality_of(setup);
 
-  const LogitRows& reference = reference_logits(setup);
-  Workload& workload = pool_.open(setup);
-  measurement.engine = workload.engine().info();
-  measurement.check = check_output(reference, probe_logits(workload, setup), setup);
+  const BenchSetup probed = sized_for_probe(setup);
+  const Probe probe = probe_logits(pool_.open(probed), probed);
+  if (probed.engine_bytes().cache != setup.engine_bytes().cache) pool_.open(setup);
+  measurement.engine = pool_.current().engine().info();
 
   Samples& ranked =
       setup.plan.generate ? measurement.generate : measurement.prefill[setup.plan.longest_prefill()];
   ranked = time_ranked_call(setup, measurement);
   time_prefills(setup, measurement);
   if (setup.plan.profile) measurement.profiles = take_profiles(pool_.current(), setup.plan);
+  measurement.check = check_output(reference_probe(probed), probe, setup);
   measurement.peak_memory_bytes = peak_memory_bytes();
   return measurement;
 }
@@ -112,7 +113,7 @@ void Lab::time_prefills(const BenchSetup& setup, Measurement& measurement) {
   }
 }
 
-const LogitRows& Lab::reference_logits(const BenchSetup& setup) {
+const Probe& Lab::reference_probe(const BenchSetup& setup) {
   if (!reference_ || !probes_agree(reference_->first, setup)) {
     reference_.reset();
     const BenchSetup plain = in_default_layout(setup);
@@ -130,6 +131,7 @@ const Lab::NamedText& Lab::reference_text(const BenchSetup& setup) {
     const BenchSetup reference = sized_for_text(in_default_layout(prepare(config)));
     if (!fits(reference) && i + 1 < references.size()) continue;
     if (i > 0) warn("exact mode does not fit in memory, so quality is judged against {}", name);
+    note("writing a short text to judge quality by, with {}", name);
     ReferenceText text = write_reference_text(pool_.open(reference).engine(), reference);
     return text_.emplace(NamedText{model_identity(setup), name, std::move(text)});
   }

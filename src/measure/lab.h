@@ -61,7 +61,7 @@ class Lab {
     ReferenceText text;
   };
 
-  const LogitRows& reference_logits(const BenchSetup& setup);
+  const Probe& reference_probe(const BenchSetup& setup);
   const NamedText& reference_text(const BenchSetup& setup);
   Quality quality_of(const BenchSetup& setup);
   Samples time_ranked_call(const BenchSetup& setup, Measurement& measurement);
@@ -71,7 +71,7 @@ class Lab {
   std::map<std::pair<std::string, int>, cpu::Limits> limits_;
   // Logits are large, so only the latest are kept. A sweep takes the points that share them one after
   // another.
-  std::optional<std::pair<BenchSetup, LogitRows>> reference_;
+  std::optional<std::pair<BenchSetup, Probe>> reference_;
   std::optional<NamedText> text_;
   std::vector<std::pair<BenchSetup, Quality>> qualities_;
 };

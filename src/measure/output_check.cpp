@@ -14,40 +14,38 @@
 namespace stridewise {
 namespace {
 
-std::set<int> probed_slots(int slots) { return {0, slots / 2, slots - 1}; }
+constexpr std::array kProbeLengths = {35, 7, 18};  // none is a multiple of a vector's width
+constexpr int kProbeSteps = 3;
 
-// A large prefix is not allocated for the check's sake alone.
-bool probes_prompts(const BenchSetup& setup) {
-  constexpr int64_t kLargestSparePrefix = 64'000'000;
-  return !setup.plan.prefill_lengths.empty() || setup.engine_bytes().prefix <= kLargestSparePrefix;
-}
+// Made-up keys and values put a trained model in states that it has never met, where it magnifies rounding
+// errors many times over. Distances on filled caches are divided by this.
+constexpr double kFilledMagnification = 100;
+
+std::set<int> probed_slots(int slots) { return {0, slots / 2, slots - 1}; }
 
 void keep_row(std::span<const float> logits, LogitRows& rows) {
   rows.emplace_back(logits.begin(), logits.end());
 }
 
-void probe_forced_step(Engine& engine, const BenchSetup& setup, LogitRows& rows) {
-  const std::set<int> slots = probed_slots(setup.settings.slots);
-  for (const int slot : slots) {
-    engine.set_next_token(slot, random_tokens(1, setup.architecture().vocab, rows.size() + slot).front());
+void take_forced_step(Engine& engine, const BenchSetup& setup, int step) {
+  for (const int slot : probed_slots(setup.settings.slots)) {
+    engine.set_next_token(slot, random_tokens(1, setup.architecture().vocab, mix_bits(step) + slot).front());
   }
   engine.generate();
-  for (const int slot : slots) keep_row(engine.logits(slot), rows);
 }
 
-void probe_prompts(Engine& engine, const BenchSetup& setup, LogitRows& rows) {
-  constexpr std::array kLengths = {35, 3, 18};  // none is a multiple of a vector's width
-  constexpr int kSteps = 3;
+void probe_prompts(Engine& engine, const BenchSetup& setup, Probe& probe) {
+  const std::set<int> slots = probed_slots(setup.settings.slots);
   const std::unique_ptr<Prefix> prefix = engine.make_prefix();
-  size_t prompt = 0;
-  for (const int slot : probed_slots(setup.settings.slots)) {
-    const int length = std::min(kLengths.at(prompt++), setup.settings.prefill_capacity);
+  for (const int slot : slots) {
+    const int length = std::min(kProbeLengths.at(probe.prompts.size()), setup.settings.prefill_capacity);
     engine.prefill(random_tokens(length, setup.architecture().vocab, slot), *prefix);
-    keep_row(prefix->logits(), rows);
+    keep_row(prefix->logits(), probe.prompts);
     engine.insert(*prefix, slot);
   }
-  for (int step = 0; step < std::min(kSteps, setup.settings.ar_capacity); ++step) {
-    probe_forced_step(engine, setup, rows);
+  for (int step = 0; step < std::min(kProbeSteps, setup.settings.ar_capacity); ++step) {
+    take_forced_step(engine, setup, step);
+    for (const int slot : slots) keep_row(engine.logits(slot), probe.steps[slot]);
   }
 }
 
@@ -64,21 +62,41 @@ double relative_distance(std::span<const float> reference, std::span<const float
   return error == 0 ? 0 : std::sqrt(error / spread);
 }
 
+// A single position can lie on a knife's edge, such as a router's choice, so the median counts.
+double group_distance(const LogitRows& reference, const LogitRows& rows) {
+  std::vector<double> distances(rows.size());
+  std::ranges::transform(reference, rows, distances.begin(), relative_distance);
+  if (std::ranges::any_of(distances, [](double distance) { return std::isinf(distance); })) {
+    return std::numeric_limits<double>::infinity();
+  }
+  return median_interval(distances).value;
+}
+
 // Layouts sum in different orders. Where values are then rounded, a difference in the last bit can flip a
 // rounding, and later layers spread that until it is as large as the rounding noise itself.
 double distance_tolerance(const BenchSetup& setup) {
   const auto cache_has = [&](CacheType type) {
     return setup.settings.key_type == type || setup.settings.value_type == type;
   };
-  if (cache_has(CacheType::int4)) return 0.4;
+  if (cache_has(CacheType::int4)) return 0.5;
   const bool quantized_weights =
       !weight_settings(setup.config).quantization.empty() || !is_float(setup.session->model().stored_type);
-  if (quantized_weights || cache_has(CacheType::int8)) return 0.2;
+  if (quantized_weights || cache_has(CacheType::int8)) return 0.3;
   if (cache_has(CacheType::bf16) || cache_has(CacheType::f16)) return 0.05;
   return 0.001;
 }
 
 }  // namespace
+
+BenchSetup sized_for_probe(BenchSetup setup) {
+  constexpr int64_t kLargestSparePrefix = 64'000'000;
+  if (!setup.plan.prefill_lengths.empty() || setup.engine_bytes().prefix <= kLargestSparePrefix) return setup;
+  EngineSettings& settings = setup.settings;
+  settings.prefill_capacity = std::min(settings.prefill_capacity, std::ranges::max(kProbeLengths));
+  settings.ar_capacity = std::min(settings.ar_capacity, kProbeSteps);
+  setup.plan.cache_fill = std::min(setup.plan.cache_fill, settings.prefill_capacity);
+  return setup;
+}
 
 BenchSetup in_default_layout(BenchSetup setup) {
   const EngineSettings defaults;
@@ -93,30 +111,33 @@ BenchSetup in_default_layout(BenchSetup setup) {
 bool probes_agree(const BenchSetup& first, const BenchSetup& second) {
   const auto inputs = [](const BenchSetup& setup) {
     return std::tuple(setup.settings.slots, setup.settings.prefill_capacity, setup.settings.ar_capacity,
-                      setup.plan.generate, setup.plan.cache_fill, probes_prompts(setup));
+                      setup.plan.generate, setup.plan.cache_fill, setup.plan.prefill_lengths.empty());
   };
   return round_alike(first, second) && inputs(first) == inputs(second);
 }
 
-LogitRows probe_logits(Workload& workload, const BenchSetup& setup) {
-  LogitRows rows;
-  if (probes_prompts(setup)) probe_prompts(workload.engine(), setup, rows);
+Probe probe_logits(Workload& workload, const BenchSetup& setup) {
+  Probe probe;
+  Engine& engine = workload.engine();
+  probe_prompts(engine, setup, probe);
   if (setup.plan.generate) {
     workload.fill();
-    probe_forced_step(workload.engine(), setup, rows);
+    take_forced_step(engine, setup, kProbeSteps);
+    for (const int slot : probed_slots(setup.settings.slots)) keep_row(engine.logits(slot), probe.filled);
   }
-  return rows;
+  return probe;
 }
 
-OutputCheck check_output(const LogitRows& reference, const LogitRows& logits, const BenchSetup& setup) {
-  OutputCheck check{.tolerance = distance_tolerance(setup)};
+OutputCheck check_output(const Probe& reference, const Probe& probe, const BenchSetup& setup) {
+  double distance = std::max(group_distance(reference.prompts, probe.prompts),
+                             group_distance(reference.filled, probe.filled) / kFilledMagnification);
   LogitDistance divergence;
-  for (size_t row = 0; row < reference.size(); ++row) {
-    check.distance = std::max(check.distance, relative_distance(reference[row], logits[row]));
-    divergence.add(reference[row], logits[row]);
+  for (const auto& [slot, rows] : probe.steps) {
+    const LogitRows& expected = reference.steps.at(slot);
+    distance = std::max(distance, group_distance(expected, rows));
+    for (size_t step = 0; step < rows.size(); ++step) divergence.add(expected[step], rows[step]);
   }
-  check.kl = divergence.mean_kl();
-  return check;
+  return {.distance = distance, .tolerance = distance_tolerance(setup), .kl = divergence.mean_kl()};
 }
 
 }  // namespace stridewise

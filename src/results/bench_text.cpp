@@ -122,6 +122,8 @@ std::string bench_summary(const Json& groups, const Measurement& measurement) {
   text += fmt::format("\nLimits:  {:.1f} GB/s from memory, {:.0f} GFLOP/s, {:.0f} GOP/s in int8\n",
                       figure(machine, "memory_GB_per_second"), figure(machine, "float_gigaops_per_second"),
                       figure(machine, "int8_gigaops_per_second"));
+  text +=
+      fmt::format("Kernels: {}; {}\n", measurement.engine.matmul_kernel, measurement.engine.attention_kernel);
   text += fmt::format("Memory:  {} at the peak; weights {}, caches {}\n",
                       bytes_text(figure(memory, "peak_bytes")), bytes_text(figure(memory, "weight_bytes")),
                       bytes_text(figure(memory, "cache_bytes")));

@@ -52,6 +52,17 @@ TEST_F(LabTest, OnlyTheNamedStageIsTimed) {
   EXPECT_TRUE(simulation.steps_by_fill.empty());
 }
 
+TEST_F(LabTest, ALargePrefixIsNotAllocatedForTheCheckAlone) {
+  std::vector<int> capacities;
+  simulation.on_open = [&](const BenchSetup& setup) {
+    capacities.push_back(setup.settings.prefill_capacity);
+  };
+  measure({"inference_microbenchmark_stages=generate", "max_prefill_predict_length=200000",
+           "max_target_length=200100"});
+  EXPECT_THAT(capacities, ElementsAre(35, 200'000, 35));  // the probe, the timed engine, the reference
+  EXPECT_TRUE(simulation.steps_by_fill.contains(200'099));
+}
+
 TEST_F(LabTest, DefaultLengthsGiveWayToThePrefillCapacity) {
   EXPECT_THAT(measure({}).prefill, ElementsAre(Key(64)));
   EXPECT_THAT(measure({"max_prefill_predict_length=20"}).prefill, ElementsAre(Key(20)));

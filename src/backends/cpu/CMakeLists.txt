@@ -1,1 +1,2 @@
-stridewise_module(cpu stridewise_engine)
+add_subdirectory(kernels)
+stridewise_module(cpu stridewise_engine stridewise_kernels)

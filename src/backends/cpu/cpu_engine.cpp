@@ -1,0 +1,219 @@
+#include "backends/cpu/cpu_engine.h"
+
+#include <numeric>
+
+#include "backends/cpu/cache_fill.h"
+#include "backends/cpu/describe.h"
+#include "backends/cpu/engine_memory.h"
+#include "base/error.h"
+#include "engine/sampling.h"
+
+namespace stridewise::cpu {
+namespace {
+
+// Allocates what `take(arena)` lays out, with every page in place.
+template <typename Take>
+auto allocate(Arena& arena, bool huge_pages, const Take& take) {
+  arena = Arena(bytes_needed(take), huge_pages);
+  arena.touch();
+  return take(arena);
+}
+
+struct CpuPrefix final : Prefix {
+  std::span<const float> logits() const override { return {buffers.logits.data, vocab}; }
+  int32_t first_token() const override { return state.next_input; }
+
+  const Engine* maker = nullptr;
+  Arena memory;
+  PrefixBuffers buffers;
+  size_t vocab = 0;
+  SlotState state;  ///< what a slot becomes on taking this prefix
+};
+
+class CpuEngine final : public Engine {
+ public:
+  CpuEngine(const ModelParts& model, const EngineSettings& settings, CacheBasis basis)
+      : model_(model),
+        settings_(settings),
+        basis_(std::move(basis)),
+        caches_(allocate(cache_memory_, model.huge_pages,
+                         [&](Arena& arena) { return take_caches(arena, model.architecture, settings); })),
+        buffers_(allocate(buffer_memory_, model.huge_pages,
+                          [&](Arena& arena) {
+                            return take_engine_buffers(arena, model.architecture, settings,
+                                                       model.kernels.lanes);
+                          })),
+        runtime_{model.architecture, model.kernels, model.pool, buffers_.scratch},
+        info_(describe_engine(model, settings, caches_, buffers_.step.walks)),
+        samplers_(settings.threads, Sampler(settings.sampling, model.architecture.vocab)),
+        slots_(settings.slots),
+        slot_of_token_(settings.slots),
+        inputs_(settings.slots),
+        positions_(std::max(settings.slots, settings.prefill_capacity)),
+        results_(settings.slots) {}
+
+  const EngineInfo& info() const override { return info_; }
+
+  std::unique_ptr<Prefix> make_prefix() override {
+    auto prefix = std::make_unique<CpuPrefix>();
+    prefix->maker = this;
+    prefix->vocab = model_.architecture.vocab;
+    prefix->buffers = allocate(prefix->memory, model_.huge_pages, [&](Arena& arena) {
+      return take_prefix_buffers(arena, model_.architecture, settings_);
+    });
+    return prefix;
+  }
+
+  void prefill(std::span<const int32_t> tokens, Prefix& given) override {
+    CpuPrefix& prefix = own<CpuPrefix>(given);
+    if (tokens.empty() || std::ssize(tokens) > settings_.prefill_capacity) {
+      throw InputError("a prompt of {} tokens does not fit: max_prefill_predict_length allows 1 to {}",
+                       tokens.size(), settings_.prefill_capacity);
+    }
+    for (const int32_t token : tokens) check_token(token);
+    const int length = static_cast<int>(tokens.size());
+    std::iota(positions_.begin(), positions_.begin() + length, 0);
+    PromptAttention attention(buffers_.prompt, basis_, prefix.buffers.cache);
+    forward(runtime_, model_.weights, buffers_.forward, {tokens, positions_, kChunkTokens, 1}, attention,
+            prefix.buffers.logits);
+    const TraceScope scope(runtime_, "sample");
+    prefix.state = {.lengths = {length, 0}, .occupied = true, .request = requests_++};
+    prefix.state.next_input = samplers_[0].sample(prefix.logits(), prefix.state.request, length);
+  }
+
+  void insert(const Prefix& given, int slot) override {
+    const CpuPrefix& prefix = own<const CpuPrefix>(given);
+    check_slot(slot);
+    if (!prefix.state.occupied) throw InputError("cannot insert a prefix that was never prefilled");
+    const TraceScope scope(runtime_, "insert");
+    const KvCache& from = prefix.buffers.cache;
+    const KvCache& to = caches_[kPrefillCache];
+    model_.pool.run(model_.architecture.layers, [&](int layer, int) {
+      copy_slot(from.keys[layer], 0, to.keys[layer], slot, prefix.state.position());
+      copy_slot(from.values[layer], 0, to.values[layer], slot, prefix.state.position());
+    });
+    slots_[slot] = prefix.state;
+  }
+
+  void release(int slot) override {
+    check_slot(slot);
+    slots_[slot] = {};
+  }
+
+  std::span<const int32_t> generate() override {
+    std::ranges::fill(results_, -1);
+    const int tokens = begin_step();
+    if (tokens == 0) return results_;
+    StepAttention attention(buffers_.step, basis_, caches_, slots_, slot_of_token_);
+    forward(runtime_, model_.weights, buffers_.forward,
+            {std::span(inputs_).first(tokens), positions_, tokens, tokens}, attention, buffers_.logits);
+    const TraceScope scope(runtime_, "sample");
+    model_.pool.run(tokens, [&](int token, int thread) {
+      const int slot = slot_of_token_[token];
+      SlotState& state = slots_[slot];
+      results_[slot] = state.next_input =
+          samplers_[thread].sample(logits(slot), state.request, state.position());
+    });
+    return results_;
+  }
+
+  void set_next_token(int slot, int32_t token) override {
+    check_slot(slot);
+    check_token(token);
+    slots_[slot].next_input = token;
+  }
+
+  std::span<const float> logits(int slot) const override {
+    check_slot(slot);
+    if (slots_[slot].token < 0) throw InputError("slot {} has no logits: it has not taken a step", slot);
+    return {buffers_.logits.row(slots_[slot].token), static_cast<size_t>(model_.architecture.vocab)};
+  }
+
+  void fill(int tokens) override {
+    const int64_t room = int64_t{settings_.prefill_capacity} + settings_.ar_capacity - 1;
+    if (tokens < 0 || tokens > room)
+      throw InputError("cache_fill={} is out of range: the caches take 0 to {} and one step", tokens, room);
+    const int prefilled = std::min(tokens, settings_.prefill_capacity);
+    filled_ = {prefilled, tokens - prefilled};
+    for (const int cache : {kPrefillCache, kArCache})
+      fill_cache(runtime_, caches_[cache], filled_[cache], cache);
+    rewind();
+  }
+
+  void rewind() override {
+    for (uint64_t slot = 0; slot < slots_.size(); ++slot) {
+      const auto input = static_cast<int32_t>(mix_bits(slot) % model_.architecture.vocab);
+      slots_[slot] = {.lengths = filled_, .occupied = true, .next_input = input, .request = slot};
+    }
+  }
+
+  void trace_into(std::vector<TraceSpan>* spans) override { runtime_.trace = spans; }
+
+ private:
+  template <typename Own, typename Given>
+  Own& own(Given& given) const {
+    auto* prefix = dynamic_cast<Own*>(&given);
+    if (prefix == nullptr || prefix->maker != this)
+      throw InputError("this prefix was made by another engine");
+    return *prefix;
+  }
+
+  void check_slot(int slot) const {
+    if (slot < 0 || slot >= settings_.slots)
+      throw InputError("there is no slot {}: the engine has {}", slot, settings_.slots);
+  }
+
+  void check_token(int32_t token) const {
+    if (token < 0 || token >= model_.architecture.vocab) {
+      throw InputError("token id {} is outside the model's vocabulary of {}", token,
+                       model_.architecture.vocab);
+    }
+  }
+
+  // Lines up the occupied slots and counts their new tokens. Returns how many there are.
+  int begin_step() {
+    for (int slot = 0; slot < settings_.slots; ++slot) {
+      if (slots_[slot].lengths[kArCache] < settings_.ar_capacity) continue;
+      throw RunError("slot {} is full after {} generated tokens; raise max_target_length", slot,
+                     settings_.ar_capacity);
+    }
+    int tokens = 0;
+    for (int slot = 0; slot < settings_.slots; ++slot) {
+      SlotState& state = slots_[slot];
+      if (!state.occupied) continue;
+      slot_of_token_[tokens] = slot;
+      inputs_[tokens] = state.next_input;
+      positions_[tokens] = state.position();
+      state.token = tokens++;
+      ++state.lengths[kArCache];
+    }
+    return tokens;
+  }
+
+  ModelParts model_;
+  EngineSettings settings_;
+  CacheBasis basis_;
+  Arena cache_memory_;
+  Arena buffer_memory_;
+  std::array<KvCache, 2> caches_;
+  EngineBuffers buffers_;
+  Runtime runtime_;
+  EngineInfo info_;
+  std::vector<Sampler> samplers_;  ///< by thread
+  std::vector<SlotState> slots_;
+  std::vector<int> slot_of_token_;
+  std::vector<int32_t> inputs_;   ///< by token
+  std::vector<int> positions_;    ///< by token
+  std::vector<int32_t> results_;  ///< by slot
+  std::array<int, 2> filled_{};
+  uint64_t requests_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Engine> open_engine(const ModelParts& model, const EngineSettings& settings,
+                                    CacheBasis basis) {
+  return std::make_unique<CpuEngine>(model, settings, std::move(basis));
+}
+
+}  // namespace stridewise::cpu

@@ -1,0 +1,81 @@
+#include "backends/cpu/describe.h"
+
+#include <fmt/core.h>
+
+#include "base/host.h"
+#include "base/text.h"
+
+namespace stridewise::cpu {
+namespace {
+
+void add_once(std::vector<std::string>& texts, const std::string& text) {
+  if (std::ranges::find(texts, text) == texts.end()) texts.push_back(text);
+}
+
+std::string plan_text(const MatrixPlan& plan) {
+  constexpr std::array kNames = {"f32", "f16", "bf16", "int8", "int4"};
+  const MatrixFormat& format = plan.format;
+  std::string name = kNames[static_cast<int>(format.type)];
+  if (!is_quantized(format.type)) return name;
+  return fmt::format("{}{} in blocks of 32{}{}", format.norm_limited ? "norm-limited " : "", name,
+                     format.has_offsets ? " with offsets" : "",
+                     plan.keeps_codes ? " (the file's codes)" : "");
+}
+
+std::string weight_format_text(const Weights& weights) {
+  std::vector<std::string> projections;
+  std::vector<std::string> tables;
+  for (const auto& [id, plan] : weights.plans) {
+    if (is_projection(id)) add_once(projections, plan_text(plan));
+    if (id.role == Role::embedding || id.role == Role::output) add_once(tables, plan_text(plan));
+  }
+  if (projections == tables) return join(projections, " and ");
+  return fmt::format("{}; embedding and output {}", join(projections, " and "), join(tables, " and "));
+}
+
+std::string matmul_text(const Weights& weights, const Kernels& kernels) {
+  std::vector<std::string> used;
+  for (const auto& [id, plan] : weights.plans) {
+    if (id.role == Role::positions || id.role == Role::router) continue;
+    add_once(used, plan.format.integer
+                       ? fmt::format("int8 activations in blocks of 32 ({})", kernels.int8_instruction)
+                       : "f32 activations");
+  }
+  return join(used, " and ");
+}
+
+std::string cache_format_text(const EngineSettings& settings) {
+  constexpr std::array kNames = {"f32", "f16", "bf16", "int8", "rotated int4"};
+  const std::string keys = kNames[static_cast<int>(settings.key_type)];
+  const std::string values = kNames[static_cast<int>(settings.value_type)];
+  std::string text = keys == values ? keys : fmt::format("{} keys, {} values", keys, values);
+  if (is_quantized(settings.key_type) || is_quantized(settings.value_type)) {
+    text +=
+        settings.scale_axis == CacheScaleAxis::dkv ? ", a scale per token and head" : ", a scale per token";
+  }
+  return text;
+}
+
+}  // namespace
+
+EngineInfo describe_engine(const ModelParts& model, const EngineSettings& settings,
+                           const std::array<KvCache, 2>& caches, const std::array<CacheWalk, 2>& walks) {
+  const int kv_heads = model.architecture.kv_heads;
+  return {.backend = "cpu",
+          .device = processor_name(),
+          .isa = std::string(model.kernels.isa),
+          .threads = model.pool.threads(),
+          .attention_kernel = fmt::format(
+              "{} (lanes: prefill cache {}, ar cache {})",
+              settings.attention == AttentionChoice::dot_product ? "dot_product" : "flash",
+              walk_text(walks[0], caches[0].shape, kv_heads), walk_text(walks[1], caches[1].shape, kv_heads)),
+          .matmul_kernel = matmul_text(model.weights, model.kernels),
+          .weight_format = weight_format_text(model.weights),
+          .cache_format = cache_format_text(settings),
+          .integer_matmul = model.weights.layers[0].experts[0].up.matrix.format.integer,
+          // Attention reads the caches in place, and nothing here is packed or stacked for a compiler's sake.
+          .no_effect = {"compute_axis_order", "reshape_q", "scan_layers", "fused_qkv", "fused_mlp",
+                        "logits_dot_in_fp32"}};
+}
+
+}  // namespace stridewise::cpu

@@ -1,0 +1,30 @@
+// Everything that an engine allocates, laid out in one place so that it can also be sized without allocating.
+#pragma once
+
+#include "backends/cpu/forward.h"
+#include "backends/cpu/prompt_attention.h"
+#include "backends/cpu/step_attention.h"
+
+namespace stridewise::cpu {
+
+struct EngineBuffers {
+  ForwardBuffers forward;
+  PromptBuffers prompt;
+  StepBuffers step;
+  FloatRows logits;   ///< [slots, vocab]
+  FloatRows scratch;  ///< a row for each thread
+};
+
+struct PrefixBuffers {
+  KvCache cache;  ///< one slot, token after token; `insert` puts it in the prefill cache's order
+  FloatRows logits;
+};
+
+std::array<KvCache, 2> take_caches(Arena& arena, const Architecture& architecture,
+                                   const EngineSettings& settings);
+EngineBuffers take_engine_buffers(Arena& arena, const Architecture& architecture,
+                                  const EngineSettings& settings, int vector_lanes);
+PrefixBuffers take_prefix_buffers(Arena& arena, const Architecture& architecture,
+                                  const EngineSettings& settings);
+
+}  // namespace stridewise::cpu

@@ -1,0 +1,29 @@
+# The kernels. They link against nothing else of ours, so they can be cross-compiled and tested alone.
+
+get_filename_component(source_root ${CMAKE_CURRENT_SOURCE_DIR}/../../.. ABSOLUTE)
+add_library(stridewise_kernels STATIC dispatch.cpp)
+target_include_directories(stridewise_kernels PUBLIC ${source_root})
+
+# Compiles target.cpp for the instruction set that users call ISA and Highway calls HIGHWAY_TARGET.
+function(add_instruction_set isa highway_target)
+  add_library(stridewise_kernels_${isa} OBJECT target.cpp)
+  target_include_directories(stridewise_kernels_${isa} PRIVATE ${source_root})
+  target_compile_definitions(stridewise_kernels_${isa} PRIVATE
+    STRIDEWISE_ISA=${isa} HWY_BASELINE_TARGETS=${highway_target} HWY_COMPILE_ONLY_STATIC HWY_IS_DEBUG_BUILD=0)
+  # Unoptimised vector code is too slow even to test with. Contraction is off so that each target rounds as written.
+  target_compile_options(stridewise_kernels_${isa} PRIVATE
+    $<IF:$<BOOL:${STRIDEWISE_SANITIZE}>,-O1,-O2> -fno-math-errno -fno-strict-aliasing -ffp-contract=off)
+  set_target_properties(stridewise_kernels_${isa} PROPERTIES UNITY_BUILD OFF)
+  target_sources(stridewise_kernels PRIVATE $<TARGET_OBJECTS:stridewise_kernels_${isa}>)
+endfunction()
+
+add_instruction_set(portable HWY_EMU128)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  add_instruction_set(avx2 HWY_AVX2)
+  add_instruction_set(avx512 HWY_AVX3)
+  find_package(PkgConfig REQUIRED)
+  pkg_check_modules(highway REQUIRED IMPORTED_TARGET libhwy)
+  target_link_libraries(stridewise_kernels PRIVATE PkgConfig::highway)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  add_instruction_set(neon HWY_NEON)
+endif()

@@ -1,0 +1,75 @@
+// The float product behind both the matrix kernel and prefill attention.
+#pragma once
+
+#include "backends/cpu/kernels/isa.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace stridewise::cpu::STRIDEWISE_ISA {
+
+/// out[i, 0:32] = or += the sum over k of a(i, k) * b[k, 0:32]
+struct FloatProduct {
+  const float* a;
+  int64_t a_row_stride;
+  int64_t a_depth_stride;
+  const float* b;
+  int depth;
+  FloatRows out;
+  bool accumulate;
+  uintptr_t ahead = 0;  ///< memory to ask for meanwhile
+  int64_t ahead_bytes = 0;
+};
+
+/// A tile is two vectors by this many rows: enough sums to hide the latency of a multiply-add.
+inline constexpr int kFloatTileRows = kRegisters == 32 ? 8 : kRegisters * 3 / 8;
+
+template <int kRows>
+HWY_NOINLINE void multiply_float_tile(const FloatProduct& product, int column, int64_t ahead_step) {
+  Floats sums[kRows][2];
+  STRIDEWISE_UNROLL
+  for (int i = 0; i < kRows; ++i) {
+    sums[i][0] = product.accumulate ? load(product.out.row(i) + column) : splat(0);
+    sums[i][1] = product.accumulate ? load(product.out.row(i) + column + kLanes) : splat(0);
+  }
+  const float* a = product.a;
+  const float* b = product.b + column;
+  uintptr_t ahead = product.ahead;
+  for (int k = 0; k < product.depth; ++k, a += product.a_depth_stride, b += kPanelRows, ahead += ahead_step) {
+    prefetch(ahead);
+    const Floats first = load(b);
+    const Floats second = load(b + kLanes);
+    STRIDEWISE_UNROLL
+    for (int i = 0; i < kRows; ++i) {
+      const Floats factor = splat(a[i * product.a_row_stride]);
+      sums[i][0] = hn::MulAdd(factor, first, sums[i][0]);
+      sums[i][1] = hn::MulAdd(factor, second, sums[i][1]);
+    }
+  }
+  const FloatRows out = product.out;
+  STRIDEWISE_UNROLL
+  for (int i = 0; i < kRows; ++i) {
+    store(sums[i][0], out.row(i) + column);
+    store(sums[i][1], out.row(i) + column + kLanes);
+  }
+}
+
+inline void multiply_rows(FloatProduct product, int rows) {
+  const int tiles = ceil_div(rows, kFloatTileRows);
+  const int64_t steps = int64_t{tiles} * (kPanelRows / (2 * kLanes)) * product.depth;
+  const int64_t ahead_step = std::min<int64_t>(ceil_div(product.ahead_bytes, steps), kCacheLine);
+  if (product.ahead == 0) product.ahead = address_of(product.b);  // a bad address would cost a page walk
+  for (int index = 0; index < tiles; ++index) {
+    const int count = ceil_div(rows, tiles - index);
+    for (int column = 0; column < kPanelRows; column += 2 * kLanes) {
+      with_constant<kFloatTileRows>(count, [&](auto constant) HWY_ATTR {
+        multiply_float_tile<decltype(constant)::value>(product, column, ahead_step);
+      });
+      product.ahead += ahead_step * product.depth;
+    }
+    product.a += count * product.a_row_stride;
+    product.out.data = product.out.row(count);
+    rows -= count;
+  }
+}
+
+}  // namespace stridewise::cpu::STRIDEWISE_ISA
+HWY_AFTER_NAMESPACE();

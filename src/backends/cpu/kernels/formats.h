@@ -1,0 +1,131 @@
+// How weights, activations and caches lie in memory. The same on every instruction set.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "config/axis_order.h"
+#include "engine/settings.h"
+
+namespace stridewise::cpu {
+
+/// A matrix is cut into panels of 32 rows, and a panel into blocks of 32 columns, stored in reading order.
+/// Within a block the row varies fastest, so each vector lane is one output and no lanes need summing.
+inline constexpr int kPanelRows = 32;
+inline constexpr int kBlockColumns = 32;
+inline constexpr int kCacheLine = 64;
+
+/// A float block is [column][row]. A quantized one is f16 scales [row], f16 offsets [row] if it has any, then
+///   q8: [8][row][4] bytes, each a code + 128, for four neighbouring columns
+///   q4: [4][row][4] bytes, each two codes + 8: column 8g + i in the low half, 8g + 4 + i in the high half
+enum class WeightFormat { f32, f16, bf16, q8, q4 };
+
+constexpr bool is_quantized(WeightFormat format) {
+  return format == WeightFormat::q8 || format == WeightFormat::q4;
+}
+
+constexpr int bits_of(WeightFormat format) {
+  constexpr std::array<int, 5> kBits = {32, 16, 16, 8, 4};
+  return kBits[static_cast<int>(format)];
+}
+
+inline constexpr int kScaleBytes = kPanelRows * 2;
+
+struct MatrixFormat {
+  WeightFormat type = WeightFormat::f32;
+  bool has_offsets = false;   ///< weight = scale * code + offset
+  bool norm_limited = false;  ///< q8 codes obey kLargestHalfNorm
+  bool integer = false;       ///< multiplies 8-bit activations, not floats
+
+  constexpr int header_bytes() const { return is_quantized(type) ? (has_offsets ? 2 : 1) * kScaleBytes : 0; }
+  constexpr int block_bytes() const {
+    return header_bytes() + kPanelRows * kBlockColumns * bits_of(type) / 8;
+  }
+};
+
+/// Rows and columns are padded with zeros to whole panels and blocks.
+struct PackedMatrix {
+  MatrixFormat format;
+  uint8_t* data = nullptr;
+  int panels = 0;
+  int blocks = 0;  ///< in a panel
+
+  int64_t panel_bytes() const { return int64_t{blocks} * format.block_bytes(); }
+  uint8_t* panel(int index) const { return data + index * panel_bytes(); }
+};
+
+/// AVX2 multiplies bytes into 16-bit sums, so there activations are scaled down until none can overflow.
+enum class ActivationLimit {
+  none,   ///< codes reach 127
+  pairs,  ///< also |a[2j] + a[2j+1]| <= 128: times weights of up to 255, a pair fits 16 bits
+  norms,  ///< also kLargestHalfNorm: against norm-limited weights, a whole block fits
+};
+
+/// A 16-bit lane sums half a block: columns 4k and 4k+1, or 4k+2 and 4k+3. If either side's 16 codes have a
+/// Euclidean norm of at most 181, Cauchy-Schwarz bounds the sum by 32,761. Rounding adds at most 2 to a norm.
+inline constexpr float kLargestHalfNorm = 178.99F;
+
+/// 32 activations of one token. Stored weights are unsigned, so each sum starts at what cancels their bias.
+struct ActivationBlock {
+  std::array<int8_t, kBlockColumns> codes;
+  float scale;
+  int32_t q8_start;         ///< -128 times the sum of the codes
+  int32_t narrow_q8_start;  ///< the same, in the form of the instruction set's narrow sums
+  int32_t narrow_q4_start;  ///< likewise for -8
+};
+
+/// The input of a matrix product, in whichever forms its matrices need; the other is null.
+struct Activations {
+  float* floats = nullptr;               ///< [tokens, blocks * 32]
+  ActivationBlock* quantized = nullptr;  ///< [tokens, blocks]
+  int blocks = 0;
+  ActivationLimit limit = ActivationLimit::none;
+
+  Activations from_token(int64_t token) const {
+    return {floats != nullptr ? floats + token * blocks * kBlockColumns : nullptr,
+            quantized != nullptr ? quantized + token * blocks : nullptr, blocks, limit};
+  }
+};
+
+/// Rows of floats at a fixed distance.
+struct FloatRows {
+  float* data = nullptr;
+  int64_t stride = 0;
+
+  float* row(int64_t index) const { return data + index * stride; }
+};
+
+/// Bytes of a cache element. An int4 byte holds dimensions d (low half) and d + head_dim / 2, as signed
+/// codes.
+constexpr int element_bytes(CacheType type) {
+  return type == CacheType::f32 ? 4 : is_quantized(type) ? 1 : 2;
+}
+
+/// One layer's keys or values: (slot, position, head, dimension) in any order.
+struct CachePlane {
+  CacheType type = CacheType::f32;
+  uint8_t* data = nullptr;
+  uint16_t* scales = nullptr;  ///< bf16; null unless quantized
+  int heads = 0;
+  int head_dim = 0;
+  std::array<int64_t, 4> strides{};        ///< in elements, by logical axis
+  std::array<int64_t, 4> scale_strides{};  ///< the head's is 0 where heads share a scale
+
+  int parts() const { return type == CacheType::int4 ? 2 : 1; }
+  int stored_dims() const { return head_dim / parts(); }
+
+  uint8_t* at(int64_t slot, int64_t position, int64_t head) const {
+    return data + element_bytes(type) * (slot * strides[kBatchAxis] + position * strides[kSequenceAxis] +
+                                         head * strides[kHeadAxis]);
+  }
+  uint16_t* scale_at(int64_t slot, int64_t position, int64_t head) const {
+    return scales + slot * scale_strides[kBatchAxis] + position * scale_strides[kSequenceAxis] +
+           head * scale_strides[kHeadAxis];
+  }
+};
+
+/// A cached value is its stored scale times its level over this, as in MaxText. An int8 level is the code.
+/// An int4 level is the code + 0.5, which makes the 16 levels symmetric.
+constexpr float largest_level(CacheType type) { return type == CacheType::int8 ? 127.5F : 7.5F; }
+
+}  // namespace stridewise::cpu

@@ -1,0 +1,18 @@
+// All that differs between instruction sets. Each file defines:
+//   kRegisters, kInt8Instruction, kNarrowSums
+//   WideDot: exact 32-bit sums of q8 codes times activations
+//   NarrowDot: the quickest sums, for q4 and norm-limited q8 codes
+// In a Dot, each 32-bit lane holds four weights of one row, and `add` multiplies them by four activations.
+#pragma once
+
+#include "backends/cpu/kernels/simd.h"
+
+#if HWY_TARGET == HWY_AVX3
+#include "backends/cpu/kernels/isa_avx512.h"
+#elif HWY_TARGET == HWY_AVX2
+#include "backends/cpu/kernels/isa_avx2.h"
+#elif HWY_TARGET == HWY_NEON
+#include "backends/cpu/kernels/isa_neon.h"
+#else
+#include "backends/cpu/kernels/isa_portable.h"
+#endif

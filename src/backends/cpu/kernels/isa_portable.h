@@ -1,0 +1,31 @@
+// Any processor: Highway's vectors are plain arrays of four, and the compiler does what it can with them.
+#pragma once
+
+#include "backends/cpu/kernels/simd.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace stridewise::cpu::STRIDEWISE_ISA {
+
+inline constexpr int kRegisters = 8;
+inline constexpr std::string_view kInt8Instruction = "plain C++";
+inline constexpr bool kNarrowSums = false;
+
+struct WideDot {
+  static HWY_INLINE Ints q8_start(const ActivationBlock& block) { return hn::Set(kInts, block.q8_start); }
+  static HWY_INLINE Ints q8_codes(Ints stored) { return stored; }
+  static HWY_INLINE Ints add(Ints sum, Ints weights, Ints inputs) {
+    for (int shift = 0; shift < 32; shift += 8) {
+      const auto input = static_cast<int8_t>(inputs.raw[0] >> shift);
+      for (int lane = 0; lane < kLanes; ++lane) {
+        sum.raw[lane] += static_cast<int16_t>(((weights.raw[lane] >> shift) & 0xFF) * input);
+      }
+    }
+    return sum;
+  }
+  static HWY_INLINE Ints finish(Ints sum) { return sum; }
+};
+
+using NarrowDot = WideDot;
+
+}  // namespace stridewise::cpu::STRIDEWISE_ISA
+HWY_AFTER_NAMESPACE();

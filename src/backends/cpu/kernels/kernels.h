@@ -1,0 +1,153 @@
+// The kernels of one instruction set. They assume valid input, allocate nothing and run on one thread.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "backends/cpu/kernels/formats.h"
+#include "model/architecture.h"
+
+namespace stridewise::cpu {
+
+inline constexpr int kMostLanes = 16;
+inline constexpr int kLargestHeadDim = 1024;
+
+struct PackOptions {
+  bool search = true;  ///< try several scales for each row of a block, and keep the one with least error
+  float clip = 1;      ///< the share of the largest magnitude that the codes reach
+};
+
+struct NormWeights {
+  const float* weight = nullptr;
+  const float* bias = nullptr;  ///< null for an RMS norm; with one, the input is centred first
+};
+
+/// What shapes attention scores.
+struct ScoreRule {
+  float scale = 1;
+  float cap = 0;
+};
+
+/// Queries that prefill attention takes at once. They run over tokens and, within one, the group's heads.
+inline constexpr int kQueryBlock = 32;
+
+/// Keys that flash attention takes at once in prefill: their scores stay in L1.
+inline constexpr int kKeyTile = 128;
+
+/// Causal attention of one block of queries over one KV head.
+struct PrefillAttention {
+  FloatRows queries;       ///< a row per token, at the group's first head
+  FloatRows out;           ///< likewise
+  int first_position = 0;  ///< of row 0
+  int first_query = 0;     ///< token * group + head
+  int query_count = 0;
+  int group = 1;
+  int head_dim = 0;
+  const float* keys = nullptr;    ///< [position, head_dim]
+  const float* values = nullptr;  ///< [position, head_dim]
+  int window = 0;
+  int key_tile = kKeyTile;  ///< keys whose scores exist at once
+  ScoreRule rule;
+};
+
+constexpr int64_t prefill_scratch_floats(int64_t head_dim, int64_t key_tile) {
+  return (2 * head_dim + key_tile) * kQueryBlock;
+}
+
+/// The queries of one (slot, KV head) and the cache positions that they see.
+struct AttentionLane {
+  int slot = 0;
+  int head = 0;
+  int begin = 0;
+  int end = 0;
+  const float* queries = nullptr;  ///< [group, head_dim]
+  float* partials = nullptr;       ///< [group, head_dim + 2]: unnormalised output, top score (base 2), sum
+};
+
+/// One-token attention over a span of one cache, for (slot, head) pairs that are neighbours in memory.
+struct DecodeAttention {
+  const CachePlane* keys = nullptr;
+  const CachePlane* values = nullptr;
+  bool dims_inside = true;  ///< whether the dimension axis lies inside the sequence axis
+  int period = 1;           ///< how many pairs lie inside both; 1 if one of the two is innermost
+  int first_position = 0;
+  int positions = 0;
+  int group = 1;
+  ScoreRule rule;
+  int lane_count = 1;
+  std::array<AttentionLane, kMostLanes> lanes;
+  const uint8_t* next_keys = nullptr;  ///< where this thread will probably read next; may be null
+};
+
+/// The partial results of one head over neighbouring spans.
+struct PartialRun {
+  const float* first = nullptr;
+  int count = 0;
+  int64_t stride = 0;
+};
+
+/// Query heads that share one pass over a span, at most.
+inline constexpr int kMostHeadsAtOnce = 4;
+
+/// A scratch row has room for whole vectors and whole groups of four positions.
+constexpr int64_t decode_row_floats(int64_t length, int64_t lanes) {
+  return ((length + 4) * lanes / kMostLanes + 3) * kMostLanes;
+}
+
+constexpr int64_t decode_scratch_floats(int64_t head_dim, int64_t positions, int64_t lanes) {
+  return kMostHeadsAtOnce * 3 * decode_row_floats(head_dim, lanes) +
+         (kMostHeadsAtOnce * 2 + 3) * decode_row_floats(positions, lanes);
+}
+
+struct Kernels {
+  std::string_view isa;
+  std::string_view int8_instruction;
+  int lanes;         ///< floats in a vector
+  bool narrow_sums;  ///< whether int8 products need an ActivationLimit
+
+  /// Writes one block from floats [column][row]. False if a weight is not finite or is too large for it.
+  bool (*pack_block)(const float* block, const MatrixFormat& format, const PackOptions& options,
+                     uint8_t* out);
+
+  /// Sets `count` blocks of the first token, from `first_block` on.
+  void (*store_activations)(const float* values, int first_block, int count, const Activations& into);
+
+  /// out[token, 0:32] = or += the panel's rows times each token's input.
+  void (*multiply_panel)(const PackedMatrix& matrix, int panel, const Activations& input, int tokens,
+                         FloatRows out, bool accumulate);
+
+  /// `out` may be `x`.
+  void (*normalize)(const float* x, const NormWeights& norm, float epsilon, int count, float* out);
+  /// Turns the pairs (i, i + head_dim / 2) of each head. `turns` is their cosines, then their sines.
+  void (*rotate)(float* x, const float* turns, int heads, int head_dim);
+  /// x = activation(x), times `factors` unless that is null.
+  void (*activate)(Activation activation, float* x, const float* factors, int count);
+  /// x += factor * y
+  void (*add_scaled)(float* x, const float* y, float factor, int count);
+  /// x = cap(scale * x)
+  void (*scale_and_cap)(float* x, const ScoreRule& rule, int count);
+  /// An orthonormal Hadamard transform of each head, which is its own inverse.
+  void (*hadamard)(float* x, int heads, int head_dim);
+
+  /// Writes one token's [heads, head_dim] into a cache.
+  void (*store_in_cache)(const CachePlane& plane, int slot, int position, const float* row);
+  void (*attend_prefill)(const PrefillAttention& task, float* scratch);
+  void (*attend_decode)(const DecodeAttention& task, float* scratch);
+  /// Joins one head's partial results from both caches.
+  void (*merge_partials)(const std::array<PartialRun, 2>& runs, int head_dim, float* out);
+
+  /// Loops that do nothing but read or multiply. Each returns a value that depends on all of its work.
+  float (*read_memory)(const uint8_t* data, int64_t bytes, int streams);
+  /// These run `rounds` times kPeakChains vector multiply-adds.
+  float (*spin_float)(int64_t rounds);
+  float (*spin_int8)(int64_t rounds);
+};
+
+inline constexpr int kPeakChains = 12;
+
+/// The kernels that this processor can run, best first. The last are the portable ones.
+const std::vector<const Kernels*>& available_kernels();
+
+}  // namespace stridewise::cpu

@@ -1,0 +1,127 @@
+// Vector types and small helpers for all kernels.
+// Only code between HWY_BEFORE_NAMESPACE and HWY_AFTER_NAMESPACE uses the wider instructions. No compiler
+// flag enables them, so none can leak into an inline function that the rest of the program shares.
+#pragma once
+
+#include <hwy/highway.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <type_traits>
+
+#include "backends/cpu/kernels/kernels.h"
+#include "base/numbers.h"
+
+/// Loops over a register tile must vanish, or the tile would live in memory.
+#define STRIDEWISE_UNROLL _Pragma("GCC unroll 16")
+
+HWY_BEFORE_NAMESPACE();
+namespace stridewise::cpu::STRIDEWISE_ISA {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+using FloatTag = hn::ScalableTag<float>;
+using IntTag = hn::ScalableTag<int32_t>;
+using Floats = hn::Vec<FloatTag>;
+using Ints = hn::Vec<IntTag>;
+inline constexpr FloatTag kFloats;
+inline constexpr IntTag kInts;
+inline constexpr int kLanes = static_cast<int>(hn::MaxLanes(kFloats));
+static_assert(kLanes >= 4 && kLanes <= kMostLanes);
+
+HWY_INLINE Floats splat(float value) { return hn::Set(kFloats, value); }
+HWY_INLINE Floats load(const float* from) { return hn::LoadU(kFloats, from); }
+HWY_INLINE void store(Floats value, float* to) { hn::StoreU(value, kFloats, to); }
+HWY_INLINE float sum_of(Floats value) { return hn::GetLane(hn::SumOfLanes(kFloats, value)); }
+HWY_INLINE float max_of(Floats value) { return hn::GetLane(hn::MaxOfLanes(kFloats, value)); }
+
+/// Loads a vector of `Stored` and widens it to floats.
+template <typename Stored>
+HWY_INLINE Floats load_as(const uint8_t* from) {
+  const auto stored = hn::LoadU(hn::Rebind<Stored, FloatTag>(), reinterpret_cast<const Stored*>(from));
+  if constexpr (std::is_same_v<Stored, float>) {
+    return stored;
+  } else {
+    return hn::PromoteTo(kFloats, stored);
+  }
+}
+
+HWY_INLINE Ints load_ints(const uint8_t* from) {
+  return hn::LoadU(kInts, reinterpret_cast<const int32_t*>(from));
+}
+
+/// Four bytes in every lane.
+HWY_INLINE Ints splat_bytes(const void* from) {
+  int32_t word = 0;
+  std::memcpy(&word, from, sizeof word);
+  return hn::Set(kInts, word);
+}
+
+/// Lane i gets lane i ^ distance.
+template <typename Tag>
+HWY_INLINE hn::Vec<Tag> swap_lanes(Tag tag, hn::Vec<Tag> value, int distance) {
+  const Ints partners = hn::Xor(hn::Iota(kInts, 0), hn::Set(kInts, distance));
+  return hn::TableLookupLanes(value, hn::IndicesFromVec(tag, partners));
+}
+
+/// The first `count` floats, or a whole vector; other lanes are zero and their memory is not touched.
+HWY_INLINE Floats load_some(const float* from, int count) {
+  if (HWY_LIKELY(count >= kLanes)) return load(from);
+  float lanes[kLanes] = {};
+  std::copy_n(from, count, lanes);
+  return load(lanes);
+}
+
+HWY_INLINE void store_some(Floats value, float* to, int count) {
+  if (HWY_LIKELY(count >= kLanes)) return store(value, to);
+  float lanes[kLanes];
+  store(value, lanes);
+  std::copy_n(lanes, count, to);
+}
+
+/// Rounds to bf16, ties to even. Highway's own conversion truncates.
+HWY_INLINE void store_bf16(Floats value, uint8_t* to) {
+  const hn::Rebind<hwy::bfloat16_t, FloatTag> tag;
+  const Ints bits = hn::BitCast(kInts, value);
+  const Ints rounded = bits + hn::Set(kInts, 0x7FFF) + (hn::ShiftRight<16>(bits) & hn::Set(kInts, 1));
+  hn::StoreU(hn::DemoteTo(tag, hn::BitCast(kFloats, rounded)), tag, reinterpret_cast<hwy::bfloat16_t*>(to));
+}
+
+/// Values past the range of f16 become its largest.
+HWY_INLINE void store_f16(Floats value, uint8_t* to) {
+  const hn::Rebind<hwy::float16_t, FloatTag> tag;
+  const Floats clamped = hn::Clamp(value, splat(-kLargestF16), splat(kLargestF16));
+  if constexpr (HWY_TARGET == HWY_EMU128) {  // its conversion truncates too
+    float lanes[kLanes];
+    store(clamped, lanes);
+    for (int i = 0; i < kLanes; ++i) reinterpret_cast<uint16_t*>(to)[i] = float_to_f16(lanes[i]);
+  } else {
+    hn::StoreU(hn::DemoteTo(tag, clamped), tag, reinterpret_cast<hwy::float16_t*>(to));
+  }
+}
+
+/// Stores each lane as a signed byte, saturating.
+HWY_INLINE void store_bytes(Ints value, void* to) {
+  const hn::Rebind<int8_t, IntTag> tag;
+  hn::StoreU(hn::DemoteTo(tag, value), tag, static_cast<int8_t*>(to));
+}
+
+/// Asks for a cache line. The address is an integer because it may lie outside any object.
+HWY_INLINE void prefetch(uintptr_t address) {
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 3);  // NOLINT(performance-no-int-to-ptr)
+}
+
+HWY_INLINE uintptr_t address_of(const void* pointer) { return reinterpret_cast<uintptr_t>(pointer); }
+
+/// Calls `body` with `count`, from 1 to kMost, as a compile-time constant.
+template <int kMost, typename Body>
+HWY_INLINE void with_constant(int count, const Body& body) {
+  if constexpr (kMost > 1) {
+    if (count < kMost) return with_constant<kMost - 1>(count, body);
+  }
+  body(std::integral_constant<int, kMost>());
+}
+
+}  // namespace stridewise::cpu::STRIDEWISE_ISA
+HWY_AFTER_NAMESPACE();

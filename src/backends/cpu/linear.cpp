@@ -1,0 +1,101 @@
+#include "backends/cpu/linear.h"
+
+namespace stridewise::cpu {
+namespace {
+
+struct PanelTask {
+  int panel;
+  int first_token;
+  int tokens;
+  float* scratch;
+};
+
+// A task is a panel with all tokens, unless they are too many or the panels too few for the threads.
+template <typename Body>
+void for_each_panel(const Runtime& runtime, int panels, int tokens, const Body& body) {
+  constexpr int kFewestTokensPerTask = 12;
+  const int for_balance =
+      std::min(ceil_div(4 * runtime.pool.threads(), panels), tokens / kFewestTokensPerTask);
+  const int group_tokens = ceil_div(tokens, std::max(for_balance, ceil_div(tokens, kMostTokensPerTask)));
+  runtime.pool.run(ceil_div(tokens, group_tokens) * panels, [&](int task, int thread) {
+    const int first = task / panels * group_tokens;
+    body(
+        PanelTask{task % panels, first, std::min(group_tokens, tokens - first), runtime.scratch.row(thread)});
+  });
+}
+
+void apply_panel(const Kernels& kernels, const Linear& linear, const Activations& input,
+                 const PanelTask& task, FloatRows out, bool accumulate) {
+  kernels.multiply_panel(linear.matrix, task.panel, input.from_token(task.first_token), task.tokens, out,
+                         accumulate);
+  for (int token = 0; linear.bias != nullptr && token < task.tokens; ++token) {
+    kernels.add_scaled(out.row(token), linear.bias + task.panel * kPanelRows, 1, kPanelRows);
+  }
+}
+
+ActivationLimit limit_for(const MatrixFormat& format) {
+  if (format.norm_limited) return ActivationLimit::norms;
+  return format.type == WeightFormat::q8 ? ActivationLimit::pairs : ActivationLimit::none;
+}
+
+}  // namespace
+
+Activations take_activations(Arena& arena, int64_t tokens, int width) {
+  const int blocks = ceil_div(width, kBlockColumns);
+  return {arena.take<float>({tokens, padded(width)}), arena.take<ActivationBlock>({tokens, blocks}), blocks};
+}
+
+Activations input_for(const Runtime& runtime, const Activations& room,
+                      std::initializer_list<const Linear*> readers) {
+  Activations input = {.blocks = room.blocks};
+  for (const Linear* reader : readers) {
+    const PackedMatrix& matrix = reader->matrix;
+    if (matrix.data == nullptr) continue;
+    if (!matrix.format.integer) {
+      input.floats = room.floats;
+      continue;
+    }
+    input.quantized = room.quantized;
+    if (runtime.kernels.narrow_sums) input.limit = std::max(input.limit, limit_for(matrix.format));
+  }
+  return input;
+}
+
+void set_input(const Runtime& runtime, float* row, int width, const Activations& input, int token) {
+  std::fill(row + width, row + padded(width), 0.0F);
+  runtime.kernels.store_activations(row, 0, input.blocks, input.from_token(token));
+}
+
+void project(const Runtime& runtime, const Activations& input, int tokens,
+             std::initializer_list<Projection> projections) {
+  int panels = 0;
+  for (const Projection& projection : projections) panels += projection.linear.matrix.panels;
+  for_each_panel(runtime, panels, tokens, [&](PanelTask task) {
+    const Projection* projection = projections.begin();
+    for (; task.panel >= projection->linear.matrix.panels; ++projection)
+      task.panel -= projection->linear.matrix.panels;
+    const FloatRows out = {projection->out.row(task.first_token) + task.panel * kPanelRows,
+                           projection->out.stride};
+    apply_panel(runtime.kernels, projection->linear, input, task, out, projection->accumulate);
+  });
+}
+
+void expand(const Runtime& runtime, const MlpWeights& mlp, const Activations& input, int tokens,
+            const Activations& hidden) {
+  const Kernels& kernels = runtime.kernels;
+  const bool gated = runtime.architecture.gated_mlp;
+  for_each_panel(runtime, mlp.up.matrix.panels, tokens, [&](const PanelTask& task) {
+    const FloatRows values = {task.scratch, kPanelRows};
+    const FloatRows factors = {values.row(task.tokens), kPanelRows};
+    apply_panel(kernels, gated ? mlp.gate : mlp.up, input, task, values, false);
+    if (gated) apply_panel(kernels, mlp.up, input, task, factors, false);
+    kernels.activate(runtime.architecture.activation, values.data, gated ? factors.data : nullptr,
+                     task.tokens * kPanelRows);
+    for (int token = 0; token < task.tokens; ++token) {
+      kernels.store_activations(values.row(token), task.panel, 1,
+                                hidden.from_token(task.first_token + token));
+    }
+  });
+}
+
+}  // namespace stridewise::cpu

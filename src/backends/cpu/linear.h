@@ -1,0 +1,39 @@
+// Matrix products over all threads.
+#pragma once
+
+#include <initializer_list>
+
+#include "backends/cpu/runtime.h"
+#include "backends/cpu/weights.h"
+
+namespace stridewise::cpu {
+
+/// Room for a product's input in both forms.
+Activations take_activations(Arena& arena, int64_t tokens, int width);
+
+/// The forms of `room` that these matrices read. Empty matrices are passed over.
+Activations input_for(const Runtime& runtime, const Activations& room,
+                      std::initializer_list<const Linear*> readers);
+
+/// Sets a token's input from a row of `width` floats, which must have room for padding.
+void set_input(const Runtime& runtime, float* row, int width, const Activations& input, int token);
+
+struct Projection {
+  const Linear& linear;
+  FloatRows out;
+  bool accumulate = false;
+};
+
+/// Multiplies one input by several matrices in one job.
+void project(const Runtime& runtime, const Activations& input, int tokens,
+             std::initializer_list<Projection> projections);
+
+/// hidden = activation(gate(input)) * up(input), quantized while it is still in L1.
+void expand(const Runtime& runtime, const MlpWeights& mlp, const Activations& input, int tokens,
+            const Activations& hidden);
+
+/// Tokens that one task of `expand` takes at most, and the scratch floats that it needs for them.
+inline constexpr int kMostTokensPerTask = 192;
+inline constexpr int kExpandScratchFloats = 2 * kMostTokensPerTask * kPanelRows;
+
+}  // namespace stridewise::cpu

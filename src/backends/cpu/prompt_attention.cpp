@@ -1,0 +1,58 @@
+#include "backends/cpu/prompt_attention.h"
+
+#include "backends/cpu/linear.h"
+
+namespace stridewise::cpu {
+
+PromptBuffers take_prompt_buffers(Arena& arena, const Architecture& architecture,
+                                  const EngineSettings& settings, int64_t chunk_tokens) {
+  const int capacity = settings.prefill_capacity;
+  return {.capacity = capacity,
+          .key_tile = settings.attention == AttentionChoice::dot_product ? capacity : kKeyTile,
+          .keys = arena.take<float>({capacity, architecture.kv_width()}),
+          .values = arena.take<float>({capacity, architecture.kv_width()}),
+          .outputs = take_rows(arena, chunk_tokens, architecture.query_width())};
+}
+
+void PromptAttention::take_token(const Runtime& runtime, int token, const TokenHeads& heads) {
+  const int dims = runtime.architecture.head_dim;
+  for (int64_t head = 0; head < runtime.architecture.kv_heads; ++head) {
+    const int64_t offset = (head * buffers_.capacity + token) * dims;
+    std::copy_n(heads.keys + head * dims, dims, buffers_.keys + offset);
+    std::copy_n(heads.values + head * dims, dims, buffers_.values + offset);
+  }
+  keys_and_values_to_basis(runtime, basis_, heads);
+  runtime.kernels.store_in_cache(cache_.keys[runtime.layer], 0, token, heads.keys);
+  runtime.kernels.store_in_cache(cache_.values[runtime.layer], 0, token, heads.values);
+}
+
+void PromptAttention::attend(const Runtime& runtime, int first, int tokens, FloatRows queries,
+                             const Activations& out) {
+  const Architecture& architecture = runtime.architecture;
+  const int group = architecture.group_size();
+  const int dims = architecture.head_dim;
+  const int blocks = ceil_div(tokens * group, kQueryBlock);
+  runtime.pool.run(architecture.kv_heads * blocks, [&](int task, int thread) {
+    const int64_t head = task / blocks;
+    const int first_query = task % blocks * kQueryBlock;
+    const PrefillAttention block = {
+        .queries = {queries.data + head * group * dims, queries.stride},
+        .out = {buffers_.outputs.data + head * group * dims, buffers_.outputs.stride},
+        .first_position = first,
+        .first_query = first_query,
+        .query_count = std::min(kQueryBlock, tokens * group - first_query),
+        .group = group,
+        .head_dim = dims,
+        .keys = buffers_.keys + head * buffers_.capacity * dims,
+        .values = buffers_.values + head * buffers_.capacity * dims,
+        .window = architecture.window(runtime.layer),
+        .key_tile = buffers_.key_tile,
+        .rule = score_rule(architecture)};
+    runtime.kernels.attend_prefill(block, runtime.scratch.row(thread));
+  });
+  for_each_token(runtime, tokens, [&](int token, float*) {
+    set_input(runtime, buffers_.outputs.row(token), architecture.query_width(), out, token);
+  });
+}
+
+}  // namespace stridewise::cpu

@@ -1,0 +1,36 @@
+// Attention within one prompt. As in MaxText it sees unquantized keys and values, whatever the cache holds.
+#pragma once
+
+#include "backends/cpu/cache_basis.h"
+#include "backends/cpu/kv_cache.h"
+
+namespace stridewise::cpu {
+
+struct PromptBuffers {
+  int capacity = 0;
+  int key_tile = 0;
+  float* keys = nullptr;  ///< [kv_heads, capacity, head_dim], of the running layer
+  float* values = nullptr;
+  FloatRows outputs;  ///< [chunk, query_width]
+};
+
+PromptBuffers take_prompt_buffers(Arena& arena, const Architecture& architecture,
+                                  const EngineSettings& settings, int64_t chunk_tokens);
+
+class PromptAttention final : public Attention {
+ public:
+  /// Also writes each token into slot 0 of `cache`.
+  PromptAttention(const PromptBuffers& buffers, const CacheBasis& basis, const KvCache& cache)
+      : buffers_(buffers), basis_(basis), cache_(cache) {}
+
+  void take_token(const Runtime& runtime, int token, const TokenHeads& heads) override;
+  void attend(const Runtime& runtime, int first, int tokens, FloatRows queries,
+              const Activations& out) override;
+
+ private:
+  const PromptBuffers& buffers_;
+  const CacheBasis& basis_;
+  const KvCache& cache_;
+};
+
+}  // namespace stridewise::cpu

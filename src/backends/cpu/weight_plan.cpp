@@ -1,0 +1,101 @@
+#include "backends/cpu/weight_plan.h"
+
+#include <algorithm>
+
+#include "backends/cpu/cpu_backend.h"
+#include "base/error.h"
+#include "base/numbers.h"
+#include "base/text.h"
+
+namespace stridewise::cpu {
+namespace {
+
+WeightFormat float_format(ElementType type) {
+  if (type == ElementType::f16) return WeightFormat::f16;
+  return type == ElementType::bf16 ? WeightFormat::bf16 : WeightFormat::f32;
+}
+
+bool has_four_bits(ElementType type) {
+  return type == ElementType::q4_0 || type == ElementType::q4_1 || type == ElementType::q4_k;
+}
+
+bool has_offsets(ElementType type) {
+  return type == ElementType::q4_1 || type == ElementType::q5_1 || type == ElementType::q4_k ||
+         type == ElementType::q5_k;
+}
+
+// The embedding and the output matrix take 8 bits under any quantization; routers and positions never do.
+MatrixQuantization requested_quantization(const TensorId& id, const WeightSettings& settings) {
+  if (settings.quantization.empty() || (id.role != Role::embedding && id.role != Role::output)) {
+    return quantization_of(settings, id);
+  }
+  const bool integer = std::ranges::any_of(
+      settings.rules, [](const QuantizationRule& rule) { return rule.quantization.activation_bits != 0; });
+  return {.weight_bits = 8, .activation_bits = integer ? 8 : 0};
+}
+
+}  // namespace
+
+std::vector<std::string> available_isas() {
+  std::vector<std::string> names;
+  for (const Kernels* kernels : available_kernels()) names.emplace_back(kernels->isa);
+  return names;
+}
+
+const Kernels& kernels_for(const std::string& isa) {
+  for (const Kernels* kernels : available_kernels()) {
+    if (isa == "auto" || isa == kernels->isa) return *kernels;
+  }
+  throw InputError("isa={} is not available on this processor, which runs: {}", isa,
+                   join(available_isas(), ", "));
+}
+
+bool is_vector(const TensorId& id) {
+  const bool is_table = id.role == Role::embedding || id.role == Role::output || id.role == Role::positions;
+  return id.bias || !(is_table || id.role == Role::router || is_projection(id));
+}
+
+MatrixPlan plan_matrix(const TensorId& id, ElementType stored, const WeightSettings& settings,
+                       bool narrow_sums) {
+  const MatrixQuantization wanted = requested_quantization(id, settings);
+  if (wanted.weight_bits == 0 && (settings.weight_dtype || is_float(stored))) {
+    return {.format = {.type = float_format(settings.weight_dtype.value_or(stored))}};
+  }
+  MatrixPlan plan = {.clip = wanted.weight_clip};
+  const bool four_bits = wanted.weight_bits == 4 || has_four_bits(stored);
+  plan.keeps_codes = !is_float(stored) && stored != ElementType::q6_k && four_bits == has_four_bits(stored) &&
+                     wanted.weight_clip == 1;
+  plan.format.type = four_bits ? WeightFormat::q4 : WeightFormat::q8;
+  plan.format.has_offsets = plan.keeps_codes && has_offsets(stored);
+  plan.format.integer = wanted.weight_bits == 0 || wanted.activation_bits != 0;
+  // The limit costs a little precision and buys speed in prefill, which hardly uses the output matrix.
+  plan.format.norm_limited =
+      narrow_sums && plan.format.integer && !four_bits && !plan.keeps_codes && is_projection(id);
+  return plan;
+}
+
+WeightSizes weight_sizes(const Architecture& architecture,
+                         const std::function<ElementType(const TensorId&)>& stored_type,
+                         const WeightSettings& settings) {
+  WeightSizes sizes;
+  for (const TensorId& id : tensors_of(architecture)) {
+    const auto [rows, columns] = shape_of(architecture, id);
+    const ElementType stored = stored_type(id);
+    const MatrixFormat format = is_vector(id)
+                                    ? MatrixFormat{float_format(settings.weight_dtype.value_or(stored))}
+                                    : plan_matrix(id, stored, settings, false).format;
+    const int64_t scales =
+        rows * ceil_div<int64_t>(columns, kBlockColumns) * (format.header_bytes() / kScaleBytes);
+    const int64_t bytes = ceil_div<int64_t>(rows * columns * bits_of(format.type), 8) + 2 * scales;
+    sizes.elements = saturating_product({sizes.elements + rows * columns + scales});
+    sizes.bytes = saturating_product({sizes.bytes + bytes});
+    const bool only_looked_up =
+        id.role == Role::positions || (id.role == Role::embedding && !architecture.tied_output);
+    if (!only_looked_up && id.expert < architecture.experts_per_token) {
+      sizes.bytes_per_step = saturating_product({sizes.bytes_per_step + bytes});
+    }
+  }
+  return sizes;
+}
+
+}  // namespace stridewise::cpu

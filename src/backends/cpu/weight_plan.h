@@ -1,0 +1,26 @@
+// Deciding how each tensor is held, from its stored type and the settings.
+#pragma once
+
+#include <string>
+
+#include "backends/cpu/kernels/kernels.h"
+#include "engine/settings.h"
+
+namespace stridewise::cpu {
+
+/// The kernels that a value of `isa` asks for; an error if this processor lacks them.
+const Kernels& kernels_for(const std::string& isa);
+
+/// Norms and biases. They are widened to f32 and not packed.
+bool is_vector(const TensorId& id);
+
+struct MatrixPlan {
+  MatrixFormat format;
+  bool keeps_codes = false;  ///< the file's blocks are copied, not quantized again
+  float clip = 1;
+};
+
+MatrixPlan plan_matrix(const TensorId& id, ElementType stored, const WeightSettings& settings,
+                       bool narrow_sums);
+
+}  // namespace stridewise::cpu

@@ -96,7 +96,8 @@ std::string legend_text(const SweepResult& result, const Standing& first) {
   const Json& row = result.rows[first.point];
   std::string text = fmt::format(
       "speedup: {} throughput over that of the anchor, timed in turns with it. tokens/s also moves\n"
-      "with the machine's load. anchor: {}\n",
+      "with the machine's load. anchor: {}\n"
+      "tied: its interval overlaps the best one's. noisy: its speedup is uncertain by more than 5%\n",
       row["metrics"].contains("autoregressive_step_in_ms") ? "generate" : "prefill",
       result.anchor.empty() ? "the config without the swept values" : arguments_text(result.anchor));
   if (first.mean_kl) {

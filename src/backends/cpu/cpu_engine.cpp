@@ -45,12 +45,14 @@ class CpuEngine final : public Engine {
                           })),
         runtime_{model.architecture, model.kernels, model.pool, buffers_.scratch},
         info_(describe_engine(model, settings, caches_, buffers_.step.walks)),
-        samplers_(settings.threads, Sampler(settings.sampling, model.architecture.vocab)),
         slots_(settings.slots),
         slot_of_token_(settings.slots),
         inputs_(settings.slots),
         positions_(std::max(settings.slots, settings.prefill_capacity)),
-        results_(settings.slots) {}
+        results_(settings.slots) {
+    while (std::ssize(samplers_) < settings.threads)
+      samplers_.emplace_back(settings.sampling, model.architecture.vocab);
+  }
 
   const EngineInfo& info() const override { return info_; }
 

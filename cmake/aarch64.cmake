@@ -1,0 +1,6 @@
+# Cross-compiles for 64-bit Arm with Debian's g++-aarch64-linux-gnu. Static, so that qemu-user needs no root.
+set(CMAKE_SYSTEM_NAME Linux)
+set(CMAKE_SYSTEM_PROCESSOR aarch64)
+set(CMAKE_C_COMPILER aarch64-linux-gnu-gcc)
+set(CMAKE_CXX_COMPILER aarch64-linux-gnu-g++)
+set(CMAKE_EXE_LINKER_FLAGS_INIT -static)

@@ -1,0 +1,3 @@
+add_subdirectory(allocation)
+add_subdirectory(kernels)
+stridewise_test(cpu stridewise_cpu)

@@ -1,0 +1,16 @@
+# The kernels against their plain versions. This folder is also a project of its own, for cross-compiling:
+# it then needs only header-only libraries and GoogleTest's sources.
+if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
+  cmake_minimum_required(VERSION 3.22)
+  project(stridewise_kernel_tests LANGUAGES CXX)
+  set(CMAKE_CXX_STANDARD 20)
+  set(BUILD_GMOCK OFF CACHE BOOL "")
+  add_subdirectory(/usr/src/googletest googletest EXCLUDE_FROM_ALL)
+  add_compile_options(-Wall -Wextra -Werror -Wno-missing-field-initializers)
+  add_subdirectory(../../../../src/backends/cpu/kernels kernels)
+  file(GLOB sources *.cpp)
+  add_executable(cpu_kernels_test ${sources})
+  target_link_libraries(cpu_kernels_test PRIVATE stridewise_kernels GTest::gtest_main)
+else()
+  stridewise_test(cpu_kernels stridewise_kernels)
+endif()

@@ -1,0 +1,104 @@
+#include <limits>
+
+#include "kernel_test.h"
+#include "panel.h"
+
+namespace stridewise::cpu {
+namespace {
+
+STRIDEWISE_KERNEL_SUITE(MatrixKernels);
+
+std::vector<MatrixFormat> all_formats() {
+  std::vector<MatrixFormat> formats = {
+      {WeightFormat::f32}, {WeightFormat::f16}, {WeightFormat::bf16}, {WeightFormat::q8, false, true, true}};
+  for (const WeightFormat type : {WeightFormat::q8, WeightFormat::q4}) {
+    for (const bool offsets : {false, true}) {
+      for (const bool integer : {false, true}) formats.push_back({type, offsets, false, integer});
+    }
+  }
+  return formats;
+}
+
+double rms_error(const TestPanel& panel, const std::vector<float>& weights) {
+  double squares = 0;
+  for (int i = 0; i < std::ssize(weights); ++i)
+    squares += std::pow(plain::weight(panel.matrix, i % 32, i / 32) - weights[i], 2);
+  return std::sqrt(squares / static_cast<double>(weights.size()));
+}
+
+TEST_P(MatrixKernels, PackingLosesNoMoreThanItsStep) {
+  const std::vector<float> weights = normal(8 * 1024);
+  // Uniform rounding errs by step / sqrt(12), and the largest of 32 normal values is about 2.4.
+  const double step_error = 2.4 / std::sqrt(12.0);
+  EXPECT_EQ(rms_error({*kernels, {WeightFormat::f32}, weights}, weights), 0);
+  EXPECT_LT(rms_error({*kernels, {WeightFormat::f16}, weights}, weights), 0x1p-12);
+  EXPECT_LT(rms_error({*kernels, {WeightFormat::bf16}, weights}, weights), 0x1p-9);
+  EXPECT_LT(rms_error({*kernels, {WeightFormat::q8}, weights}, weights), step_error / 127);
+  EXPECT_LT(rms_error({*kernels, {WeightFormat::q8, false, true}, weights}, weights),
+            1.45 * step_error / 127);
+  EXPECT_LT(rms_error({*kernels, {WeightFormat::q4}, weights}, weights), step_error / 8);
+  for (const WeightFormat type : {WeightFormat::q8, WeightFormat::q4}) {
+    EXPECT_LT(rms_error({*kernels, {type}, weights}, weights),
+              rms_error({*kernels, {type}, weights, {.search = false}}, weights));
+  }
+}
+
+TEST_P(MatrixKernels, PackingKeepsZerosAndRefusesWhatItCannotHold) {
+  std::vector<float> weights(1024);
+  for (const MatrixFormat& format : all_formats()) {
+    weights[77] = 0;
+    EXPECT_EQ(rms_error({*kernels, format, weights}, weights), 0);
+    weights[77] = std::numeric_limits<float>::quiet_NaN();
+    EXPECT_FALSE(TestPanel(*kernels, format, weights).packed);
+    weights[77] = 1e5F;
+    EXPECT_EQ(TestPanel(*kernels, format, weights).packed,
+              format.type == WeightFormat::f32 || format.type == WeightFormat::bf16);
+  }
+}
+
+TEST_P(MatrixKernels, ActivationsRoundToTheNearestCode) {
+  const std::vector<float> values = normal(320);
+  const TestInput input(*kernels, {.format = {WeightFormat::q4}, .blocks = 10}, values);
+  EXPECT_EQ(input.floats, values);
+  for (size_t i = 0; i < values.size(); ++i)
+    EXPECT_NEAR(input.dequantized(i), values[i], 0.5001 * input.blocks[i / 32].scale);
+  for (const ActivationBlock& block : input.blocks) {
+    EXPECT_EQ(std::max(+*std::ranges::max_element(block.codes), -*std::ranges::min_element(block.codes)),
+              127);
+  }
+}
+
+TEST_P(MatrixKernels, EveryFormatAndTileMatchesThePlainProduct) {
+  constexpr int kColumns = 5 * 32;
+  constexpr int kStride = 40;
+  for (const MatrixFormat& format : all_formats()) {
+    TestPanel panel(*kernels, format, normal(kColumns * 32));
+    for (int i = 0; format.has_offsets && i < 5 * 32; ++i) {
+      const uint16_t offset = float_to_f16(normal(1)[0]);
+      std::memcpy(&panel.bytes[i / 32 * format.block_bytes() + kScaleBytes + i % 32 * 2], &offset, 2);
+    }
+    for (const int tokens : {1, 2, 3, 4, 5, 6, 7, 8, 19}) {
+      const bool accumulate = tokens % 2 == static_cast<int>(format.integer);
+      const TestInput input(*kernels, panel.matrix, normal(tokens * kColumns));
+      std::vector<float> out = normal(tokens * kStride);
+      plain::Vector expected = widened(out);
+      for (int token = 0; token < tokens; ++token) {
+        for (int row = 0; row < 32; ++row) {
+          double& sum = expected[token * kStride + row];
+          if (!accumulate) sum = 0;
+          for (int column = 0; column < kColumns; ++column) {
+            const int index = token * kColumns + column;
+            sum += plain::weight(panel.matrix, row, column) *
+                   (format.integer ? input.dequantized(index) : input.floats[index]);
+          }
+        }
+      }
+      kernels->multiply_panel(panel.matrix, 0, input.activations, tokens, {out.data(), kStride}, accumulate);
+      ASSERT_TRUE(all_near(out.data(), expected, 1e-4))
+          << bits_of(format.type) << " bits, " << tokens << " tokens";
+    }
+  }
+}
+
+}  // namespace
+}  // namespace stridewise::cpu

@@ -1,0 +1,135 @@
+#include "backends/cpu/plain_model.h"
+
+#include <numeric>
+
+namespace stridewise::cpu::plain {
+namespace {
+
+struct PlainModel {
+  const Architecture& architecture;
+  const WeightSource& source;
+  std::vector<TensorId> ids = tensors_of(architecture);
+  std::vector<Vector> tensors = std::vector<Vector>(ids.size());
+
+  // Empty if the model has no such tensor.
+  const Vector& tensor(const TensorId& id) {
+    static const Vector none;
+    const auto found = std::ranges::find(ids, id);
+    if (found == ids.end()) return none;
+    Vector& values = tensors[found - ids.begin()];
+    if (values.empty()) {
+      const TensorShape shape = shape_of(architecture, id);
+      std::vector<float> floats(shape.rows * shape.columns);
+      source.read_rows(id, 0, shape.rows, floats.data());
+      values.assign(floats.begin(), floats.end());
+    }
+    return values;
+  }
+
+  Vector linear(const Vector& x, Role role, int layer = 0, int expert = 0) {
+    const std::span<const double> matrix = tensor({role, layer, expert});
+    Vector out = tensor({role, layer, expert, true});
+    out.resize(matrix.size() / x.size());
+    for (size_t row = 0; row < out.size(); ++row) out[row] += dot(x, matrix.subspan(row * x.size()));
+    return out;
+  }
+
+  Vector norm(const Vector& x, Role role, int layer = 0) {
+    const Vector& weight = tensor({role, layer});
+    return weight.empty() ? x
+                          : normalize(x, weight, tensor({role, layer, 0, true}), architecture.norm_epsilon);
+  }
+
+  Vector head_of(const Vector& all, int head) const {
+    return {all.begin() + head * architecture.head_dim, all.begin() + (head + 1) * architecture.head_dim};
+  }
+
+  Vector placed(const Vector& head, Role norm_role, int layer, size_t position) {
+    Vector angles;
+    for (const float frequency : architecture.rope_frequencies)
+      angles.push_back(static_cast<double>(position) * frequency);
+    return rotate(norm(head, norm_role, layer), angles);
+  }
+
+  Vector expert_output(const Vector& x, int layer, int expert) {
+    Vector hidden = linear(x, Role::up, layer, expert);
+    const Vector gate = linear(x, Role::gate, layer, expert);
+    for (size_t i = 0; i < hidden.size(); ++i) {
+      hidden[i] = gate.empty() ? activate(architecture.activation, hidden[i])
+                               : activate(architecture.activation, gate[i]) * hidden[i];
+    }
+    return linear(hidden, Role::down, layer, expert);
+  }
+
+  Vector mlp(const Vector& x, int layer) {
+    if (architecture.experts == 1) return expert_output(x, layer, 0);
+    const Vector logits = linear(x, Role::router, layer);
+    std::vector<int> ranked(logits.size());
+    std::iota(ranked.begin(), ranked.end(), 0);
+    std::ranges::sort(ranked, [&](int a, int b) { return logits[a] > logits[b]; });
+    Vector chosen(architecture.experts_per_token);
+    for (size_t i = 0; i < chosen.size(); ++i) chosen[i] = logits[ranked[i]];
+    Vector out(x.size());
+    for (size_t i = 0; i < chosen.size(); ++i)
+      add(out, expert_output(x, layer, ranked[i]), softmax(chosen)[i]);
+    return out;
+  }
+
+  static void add(Vector& x, std::span<const double> y, double factor = 1) {
+    for (size_t i = 0; i < x.size(); ++i) x[i] += factor * y[i];
+  }
+
+  void run_layer(int layer, std::vector<Vector>& residual) {
+    std::vector<std::vector<Vector>> keys(architecture.kv_heads);
+    std::vector<std::vector<Vector>> values(architecture.kv_heads);
+    for (size_t position = 0; position < residual.size(); ++position) {
+      Vector& x = residual[position];
+      const Vector normed = norm(x, Role::attention_norm, layer);
+      const Vector query = linear(normed, Role::query, layer);
+      const Vector key = linear(normed, Role::key, layer);
+      const Vector value = linear(normed, Role::value, layer);
+      for (int head = 0; head < architecture.kv_heads; ++head) {
+        keys[head].push_back(placed(head_of(key, head), Role::key_norm, layer, position));
+        values[head].push_back(head_of(value, head));
+      }
+      const size_t seen = architecture.window(layer) > 0
+                              ? std::min<size_t>(architecture.window(layer), position + 1)
+                              : position + 1;
+      Vector attended;
+      for (int head = 0; head < architecture.query_heads; ++head) {
+        const int kv_head = head / architecture.group_size();
+        const Vector out = attend(placed(head_of(query, head), Role::query_norm, layer, position),
+                                  std::span(keys[kv_head]).last(seen), std::span(values[kv_head]).last(seen),
+                                  {architecture.query_scale, architecture.attention_cap});
+        attended.insert(attended.end(), out.begin(), out.end());
+      }
+      add(x, norm(linear(attended, Role::attention_out, layer), Role::post_attention_norm, layer));
+      add(x, norm(mlp(norm(x, Role::mlp_norm, layer), layer), Role::post_mlp_norm, layer));
+    }
+  }
+};
+
+}  // namespace
+
+std::vector<Vector> run_model(const Architecture& architecture, const WeightSource& source,
+                              std::span<const int32_t> tokens) {
+  PlainModel model = {architecture, source};
+  const size_t width = architecture.width;
+  std::vector<Vector> rows(tokens.size(), Vector(width));
+  for (size_t i = 0; i < tokens.size(); ++i) {
+    PlainModel::add(rows[i], std::span(model.tensor({Role::embedding})).subspan(tokens[i] * width),
+                    architecture.embedding_scale);
+    if (architecture.learned_positions > 0)
+      PlainModel::add(rows[i], std::span(model.tensor({Role::positions})).subspan(i * width));
+  }
+  for (int layer = 0; layer < architecture.layers; ++layer) model.run_layer(layer, rows);
+  for (Vector& row : rows) {
+    row = model.linear(model.norm(row, Role::final_norm),
+                       architecture.tied_output ? Role::embedding : Role::output);
+    for (double& logit : row)
+      logit = scale_and_cap(logit, {architecture.logit_scale, architecture.logit_cap});
+  }
+  return rows;
+}
+
+}  // namespace stridewise::cpu::plain

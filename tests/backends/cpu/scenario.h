@@ -1,0 +1,41 @@
+// A random model, and a run of an engine over it whose every logit is checked against the plain model.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "backends/cpu/cpu_backend.h"
+#include "backends/cpu/plain_model.h"
+
+namespace stridewise::cpu {
+
+/// A Llama none of whose sizes is a multiple of a vector.
+Architecture odd_llama(int kv_heads = 3, int group = 2, int head_dim = 10);
+
+/// `int8`, `int4w` and so on, as the `quantization` key gives them.
+WeightSettings quantized(const std::string& quantization, const std::string& isa = "auto");
+
+class Scenario {
+ public:
+  /// Prompts are up to `prefill` tokens long, and continue for `steps`.
+  Scenario(Architecture shape, int prefill, int steps);
+
+  /// Settings that the scenario just fits.
+  EngineSettings settings(int slots) const;
+  std::unique_ptr<LoadedModel> load(const WeightSettings& settings = {}) const;
+
+  /// Fills the slots with prompts of unequal length, leaving one empty at first and using one twice.
+  /// Returns the root mean square error of the worst step's logits, whose own size is about 1.
+  double worst_error(Engine& engine) const;
+
+  Architecture architecture;
+  std::unique_ptr<WeightSource> source;
+
+ private:
+  int prefill_;
+  int steps_;
+  std::vector<std::vector<int32_t>> texts_;
+  std::vector<std::vector<plain::Vector>> logits_;
+};
+
+}  // namespace stridewise::cpu

@@ -34,7 +34,7 @@ CacheWalk plan_walk(const Architecture& architecture, const CacheShape& shape, A
   walk.bundles = ceil_div(walk.period, vector_lanes);
   walk.lanes = ceil_div(walk.period, walk.bundles);
   // A span and the next, which is fetched meanwhile, should fit L2. Runs along the sequence need some length.
-  const int flash_span = std::max(128, (walk.dims_inside ? 256 : 512) / walk.period);
+  const int flash_span = std::max(128, (walk.dims_inside ? 256 : 1024) / walk.period);
   walk.span =
       attention == AttentionChoice::dot_product ? shape.positions : std::min(flash_span, shape.positions);
   walk.spans = static_cast<int>(ceil_div<int64_t>(shape.positions, walk.span));

@@ -10,13 +10,15 @@ struct PanelTask {
   float* scratch;
 };
 
-// A task is a panel with all tokens, unless they are too many or the panels too few for the threads.
+// A task is a panel with a group of tokens. Where it can, each thread gets a group of its own, the one that
+// it has in every other job: then activations never cross between cores. More groups make up for few panels.
 template <typename Body>
 void for_each_panel(const Runtime& runtime, int panels, int tokens, const Body& body) {
-  constexpr int kFewestTokensPerTask = 12;
-  const int for_balance =
-      std::min(ceil_div(4 * runtime.pool.threads(), panels), tokens / kFewestTokensPerTask);
-  const int group_tokens = ceil_div(tokens, std::max(for_balance, ceil_div(tokens, kMostTokensPerTask)));
+  const int threads = runtime.pool.threads();
+  const int for_locality = tokens >= 48 * threads ? threads : 1;
+  const int for_balance = std::min(ceil_div(4 * threads, panels), tokens / 12);
+  const int group_tokens =
+      ceil_div(tokens, std::max({for_locality, for_balance, ceil_div(tokens, kMostTokensPerTask)}));
   runtime.pool.run(ceil_div(tokens, group_tokens) * panels, [&](int task, int thread) {
     const int first = task / panels * group_tokens;
     body(
@@ -30,6 +32,19 @@ void apply_panel(const Kernels& kernels, const Linear& linear, const Activations
                          accumulate);
   for (int token = 0; linear.bias != nullptr && token < task.tokens; ++token) {
     kernels.add_scaled(out.row(token), linear.bias + task.panel * kPanelRows, 1, kPanelRows);
+  }
+}
+
+// Another core last read what a task is about to write. Taking those lines now hides the wait behind the
+// product.
+void claim_for_writing(const void* begin, int bytes) {
+  const auto* first = static_cast<const char*>(begin);
+  for (const char* line : {first, first + bytes - 1}) {
+#if defined(__x86_64__)
+    asm("prefetchw %0" : : "m"(*line));  // the builtin makes this only for processors known at compile time
+#else
+    __builtin_prefetch(line, 1);
+#endif
   }
 }
 
@@ -76,6 +91,7 @@ void project(const Runtime& runtime, const Activations& input, int tokens,
       task.panel -= projection->linear.matrix.panels;
     const FloatRows out = {projection->out.row(task.first_token) + task.panel * kPanelRows,
                            projection->out.stride};
+    if (tokens == 1) claim_for_writing(out.data, kPanelRows * sizeof(float));
     apply_panel(runtime.kernels, projection->linear, input, task, out, projection->accumulate);
   });
 }
@@ -85,6 +101,8 @@ void expand(const Runtime& runtime, const MlpWeights& mlp, const Activations& in
   const Kernels& kernels = runtime.kernels;
   const bool gated = runtime.architecture.gated_mlp;
   for_each_panel(runtime, mlp.up.matrix.panels, tokens, [&](const PanelTask& task) {
+    if (tokens == 1 && hidden.quantized != nullptr)
+      claim_for_writing(hidden.quantized + task.panel, sizeof(ActivationBlock));
     const FloatRows values = {task.scratch, kPanelRows};
     const FloatRows factors = {values.row(task.tokens), kPanelRows};
     apply_panel(kernels, gated ? mlp.gate : mlp.up, input, task, values, false);

@@ -33,8 +33,8 @@ void PromptAttention::attend(const Runtime& runtime, int first, int tokens, Floa
   const int dims = architecture.head_dim;
   const int blocks = ceil_div(tokens * group, kQueryBlock);
   runtime.pool.run(architecture.kv_heads * blocks, [&](int task, int thread) {
-    const int64_t head = task / blocks;
-    const int first_query = task % blocks * kQueryBlock;
+    const int64_t head = task % architecture.kv_heads;
+    const int first_query = task / architecture.kv_heads * kQueryBlock;
     const PrefillAttention block = {
         .queries = {queries.data + head * group * dims, queries.stride},
         .out = {buffers_.outputs.data + head * group * dims, buffers_.outputs.stride},

@@ -83,15 +83,20 @@ void ThreadPool::work(int thread) {
   for (int offset = 0; offset < threads(); ++offset) {
     Run& run = runs_[(thread + offset) % threads()];
     for (uint64_t tasks = run.tasks.load(std::memory_order_relaxed); has_tasks(tasks);) {
-      const uint64_t rest = offset == 0 ? tasks + 1 : tasks - kOneFromEnd;
+      // A claim waits for the thread's earlier writes, which stalls its stream of reads: so claim many at
+      // once.
+      const uint32_t count = std::max((end_task(tasks) - next_task(tasks)) / 3, 1U);
+      const uint64_t rest = offset == 0 ? tasks + count : tasks - count * kOneFromEnd;
       if (!run.tasks.compare_exchange_weak(tasks, rest, std::memory_order_acquire)) continue;
+      const uint32_t first = offset == 0 ? next_task(tasks) : end_task(rest);
       try {
-        run.call(run.body, static_cast<int>(offset == 0 ? next_task(tasks) : end_task(rest)), thread);
+        for (uint32_t task = first; task < first + count; ++task)
+          run.call(run.body, static_cast<int>(task), thread);
       } catch (...) {
         const std::scoped_lock lock(failure_mutex_);
         if (!failure_) failure_ = std::current_exception();
       }
-      ++finished;
+      finished += static_cast<int>(count);
       tasks = run.tasks.load(std::memory_order_relaxed);
     }
   }

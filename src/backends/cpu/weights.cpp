@@ -44,12 +44,29 @@ const float*& vector_of(Weights& weights, const TensorId& id) {
   return id.bias ? norm_of(weights, id).bias : norm_of(weights, id).weight;
 }
 
-PackedMatrix take_matrix(Arena& arena, TensorShape shape, const MatrixFormat& format) {
-  PackedMatrix matrix = {.format = format,
-                         .panels = static_cast<int>(ceil_div<int64_t>(shape.rows, kPanelRows)),
-                         .blocks = static_cast<int>(ceil_div<int64_t>(shape.columns, kBlockColumns))};
-  matrix.data = arena.take<uint8_t>({matrix.panels, matrix.panel_bytes()});
-  return matrix;
+PackedMatrix sized_matrix(TensorShape shape, const MatrixFormat& format) {
+  return {.format = format,
+          .panels = static_cast<int>(ceil_div<int64_t>(shape.rows, kPanelRows)),
+          .blocks = static_cast<int>(ceil_div<int64_t>(shape.columns, kBlockColumns))};
+}
+
+// A gate's panels alternate with its up matrix's, so that the task which reads one of each makes one stream.
+void take_matrices(Arena& arena, const Architecture& architecture, Weights& weights) {
+  for (const auto& [id, plan] : weights.plans)
+    linear_of(weights, id)->matrix = sized_matrix(shape_of(architecture, id), plan.format);
+  for (const auto& [id, plan] : weights.plans) {
+    if (id.role == Role::gate) continue;
+    PackedMatrix& matrix = linear_of(weights, id)->matrix;
+    PackedMatrix* gate = id.role == Role::up && architecture.gated_mlp
+                             ? &weights.layers[id.layer].experts[id.expert].gate.matrix
+                             : nullptr;
+    matrix.gap = gate != nullptr ? gate->panel_bytes() : 0;
+    matrix.data = arena.take<uint8_t>({matrix.panels, matrix.gap + matrix.panel_bytes()});
+    if (gate == nullptr || matrix.data == nullptr) continue;
+    gate->data = matrix.data;
+    gate->gap = matrix.panel_bytes();
+    matrix.data += matrix.gap;
+  }
 }
 
 float* take_vector(Arena& arena, TensorShape shape) {
@@ -72,7 +89,7 @@ Weights load_weights(const Architecture& architecture, const WeightSource& sourc
   }
   const int64_t bytes = bytes_needed([&](Arena& arena) {
     for (const TensorId& id : vectors) take_vector(arena, shape_of(architecture, id));
-    for (const auto& [id, plan] : weights.plans) take_matrix(arena, shape_of(architecture, id), plan.format);
+    take_matrices(arena, architecture, weights);
   });
   weights.memory = Arena(bytes, settings.huge_pages);
 
@@ -81,17 +98,19 @@ Weights load_weights(const Architecture& architecture, const WeightSource& sourc
     source.read_rows(id, 0, 1, values);
     vector_of(weights, id) = values;
   }
+  take_matrices(weights.memory, architecture, weights);
+  int64_t packed_bytes = 0;
   Progress progress("loading weights", static_cast<double>(bytes));
   std::vector<PackingScratch> scratch(pool.threads());
   for (const auto& planned : weights.plans) {
     const TensorId& id = planned.first;
     const TensorShape shape = shape_of(architecture, id);
-    const PackedMatrix matrix = take_matrix(weights.memory, shape, planned.second.format);
+    const PackedMatrix& matrix = linear_of(weights, id)->matrix;
     pool.run(matrix.panels, [&](int panel, int thread) {
       pack_panel(kernels, source, id, shape, planned.second, matrix, panel, scratch[thread]);
     });
-    linear_of(weights, id)->matrix = matrix;
-    progress.update(static_cast<double>(weights.memory.used()));
+    packed_bytes += matrix.panels * matrix.panel_bytes();
+    progress.update(static_cast<double>(packed_bytes));
   }
   if (architecture.tied_output) weights.output = weights.embedding;
   return weights;

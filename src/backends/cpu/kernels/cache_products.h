@@ -163,47 +163,53 @@ HWY_INLINE void store_four_sums(const Floats (&sums)[4], float* out) {
   store_quarters(kFloats, abcd, out);
 }
 
-/// Takes four values of y at a time; past the end it repeats the last.
+/// Four values of y from `y` on, whose runs lie `y_bytes` apart.
 template <CacheType kType, int kHeads, bool kOnePair>
-void fold(const CacheProduct& given, const LaneMap& map) {
-  const CacheProduct product = given;  // a copy that the stores below cannot alias
+HWY_INLINE void fold_runs(const CacheProduct& product, const LaneMap& map, int64_t y, int64_t y_bytes) {
+  Floats sums[kHeads][4];
+  STRIDEWISE_UNROLL
+  for (int h = 0; h < kHeads; ++h) {
+    STRIDEWISE_UNROLL
+    for (int r = 0; r < 4; ++r) sums[h][r] = splat(0);
+  }
   const int64_t vector_bytes = kOnePair ? kLanes * element_bytes(kType) : product.vector_bytes;
-  const int64_t used = kOnePair ? kLanes : map.used;
-  for (int y = 0; y < product.y_count; y += 4) {
-    const uint8_t* runs[4];
-    Floats sums[kHeads][4];
+  const uint8_t* run = product.cache + y * product.y_bytes;
+  const uint8_t* const end = run + product.x_vectors * vector_bytes;
+  const float* factor = product.factors.data;
+  for (; run != end; run += vector_bytes, factor += kOnePair ? kLanes : map.used) {
+    Floats factors[kHeads];
+    STRIDEWISE_UNROLL
+    for (int h = 0; h < kHeads; ++h) factors[h] = load(factor + h * product.factors.stride);
+    const bool starts_line = !kOnePair || (address_of(run) & (kCacheLine - vector_bytes)) == 0;
+    if (starts_line) {
+      STRIDEWISE_UNROLL
+      for (int r = 0; r < 4; ++r) prefetch(address_of(run) + product.ahead + r * y_bytes);
+    }
     STRIDEWISE_UNROLL
     for (int r = 0; r < 4; ++r) {
-      runs[r] = product.cache + std::min(y + r, product.y_count - 1) * product.y_bytes;
+      const Floats cached = load_cache<kType>(run + r * y_bytes, product.nibble_shift);
       STRIDEWISE_UNROLL
-      for (int h = 0; h < kHeads; ++h) sums[h][r] = splat(0);
-    }
-    for (int64_t v = 0; v < product.x_vectors; ++v) {
-      if (!kOnePair || v % kVectorsPerLine<kType> == 0) {
-        STRIDEWISE_UNROLL
-        for (const uint8_t* run : runs) prefetch(address_of(run) + v * vector_bytes + product.ahead);
-      }
-      Floats factors[kHeads];
-      STRIDEWISE_UNROLL
-      for (int h = 0; h < kHeads; ++h) factors[h] = load(product.factors.row(h) + v * used);
-      STRIDEWISE_UNROLL
-      for (int r = 0; r < 4; ++r) {
-        const Floats cached = load_cache<kType>(runs[r] + v * vector_bytes, product.nibble_shift);
-        STRIDEWISE_UNROLL
-        for (int h = 0; h < kHeads; ++h) sums[h][r] = hn::MulAdd(factors[h], cached, sums[h][r]);
-      }
-    }
-    STRIDEWISE_UNROLL
-    for (int h = 0; h < kHeads; ++h) {
-      if constexpr (kOnePair) {
-        store_four_sums(sums[h], product.out.row(h) + y);
-      } else {
-        STRIDEWISE_UNROLL
-        for (int r = 0; r < 4; ++r)
-          store(sum_steps(map, sums[h][r]), product.out.row(h) + (y + r) * map.pairs);
-      }
+      for (int h = 0; h < kHeads; ++h) sums[h][r] = hn::MulAdd(factors[h], cached, sums[h][r]);
     }
   }
+  STRIDEWISE_UNROLL
+  for (int h = 0; h < kHeads; ++h) {
+    if constexpr (kOnePair) {
+      store_four_sums(sums[h], product.out.row(h) + y);
+    } else {
+      STRIDEWISE_UNROLL
+      for (int r = 0; r < 4; ++r) store(sum_steps(map, sums[h][r]), product.out.row(h) + (y + r) * map.pairs);
+    }
+  }
+}
+
+template <CacheType kType, int kHeads, bool kOnePair>
+void fold(const CacheProduct& given, const LaneMap& map) {
+  const CacheProduct product = given;  // a copy that the stores cannot alias
+  int y = 0;
+  for (; y + 4 <= product.y_count; y += 4)
+    fold_runs<kType, kHeads, kOnePair>(product, map, y, product.y_bytes);
+  for (; y < product.y_count; ++y) fold_runs<kType, kHeads, kOnePair>(product, map, y, 0);
 }
 
 template <CacheType kType>

@@ -48,10 +48,11 @@ struct PackedMatrix {
   MatrixFormat format;
   uint8_t* data = nullptr;
   int panels = 0;
-  int blocks = 0;  ///< in a panel
+  int blocks = 0;   ///< in a panel
+  int64_t gap = 0;  ///< bytes between panels, where those of another matrix lie
 
   int64_t panel_bytes() const { return int64_t{blocks} * format.block_bytes(); }
-  uint8_t* panel(int index) const { return data + index * panel_bytes(); }
+  uint8_t* panel(int index) const { return data + index * (panel_bytes() + gap); }
 };
 
 /// AVX2 multiplies bytes into 16-bit sums, so there activations are scaled down until none can overflow.

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "backends/cpu/kernels/float_product.h"
-#include "backends/cpu/kernels/matmul_int8.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace stridewise::cpu::STRIDEWISE_ISA {
@@ -52,8 +51,7 @@ void multiply_float_token(const PackedMatrix& matrix, const uint8_t* panel, cons
     for (int index = 0; index < matrix.blocks; ++index) {
       const uint8_t* block = panel + int64_t{index} * format.block_bytes();
       const float* x = input + index * kBlockColumns;
-      for (int at = 0; at < format.block_bytes(); at += kCacheLine)
-        prefetch(address_of(block) + kStreamAheadBytes + at);
+      for (int at = 0; at < format.block_bytes(); at += 1024) lead_stream(block + at);
       Floats dots[kFloatPanelVectors];
       STRIDEWISE_UNROLL
       for (Floats& dot : dots) dot = splat(0);

@@ -10,9 +10,6 @@ namespace stridewise::cpu::STRIDEWISE_ISA {
 /// With 16 it is 8 integer sums, and the float ones, touched once a block, stay in L1.
 inline constexpr int kInt8TileTokens = kRegisters == 32 ? 6 : kRegisters / 4;
 
-/// How far ahead a lone tile asks for its weights: about what memory delivers during one miss.
-inline constexpr int kStreamAheadBytes = 3072;
-
 /// Weights to ask for while a tile runs: `lines` cache lines with each block.
 struct Lookahead {
   uintptr_t address;
@@ -81,7 +78,9 @@ HWY_NOINLINE void multiply_int8_tile(const Int8Tile& tile, int row, Lookahead ah
 
   const uint8_t* block = tile.panel;
   for (const ActivationBlock* input = tile.input; input < tile.input + blocks; ++input) {
-    for (int line = 0; line < ahead.lines; ++line, ahead.address += kCacheLine) prefetch(ahead.address);
+    if (kTokens == 1 || ahead.lines == 0) lead_stream(block);
+    for (int line = 0; kTokens > 1 && line < ahead.lines; ++line, ahead.address += kCacheLine)
+      prefetch(ahead.address);
     Ints dots[kTokens][kVectors];
     dot_block<Dot, kType>(block + kFormat.header_bytes() + row * 4, input, blocks, dots);
     STRIDEWISE_UNROLL
@@ -114,38 +113,40 @@ HWY_NOINLINE void multiply_int8_tile(const Int8Tile& tile, int row, Lookahead ah
 }
 
 template <typename Dot, WeightFormat kType, bool kOffsets>
-void multiply_int8_panel(Int8Tile tile, int tokens) {
-  // A single pass streams its weights. Several passes find them in cache, and share out the next panel.
+void multiply_int8_panel(Int8Tile& tile, int tokens) {
+  if (tokens == 1) {
+    constexpr int kVectors = std::min(kPanelRows / kLanes, 4);
+    for (int row = 0; row < kPanelRows; row += kVectors * kLanes)
+      multiply_int8_tile<Dot, kType, kOffsets, kVectors, 1>(tile, row, {});
+    return;
+  }
+  // Several passes find the panel in cache, and share out the fetching of the next. A single one is a stream.
   constexpr int kBlockLines = MatrixFormat{kType, kOffsets}.block_bytes() / kCacheLine;
-  constexpr int kLoneVectors = std::min(kPanelRows / kLanes, 4);
   const int tiles = ceil_div(tokens, kInt8TileTokens);
-  const int passes = tiles * kPanelRows / ((tokens == 1 ? kLoneVectors : 2) * kLanes);
-  const int64_t distance = passes == 1 ? kStreamAheadBytes : tile.matrix.panel_bytes();
-  uintptr_t next = address_of(tile.panel) + distance;
-  const int lines_per_pass = ceil_div(kBlockLines, passes);
+  const int passes = tiles * kPanelRows / (2 * kLanes);
+  const int lines_per_pass = passes > 1 ? ceil_div(kBlockLines, passes) : 0;
+  uintptr_t next = address_of(tile.panel) + tile.matrix.panel_bytes();
   int lines_left = kBlockLines;
-
+  const int few = tokens / tiles;  // tiles are even, since a very small one would be slow
+  const int fuller_tiles = tokens % tiles;
   for (int index = 0; index < tiles; ++index) {
-    const int count = ceil_div(tokens, tiles - index);  // even tiles: a tile of one token would be slow
-    with_constant<kInt8TileTokens>(count, [&](auto constant) HWY_ATTR {
-      constexpr int kTokens = decltype(constant)::value;
-      constexpr int kVectors = kTokens == 1 ? kLoneVectors : 2;
-      for (int row = 0; row < kPanelRows; row += kVectors * kLanes) {
-        const int lines = std::min(lines_per_pass, lines_left);
-        multiply_int8_tile<Dot, kType, kOffsets, kVectors, kTokens>(tile, row, {next, lines});
-        next += int64_t{lines} * kCacheLine * tile.matrix.blocks;
-        lines_left -= lines;
-      }
-    });
+    const int count = few + (index < fuller_tiles ? 1 : 0);
+    for (int row = 0; row < kPanelRows; row += 2 * kLanes) {
+      const Lookahead ahead = {next, std::min(lines_per_pass, lines_left)};
+      with_constant<kInt8TileTokens>(count, [&](auto constant) HWY_ATTR {
+        multiply_int8_tile<Dot, kType, kOffsets, 2, decltype(constant)::value>(tile, row, ahead);
+      });
+      next += int64_t{ahead.lines} * kCacheLine * tile.matrix.blocks;
+      lines_left -= ahead.lines;
+    }
     tile.input += int64_t{count} * tile.matrix.blocks;
     tile.out.data = tile.out.row(count);
-    tokens -= count;
   }
 }
 
 inline void multiply_int8(const PackedMatrix& matrix, int panel, const Activations& input, int tokens,
                           FloatRows out, bool accumulate) {
-  const Int8Tile tile = {matrix, matrix.panel(panel), input.quantized, out, accumulate};
+  Int8Tile tile = {matrix, matrix.panel(panel), input.quantized, out, accumulate};
   const MatrixFormat& format = matrix.format;
   if (format.type == WeightFormat::q4) {
     if (format.has_offsets) return multiply_int8_panel<NarrowDot, WeightFormat::q4, true>(tile, tokens);

@@ -2,20 +2,20 @@
 #pragma once
 
 #include "backends/cpu/kernels/isa.h"
-#include "backends/cpu/kernels/matmul_int8.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace stridewise::cpu::STRIDEWISE_ISA {
 
-/// Reads `streams` equal parts of the memory side by side, asking ahead as the matrix kernels do.
+/// Reads `streams` equal parts of the memory side by side, in the way that the matrix kernels read.
 inline float read_memory(const uint8_t* data, int64_t bytes, int streams) {
-  const int64_t part = bytes / streams / kCacheLine * kCacheLine;
+  constexpr int kPiece = 1024;
+  const int64_t part = bytes / streams;
   Ints seen = hn::Zero(kInts);
-  for (int64_t at = 0; at < part; at += kCacheLine) {
+  for (int64_t at = 0; at + kPiece <= part; at += kPiece) {
     for (int stream = 0; stream < streams; ++stream) {
-      const uint8_t* line = data + stream * part + at;
-      prefetch(address_of(line) + kStreamAheadBytes);
-      seen ^= load_ints(line);
+      const uint8_t* piece = data + stream * part + at;
+      lead_stream(piece);
+      for (int i = 0; i < kPiece; i += sizeof seen) seen ^= load_ints(piece + i);
     }
   }
   return static_cast<float>(hn::GetLane(hn::SumOfLanes(kInts, seen)));

@@ -17,7 +17,8 @@ std::string plan_text(const MatrixPlan& plan) {
   const MatrixFormat& format = plan.format;
   std::string name = kNames[static_cast<int>(format.type)];
   if (!is_quantized(format.type)) return name;
-  return fmt::format("{}{} in blocks of 32{}{}", format.norm_limited ? "norm-limited " : "", name,
+  return fmt::format("{}{}{} in blocks of 32{}{}", format.rotated ? "rotated " : "",
+                     format.norm_limited ? "norm-limited " : "", name,
                      format.has_offsets ? " with offsets" : "",
                      plan.keeps_codes ? " (the file's codes)" : "");
 }

@@ -21,15 +21,15 @@ void embed(const Runtime& runtime, const Weights& weights, const ForwardBuffers&
            const ForwardInput& input) {
   const Architecture& architecture = runtime.architecture;
   const TraceScope scope(runtime, "embed");
-  for_each_token(runtime, static_cast<int>(input.tokens.size()), [&](int token, float*) {
+  for_each_token(runtime, static_cast<int>(input.tokens.size()), [&](int token, float* scratch) {
     float* x = buffers.residual.row(token);
     const int position = input.positions[token];
-    std::fill_n(x, architecture.width, 0.0F);
-    add_matrix_row(weights.embedding.matrix, input.tokens[token], architecture.width,
-                   architecture.embedding_scale, x);
+    unpack_row(runtime.kernels, weights.embedding.matrix, input.tokens[token], x);
+    runtime.kernels.scale_and_cap(x, {.scale = architecture.embedding_scale}, architecture.width);
     if (architecture.learned_positions > 0) {  // only timing runs go past the table; they reuse it
-      add_matrix_row(weights.positions.matrix, position % architecture.learned_positions, architecture.width,
-                     1, x);
+      unpack_row(runtime.kernels, weights.positions.matrix, position % architecture.learned_positions,
+                 scratch);
+      runtime.kernels.add_scaled(x, scratch, 1, architecture.width);
     }
     const size_t pairs = architecture.rope_frequencies.size();
     for (size_t i = 0; i < pairs; ++i) {

@@ -71,6 +71,7 @@ Activations input_for(const Runtime& runtime, const Activations& room,
       continue;
     }
     input.quantized = room.quantized;
+    input.rotated = matrix.format.rotated;
     if (runtime.kernels.narrow_sums) input.limit = std::max(input.limit, limit_for(matrix.format));
   }
   return input;

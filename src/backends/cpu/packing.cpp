@@ -61,8 +61,12 @@ bool copy_panel(const std::vector<WeightBlock>& blocks, int rows, const PackedMa
   return fits;
 }
 
-bool convert_panel(const Kernels& kernels, const float* weights, TensorShape shape,
-                   const PackOptions& options, const PackedMatrix& matrix, uint8_t* out) {
+bool convert_panel(const Kernels& kernels, const TensorToPack& tensor, const float* weights, int64_t rows,
+                   uint8_t* out) {
+  const PackedMatrix& matrix = tensor.matrix;
+  const TensorShape shape = {rows, tensor.shape.columns};
+  const PackOptions options = {.search = !tensor.source.is_random() && tensor.plan.clip == 1,
+                               .clip = tensor.plan.clip};
   bool fits = true;
   alignas(kCacheLine) std::array<float, size_t{kBlockColumns} * kPanelRows> block{};
   for (int64_t first = 0; first < shape.columns; first += kBlockColumns, out += matrix.format.block_bytes()) {
@@ -79,14 +83,15 @@ bool convert_panel(const Kernels& kernels, const float* weights, TensorShape sha
 }
 
 template <WeightFormat kType>
-void add_row_of(const PackedMatrix& matrix, int matrix_row, int columns, float factor, float* out) {
+void unpack_row_of(const PackedMatrix& matrix, int matrix_row, float* out) {
   const MatrixFormat format = matrix.format;
   const int row = matrix_row % kPanelRows;
   const uint8_t* block = matrix.panel(matrix_row / kPanelRows);
-  for (int first = 0; first < columns; first += kBlockColumns, block += format.block_bytes()) {
+  for (int first = 0; first < matrix.blocks * kBlockColumns;
+       first += kBlockColumns, block += format.block_bytes()) {
     const float scale = is_quantized(kType) ? f16_to_float(read_half(block, row)) : 1;
     const float offset = format.has_offsets ? f16_to_float(read_half(block + kScaleBytes, row)) : 0;
-    for (int column = 0; column < std::min(kBlockColumns, columns - first); ++column) {
+    for (int column = 0; column < kBlockColumns; ++column) {
       const int index = column * kPanelRows + row;
       float weight = 0;
       if constexpr (kType == WeightFormat::f32) {
@@ -101,15 +106,15 @@ void add_row_of(const PackedMatrix& matrix, int matrix_row, int columns, float f
             (block[format.header_bytes() + place.byte] >> place.shift) & (2 * code_bias(kType) - 1);
         weight = scale * static_cast<float>(stored - code_bias(kType)) + offset;
       }
-      out[first + column] += factor * weight;
+      out[first + column] = weight;
     }
   }
 }
 
 }  // namespace
 
-void pack_panel(const Kernels& kernels, const WeightSource& source, const TensorId& id, TensorShape shape,
-                const MatrixPlan& plan, const PackedMatrix& matrix, int panel, PackingScratch& scratch) {
+void pack_panel(const Kernels& kernels, const TensorToPack& tensor, int panel, PackingScratch& scratch) {
+  const auto& [source, id, shape, plan, matrix] = tensor;
   const int64_t first_row = int64_t{panel} * kPanelRows;
   const int64_t rows = std::min<int64_t>(kPanelRows, shape.rows - first_row);
   bool fits = false;
@@ -120,9 +125,7 @@ void pack_panel(const Kernels& kernels, const WeightSource& source, const Tensor
   } else {
     scratch.rows.resize(rows * shape.columns);
     source.read_rows(id, first_row, rows, scratch.rows.data());
-    const PackOptions options = {.search = !source.is_random() && plan.clip == 1, .clip = plan.clip};
-    fits = convert_panel(kernels, scratch.rows.data(), {rows, shape.columns}, options, matrix,
-                         matrix.panel(panel));
+    fits = convert_panel(kernels, tensor, scratch.rows.data(), rows, matrix.panel(panel));
   }
   if (!fits) {
     throw InputError(
@@ -132,11 +135,12 @@ void pack_panel(const Kernels& kernels, const WeightSource& source, const Tensor
   }
 }
 
-void add_matrix_row(const PackedMatrix& matrix, int row, int columns, float factor, float* out) {
-  constexpr std::array kByFormat = {add_row_of<WeightFormat::f32>, add_row_of<WeightFormat::f16>,
-                                    add_row_of<WeightFormat::bf16>, add_row_of<WeightFormat::q8>,
-                                    add_row_of<WeightFormat::q4>};
-  kByFormat[static_cast<int>(matrix.format.type)](matrix, row, columns, factor, out);
+void unpack_row(const Kernels& kernels, const PackedMatrix& matrix, int row, float* out) {
+  constexpr std::array kByFormat = {unpack_row_of<WeightFormat::f32>, unpack_row_of<WeightFormat::f16>,
+                                    unpack_row_of<WeightFormat::bf16>, unpack_row_of<WeightFormat::q8>,
+                                    unpack_row_of<WeightFormat::q4>};
+  kByFormat[static_cast<int>(matrix.format.type)](matrix, row, out);
+  if (matrix.format.rotated) kernels.hadamard(out, matrix.blocks, kBlockColumns);
 }
 
 }  // namespace stridewise::cpu

@@ -13,11 +13,18 @@ struct PackingScratch {
   std::vector<WeightBlock> blocks;
 };
 
-/// Reads one panel of a tensor and packs it as planned.
-void pack_panel(const Kernels& kernels, const WeightSource& source, const TensorId& id, TensorShape shape,
-                const MatrixPlan& plan, const PackedMatrix& matrix, int panel, PackingScratch& scratch);
+struct TensorToPack {
+  const WeightSource& source;
+  TensorId id;
+  TensorShape shape;
+  const MatrixPlan& plan;
+  const PackedMatrix& matrix;
+};
 
-/// out[0:columns] += factor * a row of the matrix.
-void add_matrix_row(const PackedMatrix& matrix, int row, int columns, float factor, float* out);
+/// Reads one panel of a tensor and packs it as planned.
+void pack_panel(const Kernels& kernels, const TensorToPack& tensor, int panel, PackingScratch& scratch);
+
+/// Writes a row of the matrix, with its padding.
+void unpack_row(const Kernels& kernels, const PackedMatrix& matrix, int row, float* out);
 
 }  // namespace stridewise::cpu

@@ -71,6 +71,7 @@ MatrixPlan plan_matrix(const TensorId& id, ElementType stored, const WeightSetti
   // The limit costs a little precision and buys speed in prefill, which hardly uses the output matrix.
   plan.format.norm_limited =
       narrow_sums && plan.format.integer && !four_bits && !plan.keeps_codes && is_projection(id);
+  plan.format.rotated = plan.format.integer && !four_bits && !plan.keeps_codes;
   return plan;
 }
 

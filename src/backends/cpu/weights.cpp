@@ -44,6 +44,15 @@ const float*& vector_of(Weights& weights, const TensorId& id) {
   return id.bias ? norm_of(weights, id).bias : norm_of(weights, id).weight;
 }
 
+// Projections share their quantized inputs, so they must agree. The output matrix has an input of its own.
+void rotate_all_or_none(std::vector<std::pair<TensorId, MatrixPlan>>& plans) {
+  const bool all = std::ranges::all_of(plans, [](const auto& planned) {
+    const MatrixFormat& format = planned.second.format;
+    return !is_projection(planned.first) || !format.integer || format.rotated;
+  });
+  for (auto& [id, plan] : plans) plan.format.rotated &= all || !is_projection(id);
+}
+
 PackedMatrix sized_matrix(TensorShape shape, const MatrixFormat& format) {
   return {.format = format,
           .panels = static_cast<int>(ceil_div<int64_t>(shape.rows, kPanelRows)),
@@ -87,6 +96,7 @@ Weights load_weights(const Architecture& architecture, const WeightSource& sourc
       weights.plans.emplace_back(id, plan_matrix(id, source.type(id), settings, kernels.narrow_sums));
     }
   }
+  rotate_all_or_none(weights.plans);
   const int64_t bytes = bytes_needed([&](Arena& arena) {
     for (const TensorId& id : vectors) take_vector(arena, shape_of(architecture, id));
     take_matrices(arena, architecture, weights);
@@ -106,9 +116,9 @@ Weights load_weights(const Architecture& architecture, const WeightSource& sourc
     const TensorId& id = planned.first;
     const TensorShape shape = shape_of(architecture, id);
     const PackedMatrix& matrix = linear_of(weights, id)->matrix;
-    pool.run(matrix.panels, [&](int panel, int thread) {
-      pack_panel(kernels, source, id, shape, planned.second, matrix, panel, scratch[thread]);
-    });
+    const TensorToPack tensor = {source, id, shape, planned.second, matrix};
+    pool.run(matrix.panels,
+             [&](int panel, int thread) { pack_panel(kernels, tensor, panel, scratch[thread]); });
     packed_bytes += matrix.panels * matrix.panel_bytes();
     progress.update(static_cast<double>(packed_bytes));
   }

@@ -63,6 +63,7 @@ RC_GTEST_PROP(IntegerSums, AreExactForQuantizedWeights, (bool search)) {
     const std::vector<float> weights = hard_weights(values);
     for (const Kernels* kernels : available_kernels()) {
       for (const MatrixFormat& format : {MatrixFormat{WeightFormat::q8, false, true, true},
+                                         MatrixFormat{WeightFormat::q8, false, true, true, true},
                                          MatrixFormat{WeightFormat::q8, false, false, true},
                                          MatrixFormat{WeightFormat::q4, false, false, true}}) {
         check_exact(*kernels, TestPanel(*kernels, format, weights, {.search = search}).matrix, values);

@@ -35,7 +35,7 @@ HWY_INLINE DecodeScratch divide_scratch(const DecodeAttention& task, float* scra
 inline void gather_scales(const DecodeAttention& task, const CachePlane& plane, float* out) {
   const int64_t pairs = task.lane_count;
   const int64_t stride = plane.scale_strides[kSequenceAxis];
-  const float factor = 1 / largest_level(plane.type);
+  const float factor = 1 / kLargestLevel;
   for (int pair = 0; pair < pairs; ++pair) {
     const uint16_t* scales =
         plane.scale_at(task.lanes[pair].slot, task.first_position, task.lanes[pair].head);
@@ -75,7 +75,7 @@ HWY_INLINE CacheProduct span_product(const DecodeAttention& task, const CachePla
           .vector_bytes = bytes * map.steps * task.period,
           .y_count = task.dims_inside ? task.positions : plane.stored_dims(),
           .x_vectors = ceil_div(task.dims_inside ? plane.stored_dims() : task.positions, map.steps),
-          .nibble_shift = part == 0 ? 28 : 24,
+          .nibble_shift = 4 * part,
           .ahead = next != nullptr ? address_of(next) - address_of(start) : 0};
 }
 

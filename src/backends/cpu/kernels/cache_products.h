@@ -68,7 +68,7 @@ struct CacheProduct {
   int64_t vector_bytes;  ///< from one vector of x to the next
   int y_count;
   int x_vectors;
-  int nibble_shift;  ///< int4: what brings the wanted half of a byte to the top of a lane
+  int nibble_shift;  ///< int4: 0 for the low half of a byte, 4 for the high
   uintptr_t ahead;   ///< each read asks for the memory this much further on
   FloatRows factors;
   FloatRows out;
@@ -83,10 +83,15 @@ HWY_INLINE Floats load_cache(const uint8_t* from, int nibble_shift) {
   } else if constexpr (kType == CacheType::bf16) {
     return load_as<hwy::bfloat16_t>(from);
   } else {
-    const Ints bytes =
-        hn::PromoteTo(kInts, hn::LoadU(hn::Rebind<int8_t, IntTag>(), reinterpret_cast<const int8_t*>(from)));
-    if constexpr (kType == CacheType::int8) return hn::ConvertTo(kFloats, bytes);
-    return hn::ConvertTo(kFloats, hn::ShiftRight<28>(hn::ShiftLeftSame(bytes, nibble_shift))) + splat(0.5F);
+    const hn::Rebind<int8_t, IntTag> bytes;
+    auto levels = hn::LoadU(bytes, reinterpret_cast<const int8_t*>(from));
+    if constexpr (kType == CacheType::int4) {
+      const hn::Repartition<uint16_t, decltype(bytes)> twos;
+      const auto codes = hn::BitCast(bytes, hn::ShiftRightSame(hn::BitCast(twos, levels), nibble_shift)) &
+                         hn::Set(bytes, 15);
+      levels = hn::TableLookupBytes(hn::Load(hn::Full128<int8_t>(), kInt4Levels.data()), codes);
+    }
+    return hn::ConvertTo(kFloats, hn::PromoteTo(kInts, levels));
   }
 }
 

@@ -15,31 +15,60 @@ HWY_INLINE float largest_magnitude(const float* values, int count) {
 }
 
 /// Values to levels, given the stored scale. A scale of zero maps everything to zero.
-HWY_INLINE Floats level_factor(CacheType type, float scale) {
-  return splat(scale > 1e-30F ? largest_level(type) / scale : 0);
+HWY_INLINE Floats level_factor(float scale) { return splat(scale > 1e-30F ? kLargestLevel / scale : 0); }
+
+/// Calls `pass(index, beyond)` for each int4 level above the least positive one, with the lanes nearer to it
+/// than to the level below.
+template <typename Pass>
+HWY_INLINE void climb_int4_levels(Floats magnitudes, const Pass& pass) {
+  STRIDEWISE_UNROLL
+  for (int i = 9; i < 16; ++i) pass(i, magnitudes > splat((kInt4Levels[i - 1] + kInt4Levels[i]) / 2.0F));
 }
 
-HWY_INLINE Floats int4_codes(Floats levels) { return hn::Floor(hn::Clamp(levels, splat(-8), splat(7))); }
+HWY_INLINE Ints int4_codes(Floats levels) {
+  Floats codes = splat(8);
+  climb_int4_levels(hn::Abs(levels), [&](int code, auto beyond)
+                                         HWY_ATTR { codes = hn::IfThenElse(beyond, splat(code), codes); });
+  return hn::ConvertTo(kInts, hn::IfThenElse(levels < splat(0), splat(15) - codes, codes));
+}
 
-/// With 16 levels it pays to clip the extremes: this is the scale with least error among several.
-inline float best_int4_scale(const float* values, int count) {
+struct CacheScales {
+  float rounding;  ///< the magnitude that becomes the largest level
+  float stored;    ///< what the largest level then stands for
+};
+
+inline CacheScales int8_scales(const float* values, int count) {
+  const float scale = bf16_to_float(float_to_bf16(largest_magnitude(values, count)));
+  return {scale, scale};
+}
+
+/// Takes the best of several scales near the largest magnitude. The stored one is stretched so that rounding
+/// does not shrink the values on average, which would flatten the softmax.
+inline CacheScales best_int4_scales(const float* values, int count) {
   const float largest = largest_magnitude(values, count);
-  float best = largest;
-  float least_error = 3e38F;
-  for (int candidate = 0; candidate < 12; ++candidate) {
-    const float scale = largest * (1.02F - 0.035F * static_cast<float>(candidate));
-    const Floats factor = level_factor(CacheType::int4, scale);
-    Floats squares = splat(0);
+  CacheScales best = {};
+  float best_fit = 0;
+  for (int candidate = 0; candidate < 10 && largest > 1e-30F; ++candidate) {
+    const float scale = largest * (1.2F - 0.05F * static_cast<float>(candidate));
+    Floats value_by_value = splat(0);
+    Floats value_by_level = splat(0);
+    Floats level_by_level = splat(0);
     for (int i = 0; i < count; i += kLanes) {
-      const Floats levels = load_some(values + i, count - i) * factor;
-      const Floats rest = hn::IfThenElseZero(hn::FirstN(kFloats, std::min(count - i, kLanes)),
-                                             levels - splat(0.5F) - int4_codes(levels));
-      squares = hn::MulAdd(rest, rest, squares);
+      const Floats magnitudes = hn::Abs(load_some(values + i, count - i)) * level_factor(scale);
+      Floats levels = hn::IfThenElseZero(magnitudes > splat(0), splat(kInt4Levels[8]));
+      climb_int4_levels(magnitudes, [&](int code, auto beyond) HWY_ATTR {
+        levels = hn::IfThenElse(beyond, splat(kInt4Levels[code]), levels);
+      });
+      value_by_value = hn::MulAdd(magnitudes, magnitudes, value_by_value);
+      value_by_level = hn::MulAdd(magnitudes, levels, value_by_level);
+      level_by_level = hn::MulAdd(levels, levels, level_by_level);
     }
-    const float error = sum_of(squares) * scale * scale;
-    if (error < least_error) {
-      least_error = error;
-      best = scale;
+    const float agreement = sum_of(value_by_level);
+    const float stretch = sum_of(value_by_value) / agreement;
+    const float fit = agreement / (stretch * sum_of(level_by_level));  // the squared cosine
+    if (fit > best_fit) {
+      best_fit = fit;
+      best = {scale, scale * stretch};
     }
   }
   return best;
@@ -48,7 +77,7 @@ inline float best_int4_scale(const float* values, int count) {
 /// One head in the cache's type, side by side. Writes whole vectors.
 HWY_INLINE void encode_head(const CachePlane& plane, const float* head, float scale, uint8_t* out) {
   const int dims = plane.stored_dims();
-  const Floats factor = level_factor(plane.type, scale);
+  const Floats factor = level_factor(scale);
   for (int d = 0; d < dims; d += kLanes) {
     const Floats value = load_some(head + d, dims - d);
     switch (plane.type) {
@@ -57,9 +86,9 @@ HWY_INLINE void encode_head(const CachePlane& plane, const float* head, float sc
       case CacheType::bf16: store_bf16(value, out + 2 * d); break;
       case CacheType::int8: store_bytes(hn::NearestInt(value * factor), out + d); break;
       case CacheType::int4: {
-        const Ints low = hn::ConvertTo(kInts, int4_codes(value * factor));
-        const Ints high = hn::ConvertTo(kInts, int4_codes(load_some(head + dims + d, dims - d) * factor));
-        store_bytes(hn::ShiftLeft<4>(high) | (low & hn::Set(kInts, 15)), out + d);
+        const Ints low = int4_codes(value * factor);
+        const Ints high = int4_codes(load_some(head + dims + d, dims - d) * factor);
+        store_bytes(hn::ShiftRight<24>(hn::ShiftLeft<28>(high)) | low, out + d);
       }
     }
   }
@@ -72,10 +101,10 @@ inline void store_in_cache(const CachePlane& plane, int slot, int position, cons
   for (int head = 0; head < plane.heads; ++head, row += plane.head_dim) {
     if (is_quantized(plane.type) && (head == 0 || !shared_scale)) {
       const int count = plane.head_dim * (shared_scale ? plane.heads : 1);
-      const uint16_t stored = float_to_bf16(plane.type == CacheType::int4 ? best_int4_scale(row, count)
-                                                                          : largest_magnitude(row, count));
-      *plane.scale_at(slot, position, head) = stored;
-      scale = bf16_to_float(stored);
+      const CacheScales scales =
+          plane.type == CacheType::int4 ? best_int4_scales(row, count) : int8_scales(row, count);
+      *plane.scale_at(slot, position, head) = float_to_bf16(scales.stored);
+      scale = scales.rounding;
     }
     encode_head(plane, row, scale, encoded);
     copy_elements(element_bytes(plane.type), plane.stored_dims(), {encoded, 1},

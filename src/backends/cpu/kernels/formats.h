@@ -36,6 +36,9 @@ struct MatrixFormat {
   bool has_offsets = false;   ///< weight = scale * code + offset
   bool norm_limited = false;  ///< q8 codes obey kLargestHalfNorm
   bool integer = false;       ///< multiplies 8-bit activations, not floats
+  /// Each block of a row is Hadamard-transformed, and so is each block of its 8-bit input. Products stay the
+  /// same, but an outlier among the activations no longer sets the step for 31 others: a fifth of the error.
+  bool rotated = false;
 
   constexpr int header_bytes() const { return is_quantized(type) ? (has_offsets ? 2 : 1) * kScaleBytes : 0; }
   constexpr int block_bytes() const {
@@ -81,10 +84,11 @@ struct Activations {
   ActivationBlock* quantized = nullptr;  ///< [tokens, blocks]
   int blocks = 0;
   ActivationLimit limit = ActivationLimit::none;
+  bool rotated = false;  ///< the quantized form is for rotated matrices
 
   Activations from_token(int64_t token) const {
     return {floats != nullptr ? floats + token * blocks * kBlockColumns : nullptr,
-            quantized != nullptr ? quantized + token * blocks : nullptr, blocks, limit};
+            quantized != nullptr ? quantized + token * blocks : nullptr, blocks, limit, rotated};
   }
 };
 
@@ -96,8 +100,7 @@ struct FloatRows {
   float* row(int64_t index) const { return data + index * stride; }
 };
 
-/// Bytes of a cache element. An int4 byte holds dimensions d (low half) and d + head_dim / 2, as signed
-/// codes.
+/// Bytes of a cache element. An int4 byte holds dimensions d (low half) and d + head_dim / 2.
 constexpr int element_bytes(CacheType type) {
   return type == CacheType::f32 ? 4 : is_quantized(type) ? 1 : 2;
 }
@@ -125,8 +128,13 @@ struct CachePlane {
   }
 };
 
-/// A cached value is its stored scale times its level over this, as in MaxText. An int8 level is the code.
-/// An int4 level is the code + 0.5, which makes the 16 levels symmetric.
-constexpr float largest_level(CacheType type) { return type == CacheType::int8 ? 127.5F : 7.5F; }
+/// A cached value is its stored scale times its level over this, as in MaxText. An int8 code is its own
+/// level.
+inline constexpr float kLargestLevel = 127.5F;
+
+/// The levels of int4 codes: Lloyd and Max's for a normal distribution, which a rotated head has. They err a
+/// sixth less than even steps do.
+alignas(16) inline constexpr std::array<int8_t, 16> kInt4Levels = {-127, -96, -75, -58, -44, -31, -18, -6,
+                                                                   6,    18,  31,  44,  58,  75,  96,  127};
 
 }  // namespace stridewise::cpu

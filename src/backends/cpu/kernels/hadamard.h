@@ -1,10 +1,36 @@
-// The fast Walsh-Hadamard transform. It spreads an outlier over a head, so 4 bits lose less of the rest.
+// The fast Walsh-Hadamard transform. It spreads an outlier over its neighbours, so quantizing loses less of
+// the rest.
 #pragma once
 
 #include "backends/cpu/kernels/simd.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace stridewise::cpu::STRIDEWISE_ISA {
+
+/// One round of sums and differences between lanes `distance` apart.
+HWY_INLINE Floats butterfly_lanes(Floats value, int distance) {
+  const auto is_second = hn::RebindMask(kFloats, hn::TestBit(hn::Iota(kInts, 0), hn::Set(kInts, distance)));
+  return hn::MulAdd(value, hn::IfThenElse(is_second, splat(-1), splat(1)),
+                    swap_lanes(kFloats, value, distance));
+}
+
+/// All rounds between whole vectors.
+template <int kCount>
+HWY_INLINE void butterfly_vectors(Floats (&vectors)[kCount]) {
+  STRIDEWISE_UNROLL
+  for (int distance = 1; distance < kCount; distance *= 2) {
+    STRIDEWISE_UNROLL
+    for (int i = 0; i < kCount; ++i) {
+      if ((i & distance) != 0) continue;
+      const Floats second = vectors[i + distance];
+      vectors[i + distance] = vectors[i] - second;
+      vectors[i] += second;
+    }
+  }
+}
+
+/// 1 / sqrt(32), which makes the transform of a block orthonormal.
+inline constexpr float kBlockRotationScale = 0.17677670F;
 
 /// Transforms runs of the largest power of two that divides `head_dim`.
 inline void hadamard(float* x, int heads, int head_dim) {
@@ -13,11 +39,8 @@ inline void hadamard(float* x, int heads, int head_dim) {
   const Floats factor = splat(1 / std::sqrt(static_cast<float>(run)));
   for (int i = 0; i < count; i += kLanes) {
     Floats value = load_some(x + i, count - i) * factor;
-    for (int distance = 1; distance < std::min(run, kLanes); distance *= 2) {
-      const auto is_second =
-          hn::RebindMask(kFloats, hn::TestBit(hn::Iota(kInts, 0), hn::Set(kInts, distance)));
-      value = swap_lanes(kFloats, value, distance) + hn::IfThenElse(is_second, hn::Neg(value), value);
-    }
+    for (int distance = 1; distance < std::min(run, kLanes); distance *= 2)
+      value = butterfly_lanes(value, distance);
     store_some(value, x + i, count - i);
   }
   for (int distance = kLanes; distance < run; distance *= 2) {

@@ -69,7 +69,11 @@ template <typename Dot, WeightFormat kType, bool kOffsets, int kVectors, int kTo
 HWY_NOINLINE void multiply_int8_tile(const Int8Tile& tile, int row, Lookahead ahead) {
   constexpr MatrixFormat kFormat = {kType, kOffsets};
   const int64_t blocks = tile.matrix.blocks;
-  Floats sums[kTokens][kVectors];
+  Floats storage[kTokens][kVectors];
+  auto* sums = storage;
+  // Where they cannot all have registers, hiding their address makes the compiler leave the float sums in
+  // memory.
+  if constexpr (2 * kTokens * kVectors + 4 > kRegisters) asm("" : "+r"(sums));
   STRIDEWISE_UNROLL
   for (int t = 0; t < kTokens; ++t) {
     STRIDEWISE_UNROLL
@@ -98,7 +102,6 @@ HWY_NOINLINE void multiply_int8_tile(const Int8Tile& tile, int row, Lookahead ah
         sums[t][v] = hn::MulAdd(value, splat(activations.scale), sums[t][v]);
       }
     }
-    if constexpr (2 * kTokens * kVectors + 4 > kRegisters) asm("" : "+m"(sums));  // keeps them in memory
     block += kFormat.block_bytes();
   }
 

@@ -1,10 +1,13 @@
 // Float weights to a packed block. Lanes run over rows, so choosing each row's scale needs no shuffles.
 #pragma once
 
-#include "backends/cpu/kernels/simd.h"
+#include "backends/cpu/kernels/hadamard.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace stridewise::cpu::STRIDEWISE_ISA {
+
+/// A vector's worth of rows of one block.
+using BlockColumns = Floats[kBlockColumns];
 
 struct CodeRange {
   float lowest;
@@ -16,12 +19,12 @@ HWY_INLINE Floats codes_for(Floats weights, Floats factor, CodeRange range) {
 }
 
 /// The largest factor from weights to codes that clips nothing. For q4 its sign sends the extreme to -8.
-HWY_INLINE Floats full_factor(const float* rows, const MatrixFormat& format, float clip) {
+HWY_INLINE Floats full_factor(const BlockColumns& columns, const MatrixFormat& format, float clip) {
   Floats least = splat(0);
   Floats most = splat(1e-15F);
   Floats squares[2] = {splat(0), splat(0)};
   for (int column = 0; column < kBlockColumns; ++column) {
-    const Floats weights = load(rows + column * kPanelRows);
+    const Floats weights = columns[column];
     least = hn::Min(least, weights);
     most = hn::Max(most, weights);
     squares[column / 2 % 2] = hn::MulAdd(weights, weights, squares[column / 2 % 2]);
@@ -40,10 +43,20 @@ struct RowScales {
 
 /// Tries factors around the full one, each with its least-squares scale. Those for q8 are never larger, so
 /// a norm limit still holds.
-HWY_INLINE RowScales search_scales(const float* rows, Floats full, WeightFormat type, CodeRange range) {
+HWY_INLINE RowScales search_scales(const BlockColumns& columns, Floats full, WeightFormat type,
+                                   CodeRange range) {
   constexpr int kCandidates = 16;
   const float first = type == WeightFormat::q4 ? 1.12F : 1.0F;
   const float step = type == WeightFormat::q4 ? 0.02F : 0.004F;
+  // At 4 bits a model suffers most from errors in its largest weights, so those count for more.
+  BlockColumns costs;
+  Floats mean_square = splat(0);
+  for (const Floats weights : columns) mean_square = hn::MulAdd(weights * full, weights * full, mean_square);
+  mean_square *= splat(1.0F / kBlockColumns);
+  for (int column = 0; column < kBlockColumns; ++column) {
+    const Floats size = columns[column] * full;
+    costs[column] = type == WeightFormat::q4 ? hn::Sqrt(hn::MulAdd(size, size, mean_square)) : splat(1);
+  }
   RowScales best = {full, splat(1) / full};
   Floats least_error = splat(3e38F);
   for (int candidate = 0; candidate < kCandidates; ++candidate) {
@@ -53,12 +66,12 @@ HWY_INLINE RowScales search_scales(const float* rows, Floats full, WeightFormat 
     Floats rest_by_code = splat(0);
     Floats code_by_code = splat(1e-20F);
     for (int column = 0; column < kBlockColumns; ++column) {
-      const Floats weights = load(rows + column * kPanelRows);
+      const Floats weights = columns[column];
       const Floats codes = codes_for(weights, factor, range);
       const Floats rest = hn::MulSub(weights, factor, codes);
-      rest_by_rest = hn::MulAdd(rest, rest, rest_by_rest);
-      rest_by_code = hn::MulAdd(rest, codes, rest_by_code);
-      code_by_code = hn::MulAdd(codes, codes, code_by_code);
+      rest_by_rest = hn::MulAdd(rest * costs[column], rest, rest_by_rest);
+      rest_by_code = hn::MulAdd(rest * costs[column], codes, rest_by_code);
+      code_by_code = hn::MulAdd(codes * costs[column], codes, code_by_code);
     }
     const Floats stretch = rest_by_code / code_by_code;
     const Floats error = hn::NegMulAdd(stretch, rest_by_code, rest_by_rest) / (factor * factor);
@@ -73,11 +86,17 @@ HWY_INLINE RowScales search_scales(const float* rows, Floats full, WeightFormat 
 /// Quantizes a vector's worth of rows, from `row` on.
 HWY_INLINE void pack_rows(const float* block, int row, const MatrixFormat& format, const PackOptions& options,
                           uint8_t* out) {
+  BlockColumns columns;
+  for (int column = 0; column < kBlockColumns; ++column) {
+    columns[column] =
+        load(block + column * kPanelRows + row) * splat(format.rotated ? kBlockRotationScale : 1);
+  }
+  if (format.rotated) butterfly_vectors(columns);
   const bool q4 = format.type == WeightFormat::q4;
   const CodeRange range = q4 ? CodeRange{-8, 7} : CodeRange{-127, 127};
-  const Floats full = full_factor(block + row, format, options.clip);
-  const RowScales scales = options.search ? search_scales(block + row, full, format.type, range)
-                                          : RowScales{full, splat(1) / full};
+  const Floats full = full_factor(columns, format, options.clip);
+  const RowScales scales =
+      options.search ? search_scales(columns, full, format.type, range) : RowScales{full, splat(1) / full};
   store_f16(scales.scale, out + 2 * row);
 
   const int word_columns = q4 ? 8 : 4;
@@ -85,7 +104,7 @@ HWY_INLINE void pack_rows(const float* block, int row, const MatrixFormat& forma
   for (int first = 0; first < kBlockColumns; first += word_columns, words += kPanelRows) {
     Ints word = hn::Zero(kInts);
     for (int i = 0; i < word_columns; ++i) {
-      const Floats codes = codes_for(load(block + (first + i) * kPanelRows + row), scales.factor, range);
+      const Floats codes = codes_for(columns[first + i], scales.factor, range);
       word |= hn::ShiftLeftSame(hn::ConvertTo(kInts, codes + splat(q4 ? 8 : 128)), i % 4 * 8 + i / 4 * 4);
     }
     hn::StoreU(word, kInts, words);

@@ -1,6 +1,7 @@
 // Activations to 8 bits, a scale for each block of 32.
 #pragma once
 
+#include "backends/cpu/kernels/hadamard.h"
 #include "backends/cpu/kernels/isa.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -15,14 +16,15 @@ HWY_INLINE hn::Vec<Tag> sum_by_half(Tag tag, hn::Vec<Tag> value) {
   return value;
 }
 
+inline constexpr int kBlockVectors = kBlockColumns / kLanes;
+
 /// The magnitude that becomes code 127, in every lane.
 template <ActivationLimit kLimit>
-HWY_INLINE Floats full_scale(const float* values) {
+HWY_INLINE Floats full_scale(const Floats (&values)[kBlockVectors]) {
   Floats largest = splat(1e-15F);  // below this the squares would underflow, and the norms be too small
   Floats squares = splat(0);
   STRIDEWISE_UNROLL
-  for (int i = 0; i < kBlockColumns; i += kLanes) {
-    const Floats value = load(values + i);
+  for (const Floats value : values) {
     largest = hn::Max(largest, hn::Abs(value));
     if (kLimit != ActivationLimit::none)
       largest = hn::Max(largest, hn::Abs(value + hn::Reverse2(kFloats, value)));
@@ -43,8 +45,19 @@ HWY_INLINE int32_t narrow_start(int32_t first_half, int32_t second_half, int32_t
 }
 
 template <ActivationLimit kLimit>
-HWY_INLINE void quantize_blocks(const float* values, int count, ActivationBlock* blocks) {
-  for (int index = 0; index < count; ++index, values += kBlockColumns) {
+HWY_INLINE void quantize_blocks(const float* floats, int count, bool rotated, ActivationBlock* blocks) {
+  for (int index = 0; index < count; ++index, floats += kBlockColumns) {
+    Floats values[kBlockVectors];
+    STRIDEWISE_UNROLL
+    for (int v = 0; v < kBlockVectors; ++v) values[v] = load(floats + v * kLanes);
+    if (rotated) {
+      butterfly_vectors(values);
+      STRIDEWISE_UNROLL
+      for (Floats& value : values) {
+        STRIDEWISE_UNROLL
+        for (int distance = 1; distance < kLanes; distance *= 2) value = butterfly_lanes(value, distance);
+      }
+    }
     ActivationBlock& block = blocks[index];
     const float largest = hn::GetLane(full_scale<kLimit>(values));
     const Floats factor = splat(127 / largest);
@@ -52,7 +65,7 @@ HWY_INLINE void quantize_blocks(const float* values, int count, ActivationBlock*
     STRIDEWISE_UNROLL
     for (int i = 0; i < kBlockColumns; i += kLanes) {
       // Adding 1.5 * 2^23 rounds to an integer in the low bits; keeping only a byte bounds even a NaN's code.
-      const Ints rounded = hn::BitCast(kInts, hn::MulAdd(load(values + i), factor, splat(0x1.8p23F)));
+      const Ints rounded = hn::BitCast(kInts, hn::MulAdd(values[i / kLanes], factor, splat(0x1.8p23F)));
       const Ints codes = hn::ShiftRight<24>(hn::ShiftLeft<24>(rounded));
       store_bytes(codes, &block.codes[i]);
       sums += codes;
@@ -60,7 +73,7 @@ HWY_INLINE void quantize_blocks(const float* values, int count, ActivationBlock*
     sums = sum_by_half(kInts, sums);
     const int32_t first_half = hn::GetLane(sums);
     const int32_t second_half = hn::GetLane(hn::Shuffle1032(sums));
-    block.scale = largest * (1.0F / 127);
+    block.scale = largest * (rotated ? kBlockRotationScale / 127 : 1.0F / 127);
     block.q8_start = -128 * (first_half + second_half);
     block.narrow_q8_start = narrow_start(first_half, second_half, 128);
     block.narrow_q4_start = narrow_start(first_half, second_half, 8);
@@ -73,9 +86,12 @@ inline void store_activations(const float* values, int first_block, int count, c
   if (into.quantized == nullptr) return;
   ActivationBlock* blocks = into.quantized + first_block;
   switch (into.limit) {
-    case ActivationLimit::none: return quantize_blocks<ActivationLimit::none>(values, count, blocks);
-    case ActivationLimit::pairs: return quantize_blocks<ActivationLimit::pairs>(values, count, blocks);
-    case ActivationLimit::norms: return quantize_blocks<ActivationLimit::norms>(values, count, blocks);
+    case ActivationLimit::none:
+      return quantize_blocks<ActivationLimit::none>(values, count, into.rotated, blocks);
+    case ActivationLimit::pairs:
+      return quantize_blocks<ActivationLimit::pairs>(values, count, into.rotated, blocks);
+    case ActivationLimit::norms:
+      return quantize_blocks<ActivationLimit::norms>(values, count, into.rotated, blocks);
   }
 }
 

@@ -68,6 +68,23 @@ TEST_P(MatrixKernels, ActivationsRoundToTheNearestCode) {
   }
 }
 
+TEST_P(MatrixKernels, RotationKeepsTheProductAndTamesAnOutlier) {
+  constexpr int kColumns = 8 * 32;
+  std::vector<float> weights = normal(kColumns * 32);
+  std::vector<float> values = normal(kColumns);
+  for (int column = 5; column < kColumns; column += 32) values[column] = 100;
+  plain::Vector expected(32);
+  for (int i = 0; i < kColumns * 32; ++i) expected[i % 32] += double{weights[i]} * values[i / 32];
+  for (const bool norm_limited : {false, true}) {
+    const TestPanel panel(*kernels, {WeightFormat::q8, false, norm_limited, true, /*rotated=*/true}, weights);
+    const TestInput input(*kernels, panel.matrix, values);
+    EXPECT_LT(input.blocks[0].scale, 100.0 / 127 / 1.5);
+    std::vector<float> out(32);
+    kernels->multiply_panel(panel.matrix, 0, input.activations, 1, {out.data(), 32}, false);
+    EXPECT_TRUE(all_near(out.data(), expected, 8));  // the products are about 280
+  }
+}
+
 TEST_P(MatrixKernels, EveryFormatAndTileMatchesThePlainProduct) {
   constexpr int kColumns = 5 * 32;
   constexpr int kStride = 40;

@@ -31,6 +31,7 @@ struct TestInput {
     if (kernels.narrow_sums && matrix.format.type == WeightFormat::q8) {
       activations.limit = matrix.format.norm_limited ? ActivationLimit::norms : ActivationLimit::pairs;
     }
+    activations.rotated = matrix.format.rotated;
     kernels.store_activations(values.data(), 0, static_cast<int>(blocks.size()), activations);
   }
 

@@ -122,7 +122,7 @@ inline Vector cached_head(const CachePlane& plane, int slot, int position, int h
       case CacheType::int8: values.push_back(element<int8_t>(start, index) * scale / 127.5); break;
       case CacheType::int4: {
         const int nibble = d < plane.stored_dims() ? start[index] % 16 : start[index] / 16;
-        values.push_back((nibble - (nibble < 8 ? 0 : 16) + 0.5) * scale / 7.5);
+        values.push_back(kInt4Levels[nibble] * scale / 127.5);
       }
     }
   }

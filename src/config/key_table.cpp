@@ -60,7 +60,8 @@ std::vector<Key> model_keys() {
 
 std::vector<Key> precision_keys() {
   return {
-      choice_key("dtype", "bfloat16", kFloatTypes, "Activations, and the cache unless it is quantized"),
+      choice_key("dtype", "bfloat16", kFloatTypes,
+                 "The cache, unless it is quantized. CPU activations are always float32"),
       choice_key("weight_dtype", "float32", kFloatTypes,
                  "Unquantized weights. Unless this is set, a loaded model keeps its file's type"),
       choice_key("quantization", "", "|int8|int4|int8w|int4w|intmp",

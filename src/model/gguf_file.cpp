@@ -125,6 +125,7 @@ GgufTensor read_gguf_tensor(GgufCursor& cursor) {
   const auto rank = cursor.next<uint32_t>();
   if (rank < 1 || rank > 4) reject("rank");
   tensor.shape.resize(rank);
+  // NOLINTNEXTLINE(modernize-loop-convert): clang 14 cannot compile libstdc++'s reverse_view
   for (auto size = tensor.shape.rbegin(); size != tensor.shape.rend(); ++size) {
     *size = cursor.next<int64_t>();
     if (*size < 0 || std::cmp_greater(*size, kLargestSize)) reject("shape");

@@ -37,6 +37,7 @@ struct TensorId {
   int expert = 0;
   bool bias = false;  ///< the bias that goes with this matrix or norm
 
+  // NOLINTNEXTLINE(modernize-use-nullptr): it mistakes the generated comparison with 0 for a pointer's
   auto operator<=>(const TensorId&) const = default;
 };
 

@@ -34,12 +34,13 @@ std::string weight_format_text(const Weights& weights) {
   return fmt::format("{}; embedding and output {}", join(projections, " and "), join(tables, " and "));
 }
 
-std::string matmul_text(const Weights& weights, const Kernels& kernels) {
+std::string matmul_text(const ModelParts& model) {
   std::vector<std::string> used;
-  for (const auto& [id, plan] : weights.plans) {
-    if (id.role == Role::positions || id.role == Role::router) continue;
+  for (const auto& [id, plan] : model.weights.plans) {
+    if (!is_projection(id) && id.role != (model.architecture.tied_output ? Role::embedding : Role::output))
+      continue;
     add_once(used, plan.format.integer
-                       ? fmt::format("int8 activations in blocks of 32 ({})", kernels.int8_instruction)
+                       ? fmt::format("int8 activations in blocks of 32 ({})", model.kernels.int8_instruction)
                        : "f32 activations");
   }
   return join(used, " and ");
@@ -57,26 +58,35 @@ std::string cache_format_text(const EngineSettings& settings) {
   return text;
 }
 
+// Attention reads the caches in place, and nothing here is packed or stacked for a compiler's sake.
+std::vector<std::string> keys_without_effect(const EngineSettings& settings) {
+  std::vector<std::string> keys = {"compute_axis_order", "reshape_q", "scan_layers",
+                                   "fused_qkv",          "fused_mlp", "logits_dot_in_fp32"};
+  if (is_quantized(settings.key_type)) keys.emplace_back("dtype");  // activations are always f32
+  return keys;
+}
+
 }  // namespace
 
 EngineInfo describe_engine(const ModelParts& model, const EngineSettings& settings,
                            const std::array<KvCache, 2>& caches, const std::array<CacheWalk, 2>& walks) {
   const int kv_heads = model.architecture.kv_heads;
-  return {.backend = "cpu",
-          .device = processor_name(),
-          .isa = std::string(model.kernels.isa),
-          .threads = model.pool.threads(),
-          .attention_kernel = fmt::format(
-              "{} (lanes: prefill cache {}, ar cache {})",
-              settings.attention == AttentionChoice::dot_product ? "dot_product" : "flash",
-              walk_text(walks[0], caches[0].shape, kv_heads), walk_text(walks[1], caches[1].shape, kv_heads)),
-          .matmul_kernel = matmul_text(model.weights, model.kernels),
-          .weight_format = weight_format_text(model.weights),
-          .cache_format = cache_format_text(settings),
-          .integer_matmul = model.weights.layers[0].experts[0].up.matrix.format.integer,
-          // Attention reads the caches in place, and nothing here is packed or stacked for a compiler's sake.
-          .no_effect = {"compute_axis_order", "reshape_q", "scan_layers", "fused_qkv", "fused_mlp",
-                        "logits_dot_in_fp32"}};
+  return {
+      .backend = "cpu",
+      .device = processor_name(),
+      .isa = std::string(model.kernels.isa),
+      .threads = model.pool.threads(),
+      .attention_kernel = fmt::format(
+          "{} (lanes: prefill cache {}, ar cache {})",
+          settings.attention == AttentionChoice::dot_product ? "dot_product" : "flash",
+          walk_text(walks[0], caches[0].shape, kv_heads), walk_text(walks[1], caches[1].shape, kv_heads)),
+      .matmul_kernel = matmul_text(model),
+      .weight_format = weight_format_text(model.weights),
+      .cache_format = cache_format_text(settings),
+      .integer_matmul = std::ranges::any_of(
+          model.weights.plans,
+          [](const auto& planned) { return is_projection(planned.first) && planned.second.format.integer; }),
+      .no_effect = keys_without_effect(settings)};
 }
 
 }  // namespace stridewise::cpu

@@ -56,6 +56,10 @@ EngineBytes engine_bytes(const Architecture& architecture, const EngineSettings&
   bytes.buffers = bytes_needed([&](Arena& arena) {
     take_engine_buffers(arena, architecture, settings, available_kernels()[0]->lanes);
   });
+  if (settings.sampling.strategy !=
+      SamplingStrategy::greedy) {  // each thread's sampler has two rows of logits
+    bytes.buffers += saturating_product({settings.threads, architecture.vocab, 2 * sizeof(float)});
+  }
   return bytes;
 }
 

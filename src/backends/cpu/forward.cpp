@@ -139,10 +139,14 @@ void add_mlp(const Chunk& chunk, const LayerWeights& layer) {
 void add_experts(const Chunk& chunk, const LayerWeights& layer) {
   const Runtime& runtime = chunk.runtime;
   const ForwardBuffers& buffers = chunk.buffers;
-  for_each_token(runtime, chunk.tokens, [&](int token, float*) {
-    runtime.kernels.normalize(chunk.residual().row(token), layer.mlp_norm, runtime.architecture.norm_epsilon,
-                              runtime.architecture.width, buffers.normed.row(token));
-  });
+  {
+    const TraceScope scope(runtime, "norm");
+    for_each_token(runtime, chunk.tokens, [&](int token, float*) {
+      runtime.kernels.normalize(chunk.residual().row(token), layer.mlp_norm,
+                                runtime.architecture.norm_epsilon, runtime.architecture.width,
+                                buffers.normed.row(token));
+    });
+  }
   add_branch(chunk, layer.post_mlp_norm, [&](FloatRows out) {
     mix_experts(runtime, layer, buffers.normed, chunk.tokens, buffers.experts, buffers.layer_input,
                 buffers.hidden, out);
@@ -209,7 +213,8 @@ void forward(Runtime& runtime, const Weights& weights, const ForwardBuffers& buf
     }
   }
   runtime.layer = -1;
-  write_logits({runtime, buffers, tokens - input.wanted, input.wanted}, weights, logits);
+  if (logits.data != nullptr)
+    write_logits({runtime, buffers, tokens - input.wanted, input.wanted}, weights, logits);
 }
 
 }  // namespace stridewise::cpu

@@ -39,7 +39,7 @@ struct ForwardInput {
   int wanted = 0;  ///< how many tokens, at the end, need logits; at most a chunk
 };
 
-/// Writes logits [wanted, vocab].
+/// Writes logits [wanted, vocab], unless they are null.
 void forward(Runtime& runtime, const Weights& weights, const ForwardBuffers& buffers,
              const ForwardInput& input, Attention& attention, FloatRows logits);
 

@@ -74,12 +74,11 @@ std::vector<ChannelStatistics> measure_keys(const ModelParts& model) {
                                    .value_type = CacheType::int8,
                                    .threads = model.pool.threads()};
   const auto take = [&](Arena& arena) {
-    return std::tuple{take_engine_buffers(arena, architecture, settings, model.kernels.lanes),
-                      take_prefix_buffers(arena, architecture, settings),
-                      take_rows(arena, kProbeTokens, architecture.vocab)};
+    return std::pair{take_engine_buffers(arena, architecture, settings, model.kernels.lanes),
+                     take_prefix_buffers(arena, architecture, settings)};
   };
   Arena memory(bytes_needed(take), false);
-  const auto [buffers, prefix, logits] = take(memory);
+  const auto [buffers, prefix] = take(memory);
 
   // Low ids are the common tokens in most vocabularies.
   std::vector<int32_t> tokens(kProbeTokens);
@@ -94,7 +93,7 @@ std::vector<ChannelStatistics> measure_keys(const ModelParts& model) {
   KeyProbe probe(attention, buffers.forward.turns, statistics);
   Runtime runtime = {architecture, model.kernels, model.pool, buffers.scratch};
   forward(runtime, model.weights, buffers.forward, {tokens, positions, kProbeTokens, kProbeTokens}, probe,
-          logits);
+          {});
   return statistics;
 }
 

@@ -62,9 +62,9 @@ MatrixPlan plan_matrix(const TensorId& id, ElementType stored, const WeightSetti
     return {.format = {.type = float_format(settings.weight_dtype.value_or(stored))}};
   }
   MatrixPlan plan = {.clip = wanted.weight_clip};
-  const bool four_bits = wanted.weight_bits == 4 || has_four_bits(stored);
-  plan.keeps_codes = !is_float(stored) && stored != ElementType::q6_k && four_bits == has_four_bits(stored) &&
-                     wanted.weight_clip == 1;
+  const bool four_bits = wanted.weight_bits == 0 ? has_four_bits(stored) : wanted.weight_bits == 4;
+  plan.keeps_codes = !is_float(stored) && stored != ElementType::q6_k &&
+                     (!four_bits || has_four_bits(stored)) && wanted.weight_clip == 1;
   plan.format.type = four_bits ? WeightFormat::q4 : WeightFormat::q8;
   plan.format.has_offsets = plan.keeps_codes && has_offsets(stored);
   plan.format.integer = wanted.weight_bits == 0 || wanted.activation_bits != 0;
@@ -82,6 +82,7 @@ WeightSizes weight_sizes(const Architecture& architecture,
   for (const TensorId& id : tensors_of(architecture)) {
     const auto [rows, columns] = shape_of(architecture, id);
     const ElementType stored = stored_type(id);
+    // Vectors count at their nominal type: widening them is padding, and a tiny one.
     const MatrixFormat format = is_vector(id)
                                     ? MatrixFormat{float_format(settings.weight_dtype.value_or(stored))}
                                     : plan_matrix(id, stored, settings, false).format;

@@ -1,6 +1,10 @@
 #include "backends/cpu/weights.h"
 
+#include <algorithm>
+#include <cmath>
+
 #include "backends/cpu/packing.h"
+#include "base/error.h"
 #include "base/numbers.h"
 #include "base/progress.h"
 
@@ -106,6 +110,10 @@ Weights load_weights(const Architecture& architecture, const WeightSource& sourc
   for (const TensorId& id : vectors) {
     float* values = take_vector(weights.memory, shape_of(architecture, id));
     source.read_rows(id, 0, 1, values);
+    if (!std::all_of(values, values + shape_of(architecture, id).columns,
+                     [](float x) { return std::isfinite(x); })) {
+      throw InputError("the {} tensor holds NaN or infinity; fetch the model again", tensor_text(id));
+    }
     vector_of(weights, id) = values;
   }
   take_matrices(weights.memory, architecture, weights);

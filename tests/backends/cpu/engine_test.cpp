@@ -154,6 +154,46 @@ TEST(CpuEngine, RefusesMisuseByName) {
   EXPECT_THAT([&] { scenario.load({.isa = "mmx"}); }, refused("isa=mmx"));
 }
 
+// Zeros, but for one tensor.
+struct SpoiltWeights final : WeightSource {
+  ElementType type(const TensorId& /*id*/) const override { return ElementType::f32; }
+  void read_rows(const TensorId& id, int64_t /*first*/, int64_t count, float* out) const override {
+    std::fill_n(out, count * shape_of(odd_llama(), id).columns, id == spoilt ? std::nanf("") : 0);
+  }
+  void read_blocks(const TensorId&, int64_t, int64_t, WeightBlock*) const override { FAIL(); }
+  TensorId spoilt;
+};
+
+TEST(CpuEngine, NamesATensorThatIsNotFinite) {
+  SpoiltWeights source;
+  for (const Role role : {Role::mlp_norm, Role::down}) {
+    source.spoilt = {role, 1};
+    EXPECT_THAT([&] { load_model(odd_llama(), source, quantized("int4"), 2); },
+                ThrowsMessage<InputError>(HasSubstr(tensor_text(source.spoilt))));
+  }
+}
+
+TEST(CpuEngine, AQuantizedFileKeepsItsValuesInTheBitsAskedFor) {
+  const Config config =
+      load_config(std::vector{"model=" + testing::data_path("gguf/quantized.gguf").string()});
+  const Model model = find_model(config);
+  const auto source = open_weights(model, config);
+  const std::vector<int32_t> tokens = {3, 14, 15, 9, 2};
+  const plain::Vector expected = plain::softmax(plain::run_model(model.architecture, *source, tokens).back());
+  for (const std::string& isa : available_isas()) {
+    for (const std::string quantization : {"", "int8", "int8w"}) {
+      const auto loaded = load_model(model.architecture, *source, quantized(quantization, isa), 1);
+      const auto engine = loaded->open({});
+      const auto prefix = engine->make_prefix();
+      engine->prefill(tokens, *prefix);
+      const plain::Vector actual = plain::softmax({prefix->logits().begin(), prefix->logits().end()});
+      for (size_t i = 0; i < actual.size(); ++i)
+        EXPECT_NEAR(std::log(actual[i]), std::log(expected[i]), 0.15);
+      EXPECT_EQ(engine->info().weight_format.find("int4") != std::string::npos, quantization.empty());
+    }
+  }
+}
+
 TEST(CpuEngine, SizesAnyBatchWithoutOverflow) {
   const Architecture architecture = odd_llama();
   EXPECT_EQ(engine_bytes(architecture, {.slots = 5, .prefill_capacity = 7, .ar_capacity = 4}).cache,

@@ -1,4 +1,6 @@
 """Writes this folder's files: python make.py LLAMA_CPP_FOLDER (with llama-quantize built in build/bin)."""
+
+# ruff: noqa: E402
 import json
 import runpy
 import shutil
@@ -21,7 +23,16 @@ def convert(folder, target):
     """Runs llama.cpp's converter. These models have no tokenizer, so it is told to write none."""
     architecture = json.loads((folder / "config.json").read_text())["architectures"][0]
     get_model_class(architecture).set_vocab = lambda self: self.gguf_writer.add_tokenizer_model("none")
-    sys.argv = ["convert", str(folder), "--outtype", "f32", "--outfile", str(target), "--model-name", target.stem]
+    sys.argv = [
+        "convert",
+        str(folder),
+        "--outtype",
+        "f32",
+        "--outfile",
+        str(target),
+        "--model-name",
+        target.stem,
+    ]
     runpy.run_path(str(LLAMA_CPP / "convert_hf_to_gguf.py"), run_name="__main__")
 
 
@@ -61,15 +72,36 @@ def random_llama(**fields):
 
 
 def all_types(scratch):
-    model = random_llama(hidden_size=256, num_attention_heads=2, num_key_value_heads=1, initializer_range=0.06)
+    model = random_llama(
+        hidden_size=256, num_attention_heads=2, num_key_value_heads=1, initializer_range=0.06
+    )
     model.save_pretrained(scratch / "wide")
     convert(scratch / "wide", scratch / "wide.gguf")
-    types = {"attn_q": "q4_k", "attn_k": "q5_k", "attn_v": "q4_1", "attn_output": "q4_0",
-             "ffn_gate": "q5_1", "ffn_up": "bf16", "ffn_down": "q5_0"}
+    types = {
+        "attn_q": "q4_k",
+        "attn_k": "q5_k",
+        "attn_v": "q4_1",
+        "attn_output": "q4_0",
+        "ffn_gate": "q5_1",
+        "ffn_up": "bf16",
+        "ffn_down": "q5_0",
+    }
     options = [word for name, kind in types.items() for word in ("--tensor-type", f"{name}={kind}")]
-    subprocess.run([LLAMA_CPP / "build/bin/llama-quantize", *options, "--token-embedding-type", "q6_k",
-                    "--output-tensor-type", "q8_0", scratch / "wide.gguf", HERE / "quantized.gguf", "Q8_0", "1"],
-                   check=True)
+    subprocess.run(
+        [
+            LLAMA_CPP / "build/bin/llama-quantize",
+            *options,
+            "--token-embedding-type",
+            "q6_k",
+            "--output-tensor-type",
+            "q8_0",
+            scratch / "wide.gguf",
+            HERE / "quantized.gguf",
+            "Q8_0",
+            "1",
+        ],
+        check=True,
+    )
     stored = {tensor.name: tensor for tensor in gguf.GGUFReader(HERE / "quantized.gguf").tensors}
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, 1)
     for name, weight in model.state_dict().items():
@@ -83,10 +115,21 @@ def all_types(scratch):
 
 
 def long_context():
-    rope = {"rope_type": "llama3", "rope_theta": 500000.0, "factor": 8.0, "low_freq_factor": 1.0,
-            "high_freq_factor": 4.0, "original_max_position_embeddings": 8192}
-    model = random_llama(hidden_size=16, num_attention_heads=1, max_position_embeddings=131072,
-                         rope_parameters=rope, initializer_range=0.5)
+    rope = {
+        "rope_type": "llama3",
+        "rope_theta": 500000.0,
+        "factor": 8.0,
+        "low_freq_factor": 1.0,
+        "high_freq_factor": 4.0,
+        "original_max_position_embeddings": 8192,
+    }
+    model = random_llama(
+        hidden_size=16,
+        num_attention_heads=1,
+        max_position_embeddings=131072,
+        rope_parameters=rope,
+        initializer_range=0.5,
+    )
     values = logprobs(model, [(i + i // 7 + i // 500) % 16 for i in range(9002)])
     save(model, HERE / "long", {"position_1": values[1], "position_9000": values[9000]})
     convert(HERE / "long", HERE / "long.gguf")

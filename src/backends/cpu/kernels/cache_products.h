@@ -8,6 +8,7 @@
 // Scores are a fold and outputs a spread where x is the dimension, and the other way round where it is not.
 // Factors and results are [head][index][pair]. Vectors may run past their end: such lanes are never used, or
 // meet a factor of zero, and stores go in rising order so that each overwrites its neighbour's spare lanes.
+// So a cache must hold only finite numbers, also where it is not in use.
 #pragma once
 
 #include "backends/cpu/kernels/isa.h"
@@ -28,7 +29,7 @@ struct LaneMap {
 };
 
 HWY_INLINE LaneMap map_lanes(int pairs, int period) {
-  LaneMap map;
+  LaneMap map{};
   map.pairs = pairs;
   map.steps = pairs == period ? kLanes / pairs : 1;
   map.used = map.steps * pairs;

@@ -39,9 +39,13 @@ HWY_INLINE Floats sigmoid(Floats x) {
   return splat(1) / (splat(1) + exp2_in_range(exponent));
 }
 
-/// cap * tanh(x / cap)
+/// cap * tanh(x / cap). Near zero it takes the series: the other form is a small difference of large numbers.
 HWY_INLINE Floats soft_cap(Floats x, float cap) {
-  return hn::MulSub(sigmoid(x * splat(2 / cap)), splat(2 * cap), splat(cap));
+  const Floats u = x * splat(1 / cap);
+  const Floats square = u * u;
+  const Floats series = hn::MulAdd(hn::MulAdd(square, splat(2.0F / 15), splat(-1.0F / 3)), square, splat(1));
+  return hn::IfThenElse(square < splat(0.01F), x * series,
+                        hn::MulSub(sigmoid(u + u), splat(2 * cap), splat(cap)));
 }
 
 }  // namespace stridewise::cpu::STRIDEWISE_ISA

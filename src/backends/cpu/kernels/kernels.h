@@ -128,7 +128,8 @@ struct Kernels {
   void (*add_scaled)(float* x, const float* y, float factor, int count);
   /// x = cap(scale * x)
   void (*scale_and_cap)(float* x, const ScoreRule& rule, int count);
-  /// An orthonormal Hadamard transform of each head, which is its own inverse.
+  /// An orthonormal Hadamard transform, its own inverse, of runs of the largest power of two that divides
+  /// `head_dim`.
   void (*hadamard)(float* x, int heads, int head_dim);
 
   /// Writes one token's [heads, head_dim] into a cache.

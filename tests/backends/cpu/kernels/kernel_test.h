@@ -53,7 +53,7 @@ inline ::testing::AssertionResult all_near(const float* actual, const plain::Vec
 #endif
 
 #define STRIDEWISE_KERNEL_SUITE(Suite)                                          \
-  class Suite : public KernelTest {};                                           \
+  using Suite = KernelTest;                                                     \
   INSTANTIATE_TEST_SUITE_P(On, Suite, ::testing::Values(STRIDEWISE_BUILT_ISAS), \
                            [](const auto& isa) { return isa.param; })
 

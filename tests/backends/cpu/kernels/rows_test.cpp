@@ -57,7 +57,7 @@ TEST_P(RowKernels, ActivationsHoldOverTheirWholeRange) {
 
 TEST_P(RowKernels, SoftCapIsAScaledTanh) {
   const std::vector<float> inputs = normal(101, 100);
-  for (const ScoreRule rule : {ScoreRule{0.5F, 0}, ScoreRule{0.5F, 30}}) {
+  for (const ScoreRule rule : {ScoreRule{0.5F, 0}, ScoreRule{0.5F, 30}, ScoreRule{0.5F, 1e8F}}) {
     std::vector<float> out = inputs;
     kernels->scale_and_cap(out.data(), rule, 101);
     for (size_t i = 0; i < out.size(); ++i) EXPECT_NEAR(out[i], plain::scale_and_cap(inputs[i], rule), 2e-5);

@@ -10,7 +10,7 @@ build_packages=(
   libhwy-dev libfmt-dev nlohmann-json3-dev libyaml-cpp-dev 'libcurl4-openssl-dev|libcurl4-gnutls-dev'
   libssl-dev libpcre2-dev libutf8proc-dev libsentencepiece-dev libprotozero-dev
 )
-test_packages=(libgtest-dev libgmock-dev librapidcheck-dev libsimde-dev)
+test_packages=(libgtest-dev libgmock-dev librapidcheck-dev)
 
 is_installed() {
   local choices

@@ -70,7 +70,8 @@ void RowLog::repair_last_line() const {
   off_t whole_lines = 0;
   while (std::getline(file, line) && !file.eof()) whole_lines += static_cast<off_t>(line.size()) + 1;
   if (line.empty()) return;
-  if (parse_row(line)) {
+  // A kill leaves no carriage return. With one, these are rows that an editor saved with other line ends.
+  if (parse_row(line) || line.find('\r') != std::string::npos) {
     write_and_sync("\n");
     return;
   }

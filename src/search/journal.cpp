@@ -1,5 +1,6 @@
 #include "search/journal.h"
 
+#include <algorithm>
 #include <charconv>
 #include <optional>
 #include <system_error>
@@ -41,11 +42,21 @@ std::optional<int> number_in(const Json& dimensions, const char* key) {
   return number;
 }
 
+bool is_as_written(const Json& row) {
+  return std::ranges::all_of(row["metrics"], &Json::is_number) &&
+         std::ranges::all_of(row["dimensions"], &Json::is_string);
+}
+
 SweepPass latest_pass(const std::filesystem::path& folder, const std::string& sweep_id, size_t points) {
   SweepPass latest;
   read_rows(folder / kRowsFile, [&](Json row) {
     const Json& dimensions = row["dimensions"];
     if (dimensions.value("sweep_id", Json()) != sweep_id) return;
+    if (!is_as_written(row)) {
+      warn("a row in {} is passed over: its metrics must be numbers and its dimensions strings",
+           (folder / kRowsFile).string());
+      return;
+    }
     const int pass = number_in(dimensions, "sweep_pass").value_or(0);
     const auto point = static_cast<size_t>(number_in(dimensions, "sweep_point").value_or(-1));
     if (pass > latest.number) latest = {.number = pass};

@@ -25,6 +25,14 @@ TEST(RowLog, RecoversFromAKillAtEveryByte) {
   }
 }
 
+TEST(RowLog, DoesNotTakeRowsWithOtherLineEndsForATornLine) {
+  const ScratchFolder folder;
+  const std::string rows = fmt::format("{0}\r{0}\r", kRow);
+  const auto path = folder.write("results.jsonl", rows);
+  RowLog(path).append(Json::parse(kRow));
+  EXPECT_EQ(read_bytes(path), fmt::format("{}\n{}\n", rows, kRow));
+}
+
 TEST(RowLog, HasOneWriterAtATime) {
   const ScratchFolder folder;
   const auto path = folder.path() / "new" / "results.jsonl";

@@ -113,10 +113,20 @@ void Lab::time_prefills(const BenchSetup& setup, Measurement& measurement) {
   }
 }
 
+// For references: a fault in the kernels of a point's own instruction set would agree with itself.
+Config Lab::on_anchors_isa(const Config& config) const {
+  const std::optional<BenchSetup>& anchor = pool_.anchor_setup();
+  return anchor ? config.with({{"isa", anchor->config.text("isa")}}) : config;
+}
+
 const Probe& Lab::reference_probe(const BenchSetup& setup) {
   if (!reference_ || !probes_agree(reference_->first, setup)) {
     reference_.reset();
-    const BenchSetup plain = in_default_layout(setup);
+    BenchSetup plain = in_default_layout(setup);
+    if (!has_quantized_weights(setup)) {  // instruction sets choose different codes
+      plain.config = on_anchors_isa(setup.config);
+      plain.session = prepare(plain.config).session;
+    }
     reference_.emplace(setup, probe_logits(pool_.open(plain), plain));
   }
   return reference_->second;
@@ -125,7 +135,7 @@ const Probe& Lab::reference_probe(const BenchSetup& setup) {
 const Lab::NamedText& Lab::reference_text(const BenchSetup& setup) {
   if (text_ && text_->model == model_identity(setup)) return *text_;
   text_.reset();
-  const auto references = references_by_precision(setup.config);
+  const auto references = references_by_precision(on_anchors_isa(setup.config));
   for (size_t i = 0;; ++i) {
     const auto& [name, config] = references[i];
     const BenchSetup reference = sized_for_text(in_default_layout(prepare(config)));

@@ -61,6 +61,7 @@ class Lab {
     ReferenceText text;
   };
 
+  Config on_anchors_isa(const Config& config) const;
   const Probe& reference_probe(const BenchSetup& setup);
   const NamedText& reference_text(const BenchSetup& setup);
   Quality quality_of(const BenchSetup& setup);

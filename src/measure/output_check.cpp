@@ -79,14 +79,16 @@ double distance_tolerance(const BenchSetup& setup) {
     return setup.settings.key_type == type || setup.settings.value_type == type;
   };
   if (cache_has(CacheType::int4)) return 0.5;
-  const bool quantized_weights =
-      !weight_settings(setup.config).quantization.empty() || !is_float(setup.session->model().stored_type);
-  if (quantized_weights || cache_has(CacheType::int8)) return 0.3;
+  if (has_quantized_weights(setup) || cache_has(CacheType::int8)) return 0.3;
   if (cache_has(CacheType::bf16) || cache_has(CacheType::f16)) return 0.05;
   return 0.001;
 }
 
 }  // namespace
+
+bool has_quantized_weights(const BenchSetup& setup) {
+  return !weight_settings(setup.config).quantization.empty() || !is_float(setup.session->model().stored_type);
+}
 
 BenchSetup sized_for_probe(BenchSetup setup) {
   constexpr int64_t kLargestSparePrefix = 64'000'000;

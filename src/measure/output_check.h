@@ -28,6 +28,8 @@ struct OutputCheck {
   bool passed() const { return distance <= tolerance; }
 };
 
+bool has_quantized_weights(const BenchSetup& setup);
+
 /// The setup itself; but where that would allocate a large prefix for the check alone, one with short caches.
 BenchSetup sized_for_probe(BenchSetup setup);
 

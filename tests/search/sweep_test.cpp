@@ -123,6 +123,16 @@ TEST_F(SweepTest, AWrongPointCannotWin) {
   EXPECT_THROW(require_sound_points(standings), RunError);
 }
 
+TEST_F(SweepTest, AWrongInstructionSetIsNotItsOwnReference) {
+  bool faulty = false;
+  simulation.on_open = [&](const BenchSetup& setup) { faulty = setup.config.text("isa") == "portable"; };
+  simulation.logit_error = [&](const EngineSettings&) { return faulty ? 1.0F : 0; };
+  const SweepResult result = run({"sweep.isa=portable:auto"});
+  EXPECT_THAT(dimension_of(result, "status"), ElementsAre("wrong", "ok"));
+  EXPECT_GT(result.rows[0]["metrics"]["quality_mean_kl"], 0.1);
+  EXPECT_LT(result.rows[1]["metrics"]["quality_mean_kl"], 1e-6);
+}
+
 TEST_F(SweepTest, APointOverTheQualityLimitCannotWin) {
   simulation.step_seconds = [](const EngineSettings& settings) {
     return settings.key_type == CacheType::int4 ? 0.01 : 0.02;
@@ -166,6 +176,16 @@ TEST_F(SweepTest, ResumesPastAPointThatDoesNotFitAndMeasuresNoneTwice) {
 
   EXPECT_THAT(dimension_of(run(arguments), "sweep_pass"), ::testing::Each("2"));
   EXPECT_EQ(stored_rows(), 6);
+}
+
+TEST_F(SweepTest, ARowWithAFigureThatIsNoNumberIsMeasuredAgain) {
+  const std::vector<std::string> arguments = {"per_device_batch_size=1", "sweep.per_device_batch_size=1:2"};
+  run_until_two_slots(arguments);
+  Json row = read_json(folder.path() / "run/results.jsonl");
+  row["metrics"]["anchor_speedup"] = "1.0";
+  folder.write("run/results.jsonl", dump_json(row) + '\n');
+  EXPECT_THAT(rank_rows(run(arguments).rows), ::testing::SizeIs(2));
+  EXPECT_EQ(stored_rows(), 3);
 }
 
 TEST_F(SweepTest, ResumesARunWhoseNameCameFromAnEarlierMinute) {

@@ -1,5 +1,6 @@
 #include "inference/estimate.h"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "base/host.h"
@@ -41,12 +42,20 @@ void print_estimate(const Estimate& sizes, const Model& model, const EngineSetti
       or_none(sizes.largest_length));
 }
 
+// Sizes follow the whole length, so a prefill length that nobody gave yields to a short one.
+Config with_prefill_within_length(const Config& config) {
+  constexpr const char* kPrefill = "max_prefill_predict_length";
+  if (config.origin(kPrefill) != Origin::builtin) return config;
+  const int64_t room = std::max<int64_t>(config.integer("max_target_length") - 1, 1);
+  return config.with({{kPrefill, std::to_string(std::min(config.integer(kPrefill), room))}});
+}
+
 }  // namespace
 
 void run_estimate(const Config& config, Output& output) {
   const Session session(config);
   const Model& model = session.model();
-  const EngineSettings settings = engine_settings(config);
+  const EngineSettings settings = engine_settings(with_prefill_within_length(config));
   const Estimate sizes = estimate(session, settings, available_memory_bytes());
   print_estimate(sizes, model, settings, output);
   output.set_document({

@@ -43,6 +43,12 @@ TEST(EstimateCommand, AnAbsurdSizeDoesNotFitAndDoesNotOverflow) {
   EXPECT_EQ(result.at("largest_batch"), 0);
 }
 
+TEST(EstimateCommand, AShortLengthNeedsNoPrefillLength) {
+  const Json result =
+      run_json({"estimate", "model_name=llama3.1-8b", "per_device_batch_size=1", "max_target_length=32"});
+  EXPECT_EQ(result.at("cache_bytes"), 32 * 32 * 8 * 128 * 2 * 2);
+}
+
 TEST(EstimateCommand, ALearnedPositionTableBoundsTheLength) {
   const Json result = run_json({"estimate", tiny_model_argument("gpt2")});
   EXPECT_EQ(result.at("fits"), true);

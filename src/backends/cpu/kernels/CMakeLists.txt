@@ -4,15 +4,21 @@ get_filename_component(source_root ${CMAKE_CURRENT_SOURCE_DIR}/../../.. ABSOLUTE
 add_library(stridewise_kernels STATIC dispatch.cpp)
 target_include_directories(stridewise_kernels PUBLIC ${source_root})
 
+# In every build type: unoptimised vector code is too slow even to test with.
+set(optimization -O2)
+if(STRIDEWISE_SANITIZE)
+  set(optimization -O1)
+endif()
+
 # Compiles target.cpp for the instruction set that users call ISA and Highway calls HIGHWAY_TARGET.
 function(add_instruction_set isa highway_target)
   add_library(stridewise_kernels_${isa} OBJECT target.cpp)
   target_include_directories(stridewise_kernels_${isa} PRIVATE ${source_root})
   target_compile_definitions(stridewise_kernels_${isa} PRIVATE
     STRIDEWISE_ISA=${isa} HWY_BASELINE_TARGETS=${highway_target} HWY_COMPILE_ONLY_STATIC HWY_IS_DEBUG_BUILD=0)
-  # Unoptimised vector code is too slow even to test with. Contraction is off so that each target rounds as written.
+  # Contraction is off so that each target rounds as written.
   target_compile_options(stridewise_kernels_${isa} PRIVATE
-    $<IF:$<BOOL:${STRIDEWISE_SANITIZE}>,-O1,-O2> -fno-math-errno -fno-strict-aliasing -ffp-contract=off)
+    ${optimization} -fno-math-errno -fno-strict-aliasing -ffp-contract=off)
   set_target_properties(stridewise_kernels_${isa} PROPERTIES UNITY_BUILD OFF)
   target_sources(stridewise_kernels PRIVATE $<TARGET_OBJECTS:stridewise_kernels_${isa}>)
 endfunction()

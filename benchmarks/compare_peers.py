@@ -122,25 +122,33 @@ class Runner:
         )
 
 
+# Candidates come in the order of their speed on SmolLM2-135M, so that a short list keeps the likely best.
 def llama_cpp_candidates(case: Case) -> list[str]:
-    common = ["-fa on", "-fa off", "-fa on -ctk q8_0 -ctv q8_0"]
-    return common if case.steps else [*common, "-fa on -ub 128"]
+    quantized = "-fa on -ctk q8_0 -ctv q8_0"
+    if case.steps == 0:
+        return ["-fa on", "-fa on -ub 128", "-fa off", quantized]
+    return ["-fa off", quantized, "-fa on"] if case.prompt else ["-fa on", quantized, "-fa off"]
 
 
 def ik_llama_cpp_candidates(case: Case) -> list[str]:
     if case.sequences > 1:
         return ["-fa on -rtr", "-fa on -rtr -ctk q8_0 -ctv q8_0"]
-    repacked = "-fa 1 -rtr 1"
-    common = [
-        f"{repacked} -ctk q8_0 -ctv q8_0",
-        repacked,
-        f"{repacked} -mqkv 1",
-        "-fa 0 -rtr 1",
-        "-fa 1 -rtr 0",
-    ]
+    plain, quantized, merged = "-fa 1 -rtr 1", "-fa 1 -rtr 1 -ctk q8_0 -ctv q8_0", "-fa 1 -rtr 1 -mqkv 1"
+    unfused, unpacked = "-fa 0 -rtr 1", "-fa 1 -rtr 0"
+    if case.steps and case.prompt:
+        return [quantized, unfused, plain, merged, unpacked]
     if case.steps:
-        return common
-    return [f"{repacked} -ub 128", *common, f"{repacked} -ub 128 -ctk q8_0 -ctv q8_0", f"{repacked} -ub 256"]
+        return [merged, plain, unfused, quantized, unpacked]
+    return [
+        quantized,
+        plain,
+        f"{quantized} -ub 128",
+        f"{plain} -ub 128",
+        unpacked,
+        merged,
+        f"{plain} -ub 256",
+        unfused,
+    ]
 
 
 def run_once(engine: Engine, case: Case, settings: str) -> float:
@@ -162,7 +170,10 @@ def compare(case: Case, engines: list[Engine], options: argparse.Namespace) -> t
     best_trial = max(trials[peer.name][0] for peer in peers)
     peers = [peer for peer in peers if trials[peer.name][0] >= HOPELESS_SHARE * best_trial]
     rates: dict[str, list[float]] = {engine.name: [] for engine in [ours, *peers]}
-    for index in range(options.rounds):
+    first_round = 1 if options.candidates == 1 else 0  # a trial with nothing to choose is a fair round
+    for name in rates if first_round else []:
+        rates[name].append(trials[name][0])
+    for index in range(first_round, options.rounds):
         for engine in [ours, *peers] if index % 2 == 0 else [*reversed(peers), ours]:
             rates[engine.name].append(run_once(engine, case, trials[engine.name][1]))
     ratios = [rate / max(rates[peer.name][i] for peer in peers) for i, rate in enumerate(rates[ours.name])]

@@ -18,7 +18,9 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 include(cmake/modules.cmake)
 
 # In dependency order: a folder calls only those before it.
-set(folders base config model tokenizer engine backends/cpu inference measure results search cli)
+set(folders base config model tokenizer xla xla/stablehlo xla/hlo xla/pjrt xla/options xla/fusion engine
+            backends/cpu backends/xla inference inference/targets measure results results/history results/report search
+            search/tuning cli)
 foreach(folder IN LISTS folders)
   add_subdirectory(src/${folder})
 endforeach()

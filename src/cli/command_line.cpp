@@ -21,9 +21,15 @@ struct Options {
   bool version = false;
 };
 
-// Takes the options out of the words, wherever they stand.
+// Takes the options out of the words, wherever they stand before `--`. The rest is another program's.
 Options take_options(std::vector<std::string>& words) {
-  const auto take = [&](const char* option) { return std::erase(words, option) > 0; };
+  const auto take = [&](const char* option) {
+    const auto end = std::ranges::find(words, "--");
+    const auto kept = std::remove(words.begin(), end, option);
+    const bool found = kept != end;
+    words.erase(kept, end);
+    return found;
+  };
   Options options{.json = take("--json"), .version = take("--version")};
   for (const char* spelling : {"--help", "-h"}) options.help = take(spelling) || options.help;
   if (!words.empty() && words.front() == "help") {
@@ -33,7 +39,7 @@ Options take_options(std::vector<std::string>& words) {
   return options;
 }
 
-void refuse_unknown_options(const std::vector<std::string>& words) {
+void refuse_unknown_options(std::span<const std::string> words) {
   for (const std::string& word : words) {
     if (!word.starts_with('-')) continue;
     throw InputError(
@@ -58,16 +64,18 @@ void dispatch(const Options& options, const std::vector<std::string>& words, Out
     output.set_document({{"version", build_name()}});
     return;
   }
-  refuse_unknown_options(words);
+  refuse_unknown_options(std::span(words).first(std::min<size_t>(words.size(), 1)));
   if (options.help) {
     print_help(words.empty() ? "" : words.front(), output);
     return;
   }
   if (words.empty()) throw InputError("give a command: {}; --help says more", join(command_names(), ", "));
   const Command& command = find_command(words.front());
+  if (command.run_words != nullptr) return command.run_words(std::span(words).subspan(1), output);
+  refuse_unknown_options(words);
   const Config config = load_config(std::span(words).subspan(1), process_environment());
   echo_config_on_request(config);
-  if (command.name != "sweep" && !config.sweep_axes().empty()) {
+  if (command.name != "sweep" && command.name != "tune" && !config.sweep_axes().empty()) {
     throw InputError("{} runs one point and takes no sweep.{} axis: use the sweep command, or give one value",
                      command.name, config.sweep_axes().front().key);
   }

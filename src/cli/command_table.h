@@ -16,6 +16,9 @@ struct Command {
   std::string_view summary;
   std::string_view example;  ///< the arguments of a typical call
   void (*run)(const Config&, Output&) = nullptr;
+  /// In place of `run`, for a command whose arguments are not a config.
+  void (*run_words)(std::span<const std::string>, Output&) = nullptr;
+  std::string (*usage)() = nullptr;          ///< the help of such a command
   std::vector<std::string_view> keys;        ///< those that its help lists first
   std::vector<std::string_view> key_groups;  ///< titles of the groups that it also reads
 };

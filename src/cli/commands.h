@@ -1,6 +1,9 @@
 // The commands. Each takes a loaded config, writes to an Output, and fails by throwing an Error.
 #pragma once
 
+#include <span>
+#include <string>
+
 #include "cli/output.h"
 #include "config/config.h"
 
@@ -13,5 +16,18 @@ void run_bench(const Config& config, Output& output);
 void run_sweep(const Config& config, Output& output);
 void run_estimate(const Config& config, Output& output);
 void run_machine(const Config& config, Output& output);
+void run_tune(const Config& config, Output& output);
+
+// These take the words after the command's name, and each has help of its own.
+void run_flags(std::span<const std::string> words, Output& output);
+std::string flags_usage();
+void run_fusion(std::span<const std::string> words, Output& output);
+std::string fusion_usage();
+void run_history(std::span<const std::string> words, Output& output);
+std::string history_usage();
+void run_compare(std::span<const std::string> words, Output& output);
+std::string compare_usage();
+void run_report(std::span<const std::string> words, Output& output);
+std::string report_usage();
 
 }  // namespace stridewise

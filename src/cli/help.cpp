@@ -42,6 +42,10 @@ std::vector<KeyGroup> groups_for(const Command& command) {
 }
 
 std::string command_help(const Command& command) {
+  if (command.usage != nullptr) {
+    return fmt::format("{}.\n\n{}\nExample:\n  stridewise {} {}\n", command.summary, command.usage(),
+                       command.name, command.example);
+  }
   std::string help =
       fmt::format("{}.\n\nUsage: stridewise {} {}\n", command.summary, command.name, kArguments);
   if (!command.alias.empty()) help += fmt::format("   or: stridewise {} ...\n", command.alias);

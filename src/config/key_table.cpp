@@ -126,6 +126,15 @@ std::vector<Key> measuring_keys() {
   };
 }
 
+std::vector<Key> tuning_keys() {
+  return {
+      number_key("budget", "60.0", 1, "Seconds that `tune` may take"),
+      choice_key("goal", "throughput", "throughput|latency", "Most tokens a second, or the shortest step"),
+      number_key("max_memory_gb", "-1.0", -1, "The most memory that the result may need; -1 for no limit"),
+      number_key("max_step_ms", "-1.0", -1, "The longest step that the result may take; -1 for no limit"),
+  };
+}
+
 std::vector<Key> output_keys() {
   return {
       path_key("base_output_directory", "Holds a folder for each run; `./maxtext_output` if empty"),
@@ -214,6 +223,7 @@ std::span<const KeyGroup> key_groups() {
       {"Caches and attention", layout_keys()},
       {"Decoding and scoring", text_keys()},
       {"Benchmarks and sweeps", measuring_keys()},
+      {"Tuning", tuning_keys()},
       {"Output", output_keys()},
       {"Machine", machine_keys()},
       {"Shape of a model with random weights", used_as(KeyUse::shape, shape_keys())},

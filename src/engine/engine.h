@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -36,6 +37,13 @@ struct EngineInfo {
   bool integer_matmul = false;         ///< whether the int8 peak or the float peak bounds the projections
   std::vector<std::string> no_effect;  ///< keys that cannot matter on this back end
   std::vector<std::string> fallbacks;  ///< what was asked for and replaced by something else, a line each
+  std::vector<std::string> notes;      ///< what else a user should know, a line each
+
+  // A back end that compiles does so at a program's first use, so these grow with the calls made.
+  double compile_seconds = 0;
+  int programs_compiled = 0;    ///< not those that an earlier engine had compiled already
+  std::string prefill_fusion;   ///< the fusion verdict of the latest prefill program
+  std::string generate_fusion;  ///< and of the step
 };
 
 /// One operation of a traced call, in seconds of `now_seconds`.
@@ -46,7 +54,7 @@ struct TraceSpan {
   double end = 0;
 };
 
-/// A batch of slots over loaded weights. Calls return when the work is done, and allocate nothing.
+/// A batch of slots over loaded weights. Calls return when the work is done, and allocate no cache.
 class Engine {
  public:
   virtual ~Engine() = default;
@@ -84,6 +92,10 @@ class Engine {
 
   /// Appends the operations of later calls to `spans`; null stops that.
   virtual void trace_into(std::vector<TraceSpan>* spans) = 0;
+
+  /// Runs `calls` under the device's own profiler and returns its trace, an XSpace. Without such a profiler
+  /// nothing is run and the result is empty.
+  virtual std::string device_trace(const std::function<void()>& /*calls*/) { return {}; }
 };
 
 /// Bytes that an engine allocates besides the weights.

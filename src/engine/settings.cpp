@@ -80,6 +80,13 @@ SamplingSettings sampling_settings(const Config& config) {
   return sampling;
 }
 
+Parallelism parallelism_of(const Config& config) {
+  const auto along = [&](std::string_view axis) {
+    return static_cast<int>(config.integer(fmt::format("ici_{}_parallelism", axis)));
+  };
+  return {along("data"), along("fsdp"), along("tensor"), along("autoregressive")};
+}
+
 int slot_count(const Config& config, int devices) {
   const double slots = std::trunc(config.number("per_device_batch_size") * devices);
   if (slots < 1 || slots > std::numeric_limits<int>::max()) {
@@ -96,7 +103,9 @@ WeightSettings weight_settings(const Config& config) {
   WeightSettings settings{.quantization = config.text("quantization"),
                           .rules = quantization_rules(config),
                           .isa = config.text("isa"),
-                          .huge_pages = config.flag("huge_pages")};
+                          .huge_pages = config.flag("huge_pages"),
+                          .scan_layers = config.flag("scan_layers"),
+                          .parallelism = parallelism_of(config)};
   if (config.origin("weight_dtype") != Origin::builtin) {
     settings.weight_dtype = float_type_named(config.text("weight_dtype"));
   }

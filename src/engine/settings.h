@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
 #include <optional>
 #include <string>
 #include <vector>
@@ -10,6 +11,7 @@
 #include "config/config.h"
 #include "model/tensors.h"
 #include "model/weight_source.h"
+#include "xla/compile_options.h"
 
 namespace stridewise {
 
@@ -31,6 +33,17 @@ struct QuantizationRule {
   bool operator==(const QuantizationRule&) const = default;
 };
 
+/// MaxText's `ici_` keys as given: the devices along each axis of the mesh. One may be -1, for all that are
+/// left.
+struct Parallelism {
+  int data = 1;
+  int fsdp = -1;
+  int tensor = 1;
+  int autoregressive = 1;
+
+  bool operator==(const Parallelism&) const = default;
+};
+
 /// Everything that decides how weights are held. Sweep points that agree here share one loaded model.
 struct WeightSettings {
   std::optional<ElementType> weight_dtype;  ///< a float type; empty keeps the file's
@@ -38,6 +51,8 @@ struct WeightSettings {
   std::vector<QuantizationRule> rules;      ///< the last match wins; `int8` and its like are one rule
   std::string isa = "auto";
   bool huge_pages = true;
+  bool scan_layers = true;  ///< for XLA: one array holds a matrix of every layer
+  Parallelism parallelism;
 
   bool operator==(const WeightSettings&) const = default;
 };
@@ -91,6 +106,10 @@ struct EngineSettings {
 
   int threads = 1;
   SamplingSettings sampling;
+
+  xla::CompileOptions compile_options;
+  std::string options_text;           ///< every compiler option in force, for results
+  std::filesystem::path dump_folder;  ///< where XLA dumps each program; empty for no dump
 };
 
 WeightSettings weight_settings(const Config& config);

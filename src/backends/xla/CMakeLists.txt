@@ -1,0 +1,1 @@
+stridewise_module(xla_backend stridewise_engine stridewise_hlo stridewise_pjrt stridewise_stablehlo)

@@ -1,0 +1,1 @@
+stridewise_module(targets stridewise_inference)

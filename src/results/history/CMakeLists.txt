@@ -1,0 +1,1 @@
+stridewise_module(history stridewise_results)

@@ -1,0 +1,1 @@
+stridewise_module(report stridewise_history)

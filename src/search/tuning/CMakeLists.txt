@@ -1,0 +1,1 @@
+stridewise_module(tuning stridewise_search)

@@ -1,0 +1,1 @@
+stridewise_module(xla stridewise_base)

@@ -1,0 +1,1 @@
+stridewise_module(fusion stridewise_hlo stridewise_options stridewise_stablehlo stridewise_model)

@@ -1,0 +1,1 @@
+stridewise_module(hlo stridewise_xla)

@@ -1,0 +1,1 @@
+stridewise_module(options stridewise_config stridewise_pjrt)

@@ -1,0 +1,1 @@
+stridewise_module(pjrt stridewise_xla)

@@ -1,0 +1,30 @@
+// Finding PJRT plugins and accelerators. Nothing here loads a plugin.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+
+#include "xla/target.h"
+
+namespace stridewise::xla {
+
+struct PluginFile {
+  Platform platform = Platform::cpu;
+  std::filesystem::path path;
+  std::string version;  ///< of its wheel: "libtpu 0.0.42.1"; empty if unknown
+};
+
+/// Looks in the active Python environment, then where set-up puts plugins.
+std::optional<PluginFile> find_plugin(Platform platform);
+
+/// `given`, the key `pjrt_plugin`, or else the one found. Throws InputError with the pip command.
+PluginFile require_plugin(Platform platform, const std::filesystem::path& given = {});
+
+/// The plugin in a file that the user named, whatever its platform.
+PluginFile describe_plugin(const std::filesystem::path& path);
+
+/// The kind of accelerator that this machine has, from its device files.
+std::optional<Platform> attached_accelerator();
+
+}  // namespace stridewise::xla

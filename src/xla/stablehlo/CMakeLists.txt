@@ -1,0 +1,1 @@
+stridewise_module(stablehlo stridewise_xla)

@@ -26,7 +26,10 @@ struct Target {
 };
 
 /// Reads every spelling of a TPU instance type, a GPU's name with an optional count (`h100-8`), or the path
-/// of a GPU's target file. Throws InputError for anything else.
+/// of a GPU's target file, also with a count (`FILE:8`). Throws InputError for anything else.
 Target parse_target(std::string_view text);
+
+/// Throws InputError for a target that is good only for choosing options.
+void require_compilable(const Target& target);
 
 }  // namespace stridewise::xla

@@ -86,6 +86,14 @@ bool Config::demanded(std::string_view key) const {
 
 const std::vector<SweepAxis>& Config::sweep_axes() const { return resolved_.axes; }
 
+Overrides Config::compiler_flags() const {
+  Overrides flags;
+  for (const auto& [name, setting] : resolved_.settings) {
+    if (is_compiler_flag(name)) flags.emplace_back(name, setting.value);
+  }
+  return flags;
+}
+
 Config Config::with(const Overrides& overrides) const {
   ConfigSources sources = *sources_;
   const Layer added = layer_of(overrides, Origin::argument);
@@ -111,6 +119,7 @@ Json Config::to_json() const {
   for (const Key& key : other_maxtext_keys()) {
     if (origin(key.name) != Origin::builtin) object[key.name] = value_as_json(key, value(key.name));
   }
+  for (const auto& [name, setting] : compiler_flags()) object[name] = setting;
   return object;
 }
 

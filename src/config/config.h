@@ -66,6 +66,8 @@ class Config {
   /// Whether the value came from an argument or an `M_` variable: a demand, where a file's is a preference.
   bool demanded(std::string_view key) const;
   const std::vector<SweepAxis>& sweep_axes() const;
+  /// The keys that are compiler flags and were set, by name.
+  Overrides compiler_flags() const;
 
   /// The config that results from adding these arguments to the command line. They may also replace an `M_`
   /// variable, or a preset's value that is no part of the shape.

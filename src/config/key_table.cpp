@@ -122,7 +122,8 @@ std::vector<Key> measuring_keys() {
       number_key(
           "max_kl", "-1.0", -1,
           "The largest KL divergence from the reference that a sweep's winner may have; -1 for none given"),
-      choice_key("profiler", "", "|trace|xplane|nsys", "Write a trace of operations below `tensorboard_dir`"),
+      choice_key("profiler", "", "|trace|xplane|nsys",
+                 "Write a trace below `tensorboard_dir`: of the CPU's operations, or an XLA plugin's own"),
   };
 }
 
@@ -144,12 +145,14 @@ std::vector<Key> output_keys() {
       flag_key("gcs_metrics", false, "`bench` saves `<run_name>_results.txt` in `base_output_directory`"),
       flag_key("log_config", true, "Given as an argument, prints every key to standard error"),
       path_key("inference_microbenchmark_log_file_path", "Where `bench` also writes its result as JSON"),
+      path_key("history_file", "The database that records runs; if empty, the one in the default place"),
   };
 }
 
 std::vector<Key> machine_keys() {
   return {
-      choice_key("backend", "auto", "auto|cpu|xla", "What runs the model. `xla` is not built yet"),
+      choice_key("backend", "auto", "auto|cpu|xla",
+                 "What runs the model: our CPU kernels, or XLA through a PJRT plugin"),
       choice_key("hardware", "tpu", "tpu|gpu|gpu_multiprocess|cpu",
                  "A preference in a file, a demand as an argument"),
       integer_key("threads", "0", 0, "0 for the cores that affinity and the container's quota allow", 1024),
@@ -157,9 +160,31 @@ std::vector<Key> machine_keys() {
                  "The instruction set; `auto` is the best present"),
       flag_key("huge_pages", true, "Ask the kernel for huge pages"),
       flag_key("allow_fallback", true, "If false, replacing what was asked for is an error, not a warning"),
-      path_key("pjrt_plugin", "For `backend=xla`: the plugin's file"),
-      integer_key("device_count", "1", 1, "For `backend=xla`: devices of the CPU plugin"),
-      {"target", KeyType::word, "", "For `backend=xla`: an accelerator to compile for, such as `v6e-8`"},
+      path_key("pjrt_plugin", "The PJRT plugin's file, where it is not found in the Python environment"),
+      integer_key("device_count", "1", 1,
+                  "Devices that XLA's CPU plugin makes; an accelerator has its own count"),
+      {"target", KeyType::word, "",
+       "An accelerator to compile for without having it: `v6e-8`, `tpu-v5litepod-4`, `h100`"},
+  };
+}
+
+std::vector<Key> xla_keys() {
+  return {
+      flag_key("scan_layers", true, "Stack the layers' weights and loop over them, which compiles sooner"),
+      integer_key("ici_data_parallelism", "1", -1,
+                  "Devices that split the batch. One `ici_` key may be -1, for the rest"),
+      integer_key("ici_fsdp_parallelism", "-1", -1, "Devices that split the batch and the stored weights"),
+      integer_key("ici_tensor_parallelism", "1", -1, "Devices that split heads, the MLP and the vocabulary"),
+      integer_key("ici_autoregressive_parallelism", "1", -1,
+                  "A second axis that splits the same, for decoding"),
+      integer_key("num_slices", "-1", -1,
+                  "TPU slices of the job, which decides some flags; -1 counts as one"),
+      choice_key("flag_defaults", "now", "now|2024|none", "The set of default compiler flags"),
+      {"flag_groups", KeyType::words, "", "Named groups of compiler flags to add; `flags --list` shows them"},
+      {"compile_xla_flags", KeyType::text, "",
+       "Compiler flags for each compilation, as `--name=value` words"},
+      flag_key("dump_hlo", false, "Have the compiler write its modules to `dump_hlo_local_dir`"),
+      {"dump_hlo_local_dir", KeyType::path, "/tmp/xla_dump/", "The folder for `dump_hlo`"},
   };
 }
 
@@ -226,6 +251,7 @@ std::span<const KeyGroup> key_groups() {
       {"Tuning", tuning_keys()},
       {"Output", output_keys()},
       {"Machine", machine_keys()},
+      {"XLA", xla_keys()},
       {"Shape of a model with random weights", used_as(KeyUse::shape, shape_keys())},
       {"Derived from other keys", used_as(KeyUse::derived, derived_keys())},
   };

@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <map>
+#include <mutex>
 #include <unordered_map>
 
 #include "base/text.h"
@@ -24,6 +26,16 @@ const std::unordered_map<std::string_view, const Key*>& keys_by_name() {
   return index;
 }
 
+/// Compiler flags are too many to list, so each gets its key when it is first named.
+const Key* compiler_flag_key(std::string_view name) {
+  static std::mutex mutex;
+  static std::map<std::string, Key> keys;
+  const std::lock_guard lock(mutex);
+  const auto [entry, added] = keys.try_emplace(std::string(name));
+  if (added) entry->second = {entry->first, KeyType::text, "", "A compiler flag"};
+  return &entry->second;
+}
+
 std::string code_or_empty(std::string_view value) { return value.empty() ? "" : fmt::format("`{}`", value); }
 
 std::string markdown_table(const KeyGroup& group) {
@@ -40,7 +52,23 @@ std::string markdown_table(const KeyGroup& group) {
 
 }  // namespace
 
+std::vector<std::string_view> mesh_keys() {
+  std::vector<std::string_view> names;
+  for (const auto& [name, key] : keys_by_name()) {
+    const bool in_mesh = name.starts_with("ici_") || name.starts_with("dcn_");
+    if (in_mesh && name.ends_with("_parallelism") && key->type == KeyType::integer) names.push_back(name);
+  }
+  std::ranges::sort(names);
+  return names;
+}
+
+bool is_compiler_flag(std::string_view name) {
+  return (name.starts_with("xla_") || name.starts_with("megascale_")) &&
+         name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_") == std::string_view::npos;
+}
+
 const Key* find_key(std::string_view name) {
+  if (is_compiler_flag(name)) return compiler_flag_key(name);
   const auto found = keys_by_name().find(name);
   return found == keys_by_name().end() ? nullptr : found->second;
 }
@@ -78,6 +106,7 @@ std::string keys_help() {
   }
   return help + fmt::format(
                     "sweep.KEY=a:b:c is a sweep axis over any key; all stands for every axis order.\n"
+                    "A compiler flag is a key too, as in xla_tpu_scoped_vmem_limit_kib=98304.\n"
                     "Presets for model_name: {}\n",
                     join(preset_names(), ", "));
 }

@@ -54,6 +54,13 @@ std::span<const KeyGroup> key_groups();
 /// The rest of MaxText's keys, all `ignored` or `refused`.
 std::span<const Key> other_maxtext_keys();
 
+/// The `ici_` and `dcn_` keys that give the devices along an axis of the mesh, documented or not.
+std::vector<std::string_view> mesh_keys();
+
+/// Whether a key is passed to the compiler under its own name: it starts with `xla_` or `megascale_`. Any
+/// such name is a text key that is empty by default; xla/options knows which ones exist.
+bool is_compiler_flag(std::string_view name);
+
 /// Null for an unknown name.
 const Key* find_key(std::string_view name);
 

@@ -43,23 +43,23 @@ constexpr std::array kKeyLists = {
       abort_on_inf_loss abort_on_nan_loss activations_in_float32 add_eos allow_split_physical_axes
       async_checkpointing cast_logits_to_fp32 check_vma checkpoint_is_quantized=False
       checkpoint_storage_use_ocdbt checkpoint_storage_use_zarr3 collect_stack_trace
-      colocated_python_checkpointing colocated_python_data_input context_parallel_load_balance debug_sharding
-      dense_fsdp_use_two_stage_all_gather dump_hlo=False dump_hlo_delete_local_after dump_hlo_upload_all
+      colocated_python_checkpointing colocated_python_data_input context_parallel_load_balance
+      debug_sharding dense_fsdp_use_two_stage_all_gather dump_hlo_delete_local_after dump_hlo_upload_all
       dump_jaxpr dump_jaxpr_delete_local_after elastic_enabled enable_autocheckpoint
       enable_checkpoint_cloud_logger enable_checkpoint_standard_logger enable_checkpointing=True
       enable_continuous_checkpointing enable_data_shuffling enable_diloco enable_dropout
       enable_emergency_checkpoint enable_gcp_goodput_metrics enable_gcp_step_deviation_metrics
       enable_goodput_recording enable_jax_profiler enable_llm_inference_pool enable_mhc_lite
       enable_model_warmup enable_multi_tier_checkpointing enable_nnx enable_orbax_v1
-      enable_padding_causal_mask enable_pathways_goodput enable_prefix_caching=False enable_rampup_batch_size
-      enable_single_controller enable_single_replica_ckpt_restoring enable_streaming_diloco enable_tensorboard
-      enable_tpu_profiling_options enable_wandb float32_gate_logits float32_logits float32_qk_product
-      float32_weight_sum force_q_layout force_unroll freeze_audio_encoder_params freeze_vision_encoder_params
-      fused_mlp=False fused_qkv=False generate_padding_batch_eval
-      generate_padding_batch_train grain_use_elastic_iterator hide_profiler_step_metric
-      indexer_mask_exact_topk indexer_sparse_training indexer_use_approx_top_k inference_benchmark_test
-      internal_compile local_sa_fuse_reciprocal local_sa_use_base2_exp local_sa_use_fused_bwd_kernel
-      local_use_splash_scheduler log_moe_bias_norms logits_dot_in_fp32=False
+      enable_padding_causal_mask enable_pathways_goodput enable_prefix_caching=False
+      enable_rampup_batch_size enable_single_controller enable_single_replica_ckpt_restoring
+      enable_streaming_diloco enable_tensorboard enable_tpu_profiling_options enable_wandb
+      float32_gate_logits float32_logits float32_qk_product float32_weight_sum force_q_layout force_unroll
+      freeze_audio_encoder_params freeze_vision_encoder_params fused_mlp=False fused_qkv=False
+      generate_padding_batch_eval generate_padding_batch_train grain_use_elastic_iterator
+      hide_profiler_step_metric indexer_mask_exact_topk indexer_sparse_training indexer_use_approx_top_k
+      inference_benchmark_test internal_compile local_sa_fuse_reciprocal local_sa_use_base2_exp
+      local_sa_use_fused_bwd_kernel local_use_splash_scheduler log_moe_bias_norms logits_dot_in_fp32=False
       managed_mldiagnostics managed_mldiagnostics_on_demand_profiling max_checkify megablox merge_gating_gmm
       mla_naive_kvcache moe_chunk_barrier moe_dispatch_no_expert_sharding moe_fsdp_use_two_stage_all_gather
       moe_matmul monitor_goodput monitor_step_time_deviation multi_sampling norm_topk_prob
@@ -71,8 +71,8 @@ constexpr std::array kKeyLists = {
       report_performance_metric_for_gcp_monitoring return_log_prob=False rope_attention_scaling
       rope_interleave rope_truncate sa_bwd_dkv_megacore sa_fuse_reciprocal sa_use_base2_exp
       sa_use_fused_bwd_kernel save_checkpoint_on_completion save_checkpoint_on_start
-      scale_embedding_for_audio scan_layers=True scan_layers_per_stage scan_pipeline_iterations
-      scan_pipeline_repeats set_remat_policy_on_layers_per_stage set_remat_policy_on_pipeline_iterations
+      scale_embedding_for_audio scan_layers_per_stage scan_pipeline_iterations scan_pipeline_repeats
+      set_remat_policy_on_layers_per_stage set_remat_policy_on_pipeline_iterations
       sft_train_on_completion_only shard_exp_on_fsdp shard_optimizer_over_data shardy
       skip_jax_distributed_system skip_step_on_spikes sparse_matmul stack_prefill_result_cache
       stack_trace_to_cloud tokenize_eval_data tokenize_train_data upload_all_profiler_results
@@ -81,8 +81,9 @@ constexpr std::array kKeyLists = {
       use_manual_quantization use_mhc_pallas_kernel use_qk_clip use_qk_norm_in_gdn use_qwix_quantization
       use_ragged_attention=False use_ragged_sort use_ring_of_experts use_sequential_layers use_sft
       use_sliced_mla_proj use_splash_scheduler use_tokamax_gmm use_tokamax_splash use_truncation
-      use_vertex_tensorboard vocab_tiling_ag_once write_estimator_result xprof_e2e_enable_fw_power_level_event
-      xprof_e2e_enable_fw_thermal_event xprof_e2e_enable_fw_throttle_event)"},
+      use_vertex_tensorboard vocab_tiling_ag_once write_estimator_result
+      xprof_e2e_enable_fw_power_level_event xprof_e2e_enable_fw_thermal_event
+      xprof_e2e_enable_fw_throttle_event)"},
     KeyList{KeyUse::ignored, KeyType::integer, R"(
       batch_split_factor block_diffusion_mask_id causal_block_size checkpoint_period
       checkpoint_storage_concurrent_gb checkpoint_storage_target_data_file_size_bytes
@@ -102,11 +103,10 @@ constexpr std::array kKeyLists = {
       grain_data_source_max_workers grain_num_threads grain_num_threads_eval grain_per_worker_buffer_size
       grain_per_worker_buffer_size_eval grain_prefetch_buffer_size grain_prefetch_buffer_size_eval
       grain_ram_budget_mb grain_shuffle_buffer_size grain_worker_count grain_worker_count_eval
-      heartbeat_reporting_interval_in_seconds hidden_size_for_vit ici_autoregressive_parallelism=1
-      ici_context_autoregressive_parallelism=1 ici_context_parallelism=1 ici_context_usp_ulysses_parallelism=1
-      ici_data_parallelism=1 ici_diloco_parallelism=1 ici_expert_parallelism=1 ici_fsdp_parallelism=-1
-      ici_fsdp_transpose_parallelism=1 ici_pipeline_parallelism=1 ici_sequence_parallelism=1
-      ici_tensor_parallelism=1 ici_tensor_sequence_parallelism=1 ici_tensor_transpose_parallelism=1
+      heartbeat_reporting_interval_in_seconds hidden_size_for_vit ici_context_autoregressive_parallelism=1
+      ici_context_parallelism=1 ici_context_usp_ulysses_parallelism=1 ici_diloco_parallelism=1
+      ici_expert_parallelism=1 ici_fsdp_transpose_parallelism=1 ici_pipeline_parallelism=1
+      ici_sequence_parallelism=1 ici_tensor_sequence_parallelism=1 ici_tensor_transpose_parallelism=1
       indexer_head_dim indexer_n_heads indexer_topk intermediate_size_for_vit internal_compile_num_devices
       jax_distributed_initialization_timeout jax_profiler_port kv_lora_rank learning_rate_schedule_steps
       local_checkpoint_period local_sa_block_kv local_sa_block_kv_compute local_sa_block_kv_dkv
@@ -120,8 +120,8 @@ constexpr std::array kKeyLists = {
       num_attention_heads_for_vit num_channels_for_vit num_communication_overlapping_steps
       num_conv_layers_for_audio num_diloco_fragments num_epoch num_hidden_layers_for_vit
       num_layers_per_pipeline_stage num_mel_bins_for_audio num_moe_emb_chunks num_moe_token_chunks
-      num_pipeline_microbatches num_pipeline_repeats num_position_embeddings_for_vit num_slices=-1
-      num_vocab_tiling original_max_position_embeddings out_hidden_size_for_vit output_dim_for_audio
+      num_pipeline_microbatches num_pipeline_repeats num_position_embeddings_for_vit num_vocab_tiling
+      original_max_position_embeddings out_hidden_size_for_vit output_dim_for_audio
       pagedattn_head_dim_alignment pagedattn_max_pages_per_group pagedattn_num_pages
       pagedattn_pages_per_compute_block pagedattn_tokens_per_page param_scan_axis patch_size_for_vit
       pipeline_parallel_layers position_id_per_seconds prefill_chunk_size prefix_caching_dram_byte
@@ -129,19 +129,19 @@ constexpr std::array kKeyLists = {
       projector_output_dim_for_vit prometheus_port qk_nope_head_dim qk_rope_head_dim
       quantization_local_shard_count ragged_block_size ragged_gather_cost_estimate_bytes_accessed
       ragged_gather_cost_estimate_flops ragged_gather_reduce_cost_estimate_bytes_accessed
-      ragged_gather_reduce_cost_estimate_flops record_internal_nn_metrics reuse_example_batch ring_scan_unroll
-      sa_block_kv sa_block_kv_compute sa_block_kv_dkv sa_block_kv_dkv_compute sa_block_kv_dq sa_block_q
-      sa_block_q_dkv sa_block_q_dq sinkhorn_iterations skip_first_n_steps_for_profiler skip_step_interval
-      spatial_merge_size_for_vit stack_trace_interval_seconds step_deviation_interval_seconds steps
-      temporal_patch_size_for_vit tile_size_for_vit tpu_num_chips_to_profile_per_task
-      tpu_num_sparse_core_tiles_to_trace tpu_num_sparse_cores_to_trace v_head_dim video_max_grid_h
-      video_max_grid_t video_max_grid_w vision_output_dim_for_vit vision_output_length
-      weight_sparsity_start_step weight_sparsity_update_step wi_tile_dlhs_batch_seq wi_tile_dlhs_embed_dim
-      wi_tile_dlhs_mlp_dim wi_tile_drhs_batch_seq wi_tile_drhs_embed_dim wi_tile_drhs_mlp_dim
-      wi_tile_fwd_batch_seq wi_tile_fwd_embed_dim wi_tile_fwd_mlp_dim wo_tile_dlhs_batch_seq
-      wo_tile_dlhs_embed_dim wo_tile_dlhs_mlp_dim wo_tile_drhs_batch_seq wo_tile_drhs_embed_dim
-      wo_tile_drhs_mlp_dim wo_tile_fwd_batch_seq wo_tile_fwd_embed_dim wo_tile_fwd_mlp_dim
-      xprof_tpu_power_trace_level)"},
+      ragged_gather_reduce_cost_estimate_flops record_internal_nn_metrics reuse_example_batch
+      ring_scan_unroll sa_block_kv sa_block_kv_compute sa_block_kv_dkv sa_block_kv_dkv_compute
+      sa_block_kv_dq sa_block_q sa_block_q_dkv sa_block_q_dq sinkhorn_iterations
+      skip_first_n_steps_for_profiler skip_step_interval spatial_merge_size_for_vit
+      stack_trace_interval_seconds step_deviation_interval_seconds steps temporal_patch_size_for_vit
+      tile_size_for_vit tpu_num_chips_to_profile_per_task tpu_num_sparse_core_tiles_to_trace
+      tpu_num_sparse_cores_to_trace v_head_dim video_max_grid_h video_max_grid_t video_max_grid_w
+      vision_output_dim_for_vit vision_output_length weight_sparsity_start_step weight_sparsity_update_step
+      wi_tile_dlhs_batch_seq wi_tile_dlhs_embed_dim wi_tile_dlhs_mlp_dim wi_tile_drhs_batch_seq
+      wi_tile_drhs_embed_dim wi_tile_drhs_mlp_dim wi_tile_fwd_batch_seq wi_tile_fwd_embed_dim
+      wi_tile_fwd_mlp_dim wo_tile_dlhs_batch_seq wo_tile_dlhs_embed_dim wo_tile_dlhs_mlp_dim
+      wo_tile_drhs_batch_seq wo_tile_drhs_embed_dim wo_tile_drhs_mlp_dim wo_tile_fwd_batch_seq
+      wo_tile_fwd_embed_dim wo_tile_fwd_mlp_dim xprof_tpu_power_trace_level)"},
     KeyList{KeyUse::ignored, KeyType::number, R"(
       activation_dropout_for_audio adam_b1 adam_b2 adam_eps adam_eps_root adam_weight_decay
       attention_dropout_for_audio beta_fast beta_slow block_diffusion_min_noise
@@ -158,27 +158,27 @@ constexpr std::array kKeyLists = {
       activation_function_for_audio attention_out audio_path audio_placeholder block_diffusion_canvas_policy
       block_diffusion_logit_alignment bwd_quantization_calibration_method chat_template chat_template_path
       checkpoint_conversion_fn checkpoint_todelete_full_path checkpoint_todelete_subdir compile_topology
-      compile_xla_flags compiled_trainstep_file context context_parallel_reorder_strategy
-      context_parallel_strategy context_sharding custom_mesh custom_mesh_and_rule
-      custom_mesh_and_rule_for_eval dataset_name dataset_path dataset_type dcn_bandwidth_burst
-      dcn_bandwidth_interface dcn_bandwidth_latency dcn_bandwidth_limit decoder_layer_input default_prompt
-      distill_alpha_schedule distill_beta_schedule distill_feature_loss_type distill_temperature_schedule
-      dtype_mm dump_hlo_gcs_dir dump_hlo_local_dir dump_hlo_local_module_name dump_hlo_module_name
-      dump_hlo_xla_flags dump_jaxpr_gcs_dir dump_jaxpr_local_dir elastic_backup_kind engram eval_dataset_name
-      eval_image_column eval_split generate_slice grad_dtype grain_data_files grain_eval_files grain_file_type
-      grain_packing_type grain_train_files grain_train_mixture_config_path hf_data_dir hf_data_files
-      hf_eval_files hf_eval_split hf_name hf_path hf_train_files image_path image_placeholder
-      indexer_cutoff_threshold inference_server jax_cache_dir jax_debug_log_modules key_proj kv_proj
-      kv_wa_proj load_full_state_path local_checkpoint_directory local_sa_k_layout local_sa_q_layout
-      local_sa_v_layout lr_schedule_type managed_mldiagnostics_region managed_mldiagnostics_run_group
-      managed_mldiagnostics_storage_path matmul_precision metrics_file mla_kv mla_q mlpwi mlpwi_0 mlpwi_1
-      mlpwo model_call_mode moe_mlpwi_0 moe_mlpwi_1 moe_mlpwo mu_dtype olmo_index_path olmo_path_remap_from
-      olmo_path_remap_to opt_type out_proj posemb_type_for_vit prefill_cache_dir prefill_slice qkv_proj
-      query_proj query_wa_proj remat_policy remat_policy_for_vit sa_k_layout sa_q_layout sa_v_layout
-      save_quantized_params_path shard_mode sharding_strategy source_checkpoint_layout subslice_shape
-      te_comm_gemm_overlap train_image_column train_split ulysses_context_sharding value_proj
-      vertex_tensorboard_project vertex_tensorboard_region video_path video_placeholder vision_encoder_block
-      vllm_hf_config_path wandb_project_name wandb_run_name wsd_decay_style)"},
+      compiled_trainstep_file context context_parallel_reorder_strategy context_parallel_strategy
+      context_sharding custom_mesh custom_mesh_and_rule custom_mesh_and_rule_for_eval dataset_name
+      dataset_path dataset_type dcn_bandwidth_burst dcn_bandwidth_interface dcn_bandwidth_latency
+      dcn_bandwidth_limit decoder_layer_input default_prompt distill_alpha_schedule distill_beta_schedule
+      distill_feature_loss_type distill_temperature_schedule dtype_mm dump_hlo_gcs_dir
+      dump_hlo_local_module_name dump_hlo_module_name dump_hlo_xla_flags dump_jaxpr_gcs_dir
+      dump_jaxpr_local_dir elastic_backup_kind engram eval_dataset_name eval_image_column eval_split
+      generate_slice grad_dtype grain_data_files grain_eval_files grain_file_type grain_packing_type
+      grain_train_files grain_train_mixture_config_path hf_data_dir hf_data_files hf_eval_files
+      hf_eval_split hf_name hf_path hf_train_files image_path image_placeholder indexer_cutoff_threshold
+      inference_server jax_cache_dir jax_debug_log_modules key_proj kv_proj kv_wa_proj load_full_state_path
+      local_checkpoint_directory local_sa_k_layout local_sa_q_layout local_sa_v_layout lr_schedule_type
+      managed_mldiagnostics_region managed_mldiagnostics_run_group managed_mldiagnostics_storage_path
+      matmul_precision metrics_file mla_kv mla_q mlpwi mlpwi_0 mlpwi_1 mlpwo model_call_mode moe_mlpwi_0
+      moe_mlpwi_1 moe_mlpwo mu_dtype olmo_index_path olmo_path_remap_from olmo_path_remap_to opt_type
+      out_proj posemb_type_for_vit prefill_cache_dir prefill_slice qkv_proj query_proj query_wa_proj
+      remat_policy remat_policy_for_vit sa_k_layout sa_q_layout sa_v_layout save_quantized_params_path
+      shard_mode sharding_strategy source_checkpoint_layout subslice_shape te_comm_gemm_overlap
+      train_image_column train_split ulysses_context_sharding value_proj vertex_tensorboard_project
+      vertex_tensorboard_region video_path video_placeholder vision_encoder_block vllm_hf_config_path
+      wandb_project_name wandb_run_name wsd_decay_style)"},
     KeyList{KeyUse::ignored, KeyType::nested, R"(
       adamw_mask data_sharding deepstack_visual_indexes_for_vit distill_layer_indices engram_vocab_bases
       eval_data_columns grain_index_storage_option image_size_for_vit

@@ -56,14 +56,14 @@ void check_refused(const Key& key, std::string_view value) {
 
 void check_mesh(const Layer& layer, std::string_view prefix) {
   std::vector<std::string> open_axes;
-  for (const Key& key : other_maxtext_keys()) {
-    if (!key.name.starts_with(prefix) || !key.name.ends_with("_parallelism")) continue;
-    const std::string_view size = value_in(layer, key.name);
+  static const std::vector<std::string_view> axes = mesh_keys();
+  for (const std::string_view axis : axes) {
+    if (!axis.starts_with(prefix)) continue;
+    const std::string_view size = value_in(layer, axis);
     if (size == "-1") {
-      open_axes.emplace_back(key.name);
+      open_axes.emplace_back(axis);
     } else if (size == "0" || size.starts_with('-')) {
-      throw InputError("{}={} is not a number of devices; give 1 or more, or -1 for the rest", key.name,
-                       size);
+      throw InputError("{}={} is not a number of devices; give 1 or more, or -1 for the rest", axis, size);
     }
   }
   if (open_axes.size() > 1)
@@ -95,6 +95,8 @@ void check_combinations(const Layer& layer) {
   if (value_in(layer, "attention_type") == "local_sliding" && value_in(layer, "sliding_window_size") == "0") {
     throw InputError("attention_type=local_sliding needs sliding_window_size above 0");
   }
+  if (value_in(layer, "num_slices") == "0")
+    throw InputError("num_slices=0 is no slice at all; give 1 or more");
   check_mesh(layer, "ici_");
   check_mesh(layer, "dcn_");
 }

@@ -64,7 +64,8 @@ std::string canonical_flag(const Key& key, std::string_view typed) {
 }
 
 std::string canonical_word(const Key& key, std::string_view typed) {
-  const std::string_view word = is_null_word(typed) ? "" : typed;
+  const std::string_view empty = is_among("none", key.choices) ? "none" : "";
+  const std::string_view word = is_null_word(typed) ? empty : typed;
   if (key.choices.empty()) return std::string(word);
   if (!is_among(to_lower(word), key.choices)) refuse_value(key, typed);
   return to_lower(word);
@@ -72,7 +73,7 @@ std::string canonical_word(const Key& key, std::string_view typed) {
 
 std::string canonical_list(const Key& key, std::string_view typed) {
   std::vector<std::string> items = list_items(typed);
-  if (items.empty()) refuse_value(key, typed);
+  if (items.empty() && !key.default_value.empty()) refuse_value(key, typed);
   for (std::string& item : items) {
     item = key.type == KeyType::integers ? canonical_integer(key, item) : canonical_word(key, item);
   }

@@ -176,6 +176,30 @@ TEST(SweepAxes, AreSplitOnColonsAndChecked) {
   EXPECT_THAT(loading("sweep.hf_access_token=a:b"), refuses_with("cannot be swept"));
 }
 
+TEST(CompilerFlags, AreKeysLikeAnyOther) {
+  const ScratchFolder folder;
+  const auto file =
+      folder.write("run.yml", "xla_dump_to: a b\nsweep:\n  xla_cpu_use_xnnpack: [true, false]\n");
+  const Config config = config_of({file, "megascale_debug_port=8081", "xla_gpu_enable_command_buffer="});
+  EXPECT_EQ(config.origin("xla_dump_to"), Origin::file);
+  EXPECT_EQ(config.origin("xla_cpu_use_xnnpack"), Origin::builtin);
+  EXPECT_THAT(config.sweep_axes().at(0).values, ElementsAre("true", "false"));
+  EXPECT_EQ(config.with({{"xla_cpu_use_xnnpack", "false"}}).text("xla_cpu_use_xnnpack"), "false");
+  const Overrides set = {
+      {"megascale_debug_port", "8081"}, {"xla_dump_to", "a b"}, {"xla_gpu_enable_command_buffer", ""}};
+  EXPECT_EQ(config.compiler_flags(), set);
+  EXPECT_EQ(config_of({folder.write("saved.yml", config.to_yaml())}).compiler_flags(), set);
+  EXPECT_THAT(loading("xla_a;b=1"), refuses_with("unknown key"));
+}
+
+TEST(CompilerFlags, DefaultsAndGroupsMayBeEmpty) {
+  EXPECT_EQ(config_of({"flag_defaults=None"}).text("flag_defaults"), "none");
+  EXPECT_EQ(config_of({"flag_defaults="}).text("flag_defaults"), "none");
+  EXPECT_THAT(config_of({"flag_groups=[a, b]"}).list("flag_groups"), ElementsAre("a", "b"));
+  EXPECT_THAT(config_of({"flag_groups="}).list("flag_groups"), ElementsAre());
+  EXPECT_THAT(loading("num_slices=0"), refuses_with("num_slices"));
+}
+
 TEST(KeyTable, NamesAreUniqueAndDefaultsAreCanonical) {
   std::set<std::string_view> names;
   const auto check = [&](const Key& key) {

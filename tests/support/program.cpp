@@ -53,7 +53,9 @@ RunningProgram::RunningProgram(const Arguments& arguments, const ProgramOptions&
   posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, scratch_.write("err", "").c_str(), O_WRONLY, 0);
   posix_spawn_file_actions_addchdir_np(&actions, folder.c_str());
   Arguments words = Arguments{STRIDEWISE_PROGRAM} + arguments;
-  std::vector<std::string> environment = environment_with(options.environment);
+  std::map<std::string, std::string> added = options.environment;
+  added.emplace("STRIDEWISE_HISTORY", scratch_.path() / "history.sqlite");  // never the user's own
+  std::vector<std::string> environment = environment_with(added);
   const int error = posix_spawn(&process_, STRIDEWISE_PROGRAM, &actions, nullptr, null_ended(words).data(),
                                 null_ended(environment).data());
   posix_spawn_file_actions_destroy(&actions);

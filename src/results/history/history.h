@@ -1,0 +1,37 @@
+// What the other commands need of the history. `history_file` is that key's value: empty for the default
+// place.
+#pragma once
+
+#include <filesystem>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "results/history/run.h"
+
+namespace stridewise {
+
+/// `history_file`, else `$STRIDEWISE_HISTORY`, else `stridewise/history.sqlite` below `$XDG_DATA_HOME`.
+std::filesystem::path history_path(std::string_view history_file);
+
+/// Records the rows of this process as one run of `command`, named by their `run_name`. Rows that are there
+/// already add nothing, and new ones join their run. A failure is a warning.
+void record_run(std::string_view history_file, std::string_view command, std::span<const Json> rows) noexcept;
+
+/// The runs that a word stands for, oldest first and never none: those of a result file or a run's folder,
+/// or, from the history, of a run name, an id or a commit. `latest` or an empty word is the last run
+/// recorded, and `previous` the one before. Throws InputError for any other word.
+std::vector<Run> find_runs(std::string_view history_file, const std::string& word);
+
+struct PastFigure {
+  RunInfo run;
+  double value = 0;  ///< the mean, where the run repeats the point
+};
+
+/// `metric` in the recorded runs that measured the row's settings on its machine, oldest first. If the row is
+/// recorded, its own run is the last. Empty without a history; a failure is a warning.
+std::vector<PastFigure> past_figures(std::string_view history_file, const Json& row,
+                                     const std::string& metric);
+
+}  // namespace stridewise

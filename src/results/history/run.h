@@ -1,0 +1,62 @@
+// A run: the rows, `{"metrics": {numbers}, "dimensions": {strings}}`, of one bench, sweep or job.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <nlohmann/json.hpp>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "base/json.h"
+
+namespace stridewise {
+
+struct RunInfo {
+  std::string id;  ///< its UUID in the history; empty for a run read from a file
+  std::string name;
+  std::string time;  ///< UTC, as `2025-01-28 17:05:00`; empty if a file does not say
+  std::string build;
+  std::string machine;
+  bool one_process = false;  ///< its rows are known to have shared one process, and so its noise
+};
+
+struct Run {
+  RunInfo info;
+  std::vector<Json> rows;
+};
+
+/// Empty if the row lacks it.
+std::string dimension_of(const Json& row, const std::string& key);
+
+/// `ok` for a measurement; otherwise `estimate`, `oom`, `failed`, `wrong` or `over_max_kl`.
+std::string status_of_row(const Json& row);
+
+/// The commit or build that made the row.
+std::string build_of_row(const Json& row);
+
+/// The values of the dimensions that name a machine.
+std::string machine_of_row(const Json& row);
+
+/// Sorts the rows of one file, in their order, into the runs that they came from.
+class RunSplitter {
+ public:
+  /// `default_name` is for rows without a `run_name`.
+  explicit RunSplitter(std::string default_name) : default_name_(std::move(default_name)) {}
+
+  /// The index of the row's run in `runs()`.
+  size_t place(const Json& row);
+  const std::vector<RunInfo>& runs() const { return runs_; }
+
+ private:
+  struct OpenRun {
+    size_t index = 0;
+    std::set<std::string> sweep_points;
+  };
+
+  std::string default_name_;
+  std::map<std::vector<std::string>, OpenRun> open_;
+  std::vector<RunInfo> runs_;
+};
+
+}  // namespace stridewise

@@ -23,7 +23,8 @@ struct ProgramSpec {
 enum class ArgumentKind { weight, cache, cache_scale, other };
 
 struct ProgramArgument {
-  std::string name;  ///< for caches `prefill_key`, `prefill_value`, `ar_key` or `ar_value`, then the layer
+  std::string name;  ///< for caches `prefill_key`, `prefill_value`, `ar_key` or `ar_value`; then `_scale`
+                     ///< for their scales, and `_LAYER` unless the layers are stacked
   ArgumentKind kind = ArgumentKind::other;
   ArraySpec array;
 };
@@ -35,10 +36,39 @@ struct Program {
   std::vector<ArraySpec> results;
 };
 
-/// For a prompt padded to `length` tokens.
+/// The lengths to which prompts are padded: powers of two from 16, and at most the prefill capacity.
+int padded_length(const EngineSettings& settings, int tokens);
+
+/// A draw is a uniform number of this many bits, which picks the token wherever sampling is random.
+inline constexpr int kDrawBits = 24;
+
+/// For a prompt padded to `length` tokens. Takes the weights and s32 [length + 2]: the tokens, their true
+/// count and a draw. Gives the prefix's cache, the last token's logits and the token that follows.
 Program prefill_program(const ProgramSpec& spec, int length);
+
+/// Takes the prefill cache, donated, a prefix's cache and the slot. Gives the prefill cache.
 Program insert_program(const ProgramSpec& spec, int length);
+
+/// The rows of a step's last argument, s32 [kStepRows, slots]. The host keeps these numbers, so that changing
+/// a slot's input or emptying it costs no call.
+enum StepRow : int {
+  kTokenRow,
+  kPromptLengthRow,
+  kGeneratedRow,  ///< tokens in the AR cache before this step
+  kDrawRow,
+  kRingIndexRow,  ///< the column of the AR cache that this step writes, the same for all slots
+  kStepRows,
+};
+
+/// Takes the weights, the prefill cache, the AR cache, donated, and the step's rows. Gives the AR cache, the
+/// logits and the tokens that follow.
 Program generate_program(const ProgramSpec& spec);
+
+enum class CacheName { prefill, ar };
+
+/// Takes an s32 seed, and gives a cache's arrays for one layer, or for all if they are stacked, full of
+/// made-up values that do not depend on the layout.
+Program fill_program(const ProgramSpec& spec, CacheName cache);
 
 /// The lines for `EngineInfo::notes`: what could not be split as asked. Throws InputError for a spec that
 /// cannot run at all.

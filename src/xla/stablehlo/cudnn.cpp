@@ -16,16 +16,14 @@ Dims heads_and_tokens_swapped() { return {0, 2, 1, 3}; }
 
 Shape head_major(const Value& x) { return {x.type(), {x.dim(0), x.dim(2), x.dim(1), x.dim(3)}}; }
 
-std::string layouts_text(const std::vector<Shape>& shapes, bool swapped) {
-  std::vector<std::string> layouts;
-  for (const Shape& shape : shapes) {
-    Dims minor_to_major(shape.rank());
-    std::iota(minor_to_major.rbegin(), minor_to_major.rend(), 0);
-    if (swapped && shape.rank() == 4) std::swap(minor_to_major[1], minor_to_major[2]);
-    layouts.push_back(
-        fmt::format("dense<[{}]> : tensor<{}xindex>", fmt::join(minor_to_major, ", "), shape.rank()));
+// `order` has the axes of each array of rank 4 from outermost to innermost; the others are row-major.
+std::string layout_text(const Shape& shape, Dims order) {
+  if (shape.rank() != 4) {
+    order.resize(shape.rank());
+    std::iota(order.begin(), order.end(), 0);
   }
-  return fmt::format("[{}]", join(layouts, ", "));
+  std::ranges::reverse(order);
+  return fmt::format("dense<[{}]> : tensor<{}xindex>", fmt::join(order, ", "), shape.rank());
 }
 
 // Batch and heads are axes 0 and 2 of an input, and 0 and 1 of the scores.
@@ -60,14 +58,21 @@ std::string config_json(const CudnnAttention& call, bool backward) {
 Values call_cudnn(const CudnnAttention& call, Values operands, std::vector<Shape> results, bool backward) {
   operands.insert(operands.end(), call.lengths.begin(), call.lengths.end());
   results.push_back({Type::u8, {0}});
+  std::vector<std::string> operand_layouts;
+  for (size_t i = 0; i < operands.size(); ++i)
+    operand_layouts.push_back(
+        layout_text(operands[i].shape, i == 1 || i == 2 ? call.key_order : Dims{0, 1, 2, 3}));
+  std::vector<std::string> result_layouts;
+  for (const Shape& shape : results) result_layouts.push_back(layout_text(shape, heads_and_tokens_swapped()));
   const std::string target = fmt::format("__cudnn$fmha{}Softmax{}{}", call.bias ? "ScaleBias" : "",
                                          call.dropout > 0 ? "Dropout" : "", backward ? "Backward" : "");
   return call.query.builder->emit(
       "custom_call", operands, results,
-      fmt::format("call_target_name = {}, api_version = 2 : i32, backend_config = {}, operand_layouts = {}, "
-                  "result_layouts = {}",
-                  mlir_string(target), mlir_string(config_json(call, backward)),
-                  layouts_text(shapes_of(operands), false), layouts_text(results, true)));
+      fmt::format(
+          "call_target_name = {}, api_version = 2 : i32, backend_config = {}, operand_layouts = [{}], "
+          "result_layouts = [{}]",
+          mlir_string(target), mlir_string(config_json(call, backward)), join(operand_layouts, ", "),
+          join(result_layouts, ", ")));
 }
 
 Values forward_operands(const CudnnAttention& call) {
@@ -83,12 +88,18 @@ Value cudnn_attention(const CudnnAttention& call) {
                    heads_and_tokens_swapped());
 }
 
+Values cudnn_attention_with_log_sums(const CudnnAttention& call) {
+  const Value& query = call.query;
+  const Shape log_sums{Type::f32, {query.dim(0), query.dim(2), query.dim(1)}};
+  const Values results = call_cudnn(call, forward_operands(call), {head_major(query), log_sums}, false);
+  return {transpose(results[0], heads_and_tokens_swapped()), results[1]};
+}
+
 AttentionGradients cudnn_attention_gradients(const CudnnAttention& call, const Value& output_gradient) {
   const auto token_major = [](const Value& x) { return transpose(x, heads_and_tokens_swapped()); };
   const Value& query = call.query;
-  const Shape log_sums{Type::f32, {query.dim(0), query.dim(2), query.dim(1)}};
-  const Values forward = call_cudnn(call, forward_operands(call), {head_major(query), log_sums}, false);
-  const Value output = token_major(forward[0]);
+  const Values forward = cudnn_attention_with_log_sums(call);
+  const Value& output = forward[0];
 
   Values operands = {query, call.key, call.value, forward[1], output_gradient};
   if (call.bias) operands.push_back(*call.bias);

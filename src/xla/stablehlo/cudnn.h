@@ -21,9 +21,14 @@ struct CudnnAttention {
   double dropout = 0;
   std::optional<Value> bias;  ///< added to the scores: [batch or 1, heads or 1, queries, keys]
   Values lengths;             ///< none, or the valid queries and the valid keys of each sequence: s32 [batch]
+  Dims key_order = {0, 1, 2,
+                    3};  ///< how keys and values lie in memory, outermost axis first; it must end in 3
 };
 
 Value cudnn_attention(const CudnnAttention& call);
+
+/// The output, and f32 [batch, heads, queries]: the log of each softmax's sum of exponentials.
+Values cudnn_attention_with_log_sums(const CudnnAttention& call);
 
 struct AttentionGradients {
   Value output;

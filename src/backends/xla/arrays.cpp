@@ -1,0 +1,152 @@
+#include "backends/xla/arrays.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <map>
+
+#include "backends/xla/mesh.h"
+#include "base/numbers.h"
+
+namespace stridewise::xla {
+namespace {
+
+void stack_array(ArraySpec& array, int64_t count) {
+  array.shape.dims.insert(array.shape.dims.begin(), count);
+  array.sharding.splits.insert(array.sharding.splits.begin(), MeshAxes{});
+}
+
+// The splits of a tensor's rows and of its columns.
+std::array<MeshAxes, 2> tensor_splits(const Architecture& model, const Mesh& mesh, const TensorId& id) {
+  if (id.bias) return {};
+  const MeshAxes width = mesh.for_width(model.width);
+  switch (id.role) {
+    case Role::embedding:
+    case Role::output: return {mesh.for_model(model.vocab), width};
+    case Role::query: return {mesh.for_model(model.query_heads), width};
+    case Role::key:
+    case Role::value: return {mesh.for_model(model.kv_heads), width};
+    case Role::attention_out: return {width, mesh.for_model(model.query_heads)};
+    case Role::gate:
+    case Role::up: return {mesh.for_model(model.mlp_width), width};
+    case Role::down: return {width, mesh.for_model(model.mlp_width)};
+    default: return {};
+  }
+}
+
+WeightArray unstacked_weight(const ProgramSpec& spec, const Mesh& mesh, const TensorId& id) {
+  const auto [rows, columns] = shape_of(spec.architecture, id);
+  const auto [row_split, column_split] = tensor_splits(spec.architecture, mesh, id);
+  WeightArray array = {
+      .quantization = quantization_of(spec.weights, id),
+      .tile = columns,
+      .values = {{array_type(held_type(spec)), {rows, columns}}, mesh.sharding({row_split, column_split})}};
+  if (array.quantization.weight_bits == 0) return array;
+  if (array.quantization.tile_size > 0) array.tile = std::min<int64_t>(array.quantization.tile_size, columns);
+  array.values.shape.type = array.quantization.weight_bits == 4 ? Type::s4 : Type::s8;
+  array.scales = {{kScaleType, {ceil_div(columns, array.tile), rows}}, mesh.sharding({{}, row_split})};
+  return array;
+}
+
+void stack_weight(WeightArray& array, int64_t count) {
+  stack_array(array.values, count);
+  if (array.scales) stack_array(*array.scales, count);
+}
+
+// `dims` are logical: slots, positions, heads, head size.
+ArraySpec cache_plane(const Mesh& mesh, Type type, const Dims& dims, const AxisOrder& order) {
+  const std::array<MeshAxes, 4> splits = {mesh.for_slots(dims[kBatchAxis]), MeshAxes{},
+                                          mesh.for_model(dims[kHeadAxis]), MeshAxes{}};
+  ArraySpec array = {{type}, mesh.sharding({})};
+  for (const int axis : order) {
+    array.shape.dims.push_back(dims[axis]);
+    array.sharding.splits.push_back(splits.at(axis));
+  }
+  return array;
+}
+
+}  // namespace
+
+Type array_type(ElementType float_type) {
+  if (float_type == ElementType::f32) return Type::f32;
+  return float_type == ElementType::f16 ? Type::f16 : Type::bf16;
+}
+
+Type array_type(CacheType type) {
+  constexpr std::array kTypes = {Type::f32, Type::f16, Type::bf16, Type::s8, Type::s4};
+  return kTypes.at(static_cast<size_t>(type));
+}
+
+bool scans_layers(const ProgramSpec& spec) {
+  const auto like_the_first_layer = [&](const TensorId& id) {
+    return quantization_of(spec.weights, id) == quantization_of(spec.weights, {id.role, 0, 0, id.bias});
+  };
+  return spec.weights.scan_layers && std::ranges::all_of(tensors_of(spec.architecture), like_the_first_layer);
+}
+
+ElementType held_type(const ProgramSpec& spec) {
+  return spec.weights.weight_dtype.value_or(is_float(spec.stored_type) ? spec.stored_type
+                                                                       : ElementType::bf16);
+}
+
+std::vector<WeightArray> weight_arrays(const ProgramSpec& spec) {
+  const Architecture& model = spec.architecture;
+  const Mesh mesh(spec);
+  const bool scanned = scans_layers(spec);
+  std::map<TensorId, std::vector<TensorId>> stacks;
+  for (const TensorId& id : tensors_of(model))
+    stacks[{id.role, scanned ? 0 : id.layer, 0, id.bias}].push_back(id);
+
+  std::vector<WeightArray> arrays;
+  for (auto& [first, tensors] : stacks) {
+    WeightArray array = unstacked_weight(spec, mesh, first);
+    array.tensors = std::move(tensors);
+    if (model.experts > 1 && is_mlp_matrix(first.role)) stack_weight(array, model.experts);
+    if (scanned && is_in_layer(first.role)) stack_weight(array, model.layers);
+    arrays.push_back(std::move(array));
+  }
+  return arrays;
+}
+
+CacheLayout prefill_cache_layout(const ProgramSpec& spec) {
+  return {"prefill", spec.engine.slots, spec.engine.prefill_capacity, spec.engine.prefill_order};
+}
+
+CacheLayout ar_cache_layout(const ProgramSpec& spec) {
+  return {"ar", spec.engine.slots, spec.engine.ar_capacity, spec.engine.ar_order};
+}
+
+CacheLayout prefix_cache_layout(const ProgramSpec& spec, int length) {
+  return {"prefix", 1, length, spec.engine.prefill_order};
+}
+
+std::vector<ProgramArgument> cache_arrays(const ProgramSpec& spec, const CacheLayout& layout) {
+  const Architecture& model = spec.architecture;
+  const Mesh mesh(spec);
+  const Dims data_dims = {layout.slots, layout.length, model.kv_heads, model.head_dim};
+  const Dims scale_dims = {layout.slots, layout.length,
+                           spec.engine.scale_axis == CacheScaleAxis::dkv ? model.kv_heads : 1, 1};
+  std::vector<ProgramArgument> planes;
+  for (const auto& [side, type] :
+       {std::pair{"key", spec.engine.key_type}, {"value", spec.engine.value_type}}) {
+    const std::string name = fmt::format("{}_{}", layout.name, side);
+    planes.push_back(
+        {name, ArgumentKind::cache, cache_plane(mesh, array_type(type), data_dims, layout.order)});
+    if (!is_quantized(type)) continue;
+    planes.push_back({name + "_scale", ArgumentKind::cache_scale,
+                      cache_plane(mesh, kScaleType, scale_dims, layout.order)});
+  }
+  if (scans_layers(spec)) {
+    for (ProgramArgument& plane : planes) stack_array(plane.array, model.layers);
+    return planes;
+  }
+  std::vector<ProgramArgument> arrays;
+  for (int layer = 0; layer < model.layers; ++layer) {
+    for (const ProgramArgument& plane : planes)
+      arrays.push_back({fmt::format("{}_{}", plane.name, layer), plane.kind, plane.array});
+  }
+  return arrays;
+}
+
+}  // namespace stridewise::xla

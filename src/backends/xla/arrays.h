@@ -1,0 +1,54 @@
+// The arrays that live on the devices, weights and caches: their shapes, types and shardings.
+#pragma once
+
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "backends/xla/programs.h"
+
+namespace stridewise::xla {
+
+Type array_type(ElementType float_type);
+Type array_type(CacheType type);
+
+/// The largest magnitude of a row maps to this, as in MaxText: 127.5 for 8 bits and 7.5 for 4.
+constexpr float code_range(int bits) { return static_cast<float>(1 << (bits - 1)) - 0.5F; }
+
+inline constexpr Type kScaleType = Type::bf16;
+
+/// Whether the layers run as a loop over stacked arrays. Layers that are quantized unlike each other cannot.
+bool scans_layers(const ProgramSpec& spec);
+
+/// The type of the weights that are not quantized. A quantized file's values are decoded to bf16.
+ElementType held_type(const ProgramSpec& spec);
+
+/// One tensor of the model, stacked over layers if they are scanned and over experts if it has any.
+struct WeightArray {
+  std::vector<TensorId> tensors;  ///< in the order of the stack
+  MatrixQuantization quantization;
+  int64_t tile = 0;                 ///< columns that share a scale
+  ArraySpec values;                 ///< [layers?, experts?, rows, columns]
+  std::optional<ArraySpec> scales;  ///< [layers?, experts?, tiles, rows]; a weight is its code times this
+};
+
+/// In the order of the programs' arguments, where scales follow their values.
+std::vector<WeightArray> weight_arrays(const ProgramSpec& spec);
+
+struct CacheLayout {
+  std::string_view name;
+  int slots = 0;
+  int length = 0;
+  AxisOrder order{};
+};
+
+CacheLayout prefill_cache_layout(const ProgramSpec& spec);
+CacheLayout ar_cache_layout(const ProgramSpec& spec);
+/// Of one prompt, padded to `length`.
+CacheLayout prefix_cache_layout(const ProgramSpec& spec, int length);
+
+/// Keys, their scales if quantized, values, theirs: layer after layer, or once with a leading axis of layers.
+/// The other four axes lie in the layout's order.
+std::vector<ProgramArgument> cache_arrays(const ProgramSpec& spec, const CacheLayout& layout);
+
+}  // namespace stridewise::xla

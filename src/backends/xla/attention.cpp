@@ -1,0 +1,136 @@
+#include "backends/xla/attention.h"
+
+#include <algorithm>
+#include <functional>
+#include <limits>
+
+#include "backends/xla/fused_attention.h"
+#include "backends/xla/mesh.h"
+#include "backends/xla/softmax.h"
+#include "xla/stablehlo/elementwise.h"
+
+namespace stridewise::xla {
+namespace {
+
+// Empty inside a loop over layers whose windows differ.
+std::optional<int> fixed_window(const Architecture& model, const Layer& layer) {
+  const bool differ = std::ranges::adjacent_find(model.windows, std::not_equal_to()) != model.windows.end();
+  return layer.counter && differ ? std::nullopt : std::optional(model.window(layer.number));
+}
+
+// Narrows `seen` to the keys within the layer's window; `distance` is a query's position less the key's.
+Value within_window(const Architecture& model, const Layer& layer, const Value& seen, const Value& distance) {
+  if (const std::optional<int> window = fixed_window(model, layer))
+    return *window == 0 ? seen : seen & (distance < *window);
+  std::vector<int32_t> windows = model.windows;
+  std::ranges::replace(windows, 0, std::numeric_limits<int32_t>::max());
+  return seen & (distance < layer.part_of(constant(*seen.builder, windows)));
+}
+
+// [b, t, query heads, d] to [b, t, k, g, d].
+Value grouped(const Architecture& model, const Value& query) {
+  return reshape(query, {query.dim(0), query.dim(1), model.kv_heads, model.group_size(), model.head_dim});
+}
+
+PartialSoftmax attend_with(AttentionKernel kernel, const ProgramSpec& spec, const Value& query,
+                           const KeySource& source) {
+  return kernel == AttentionKernel::blockwise ? attend_in_blocks(spec, query, source)
+                                              : attend_at_once(spec, query, source);
+}
+
+}  // namespace
+
+AttentionKernel prompt_kernel(const ProgramSpec& spec, int length) {
+  switch (spec.engine.attention) {
+    case AttentionChoice::cudnn_flash_te: return AttentionKernel::cudnn;
+    case AttentionChoice::flash: return AttentionKernel::blockwise;
+    case AttentionChoice::dot_product: return AttentionKernel::dot_product;
+    case AttentionChoice::autoselected: break;
+  }
+  return length > kLongestDotProductPrompt ? AttentionKernel::blockwise : AttentionKernel::dot_product;
+}
+
+AttentionKernel step_kernel(const ProgramSpec& spec) {
+  const AttentionKernel kernel = prompt_kernel(spec, 1);
+  const bool blocked = kernel == AttentionKernel::cudnn && cudnn_step_obstacle(spec.engine);
+  return blocked ? AttentionKernel::dot_product : kernel;
+}
+
+std::optional<std::string> cudnn_step_obstacle(const EngineSettings& settings) {
+  const Type type = array_type(settings.dtype);
+  if (array_type(settings.key_type) != type || array_type(settings.value_type) != type)
+    return "it cannot read a quantized cache";
+  if (settings.prefill_order.back() != kDimAxis || settings.ar_order.back() != kDimAxis)
+    return "it needs both cache orders to end in 3, the head's dimension";
+  if (settings.prefill_capacity % 2 != 0 || settings.ar_capacity % 2 != 0)
+    return "it needs both caches to have an even length";
+  return std::nullopt;
+}
+
+Value attend_prompt(const ProgramSpec& spec, const Layer& layer, const Heads& heads, Cache& prefix) {
+  const Architecture& model = spec.architecture;
+  Builder& builder = *heads.query.builder;
+  const int64_t length = heads.query.dim(0);
+  const Value query = grouped(model, unsqueeze(heads.query, 0));
+  const Value keys = unsqueeze(heads.key, 0);
+  const Value values = unsqueeze(heads.value, 0);
+  prefix.write(layer, keys, values, constant(builder, 0, {Type::s32}));
+
+  // Padding follows the prompt, so the causal mask hides it from every true token.
+  const KeySource source = {
+      length,
+      [&](const Columns& columns) {
+        return KeysAndValues{{columns.of(keys, kSequenceAxis)}, {columns.of(values, kSequenceAxis)}};
+      },
+      [&](const Value& columns) {
+        const Value distance = iota(builder, {Type::s32, {1, length, 1}}, 1) - columns;
+        return within_window(model, layer, distance >= 0, distance);
+      }};
+  const AttentionKernel kernel = prompt_kernel(spec, static_cast<int>(length));
+  const Value output = kernel == AttentionKernel::cudnn
+                           ? attend_prompt_fused(spec, query, source, fixed_window(model, layer))
+                           : finish(attend_with(kernel, spec, query, source));
+  return reshape(convert(output, query.type()), {length, -1});
+}
+
+Value attend_step(const ProgramSpec& spec, const Layer& layer, const Heads& heads, const SlotLengths& lengths,
+                  const Cache& prefill, Cache& ar) {
+  const Architecture& model = spec.architecture;
+  const EngineSettings& settings = spec.engine;
+  // Split like the caches, so that it is the new token that moves between devices and never a cache.
+  const Mesh mesh(spec);
+  const Sharding like_caches =
+      mesh.sharding({mesh.for_slots(settings.slots), {}, mesh.for_model(model.kv_heads)});
+  const auto one_token = [&](const Value& x) { return with_sharding(unsqueeze(x, 1), like_caches); };
+  ar.write(layer, one_token(heads.key), one_token(heads.value), lengths.ring_index);
+
+  const Value prompt = reshape(lengths.prompt, {-1, 1, 1});
+  const Value generated = reshape(lengths.generated, {-1, 1, 1});
+  const KeySource prompts = {
+      settings.prefill_capacity, [&](const Columns& columns) { return prefill.read(layer, columns); },
+      [&](const Value& columns) {
+        return within_window(model, layer, columns < prompt, prompt + generated - columns);
+      }};
+  // An occupied slot takes part in every step, so a column's age in steps is its distance in tokens.
+  const KeySource ring = {settings.ar_capacity,
+                          [&](const Columns& columns) { return ar.read(layer, columns); },
+                          [&](const Value& columns) {
+                            const Value behind = lengths.ring_index - columns;
+                            const Value age = where(behind < 0, behind + settings.ar_capacity, behind);
+                            return within_window(model, layer, age <= generated, age);
+                          }};
+
+  const AttentionKernel kernel = step_kernel(spec);
+  Value query = grouped(model, one_token(heads.query));
+  if (settings.reshape_q || kernel == AttentionKernel::cudnn)  // which takes a mask only with even lengths
+    query = broadcast(query, {query.dim(0), 2, query.dim(2), query.dim(3), query.dim(4)});
+  const auto attend = [&](const KeySource& source, const AxisOrder& order) {
+    return kernel == AttentionKernel::cudnn ? attend_cache_fused(spec, query, source, order)
+                                            : attend_with(kernel, spec, query, source);
+  };
+  const PartialSoftmax from_prompts = attend(prompts, settings.prefill_order);
+  const Value output = finish(merge(from_prompts, attend(ring, settings.ar_order)));
+  return reshape(convert(slice(output, 1, 0, 1), query.type()), {settings.slots, -1});
+}
+
+}  // namespace stridewise::xla

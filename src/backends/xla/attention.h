@@ -1,0 +1,44 @@
+// The attention of a prompt and of a step, which is all that differs between their forward passes.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "backends/xla/cache.h"
+
+namespace stridewise::xla {
+
+enum class AttentionKernel { dot_product, blockwise, cudnn };
+
+/// Prompts longer than this go blockwise unless a kernel is asked for: their scores would outgrow the model.
+inline constexpr int kLongestDotProductPrompt = 2048;
+
+AttentionKernel prompt_kernel(const ProgramSpec& spec, int length);
+AttentionKernel step_kernel(const ProgramSpec& spec);
+
+/// Why cuDNN cannot read these caches in a step; empty if it can.
+std::optional<std::string> cudnn_step_obstacle(const EngineSettings& settings);
+
+/// Each is [tokens, heads, dim], after RoPE.
+struct Heads {
+  Value query;
+  Value key;
+  Value value;
+};
+
+/// Stores a prompt's keys and values in `prefix` and attends to them as they were before any quantization.
+/// Returns [tokens, query heads * dim], as does the next.
+Value attend_prompt(const ProgramSpec& spec, const Layer& layer, const Heads& heads, Cache& prefix);
+
+/// What a step needs to know of its slots.
+struct SlotLengths {
+  Value prompt;      ///< s32 [slots]
+  Value generated;   ///< likewise, before this step
+  Value ring_index;  ///< a scalar
+};
+
+/// Stores each slot's new key and value in the ring of `ar`, and attends to both caches.
+Value attend_step(const ProgramSpec& spec, const Layer& layer, const Heads& heads, const SlotLengths& lengths,
+                  const Cache& prefill, Cache& ar);
+
+}  // namespace stridewise::xla

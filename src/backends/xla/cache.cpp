@@ -1,0 +1,69 @@
+#include "backends/xla/cache.h"
+
+#include <algorithm>
+
+#include "xla/stablehlo/elementwise.h"
+#include "xla/stablehlo/reductions.h"
+
+namespace stridewise::xla {
+
+int stored_axis(const AxisOrder& order, Axis axis) {
+  return static_cast<int>(std::ranges::find(order, axis) - order.end());
+}
+
+Value cache_codes(const Value& x, const Value& largest, Type type) {
+  const float range = code_range(bits_of(type));
+  const Value codes = round_to_even(x * where(largest > 0, range / largest, 0));
+  return minimum(maximum(codes, -range - 0.5), range - 0.5);
+}
+
+size_t Cache::first_array(const Layer& layer) const {
+  const size_t planes =
+      (is_quantized(settings_.key_type) ? 2 : 1) + (is_quantized(settings_.value_type) ? 2 : 1);
+  return planes * layer.number;
+}
+
+void Cache::write(const Layer& layer, const Value& keys, const Value& values, const Value& column) {
+  size_t next = first_array(layer);
+  const auto store = [&](const Value& logical) {
+    Value& array = arrays.at(next++);
+    Value update = transpose(convert(logical, array.type()), {order_.begin(), order_.end()});
+    std::vector<Offset> offsets = {{stored_axis(order_, kSequenceAxis), column}};
+    if (layer.counter) {
+      update = unsqueeze(update, 0);
+      offsets.push_back({0, *layer.counter});
+    }
+    array = dynamic_update(array, update, offsets);
+  };
+  const std::vector<int> shared = settings_.scale_axis == CacheScaleAxis::dkv
+                                      ? std::vector<int>{kDimAxis}
+                                      : std::vector<int>{kHeadAxis, kDimAxis};
+  for (const auto& [x, type] : {std::pair{keys, settings_.key_type}, {values, settings_.value_type}}) {
+    if (!is_quantized(type)) {
+      store(x);
+      continue;
+    }
+    const Value wide = convert(x, Type::f32);
+    const Value largest = convert(reduce_max(abs(wide), shared), kScaleType);
+    store(cache_codes(wide, convert(largest, Type::f32), array_type(type)));
+    store(largest);
+  }
+}
+
+KeysAndValues Cache::read(const Layer& layer, const Columns& columns) const {
+  Dims to_logical(order_.size());
+  for (int stored = 0; stored < std::ssize(order_); ++stored) to_logical[order_.at(stored)] = stored;
+  size_t next = first_array(layer);
+  const auto load = [&] {
+    return transpose(columns.of(layer.part_of(arrays.at(next++)), stored_axis(order_, kSequenceAxis)),
+                     to_logical);
+  };
+  const auto plane = [&](CacheType type) {
+    Plane result = {load()};
+    if (is_quantized(type)) result.scales = load();
+    return result;
+  };
+  return {plane(settings_.key_type), plane(settings_.value_type)};
+}
+
+}  // namespace stridewise::xla

@@ -1,0 +1,56 @@
+// A cache as a program sees it: written and read by logical axes, whatever its order and type.
+#pragma once
+
+#include <optional>
+
+#include "backends/xla/arrays.h"
+#include "backends/xla/layer.h"
+
+namespace stridewise::xla {
+
+/// Keys or values, [slots, positions, heads, dim]. With scales, which have 1 for the axes that share one, an
+/// element stands for `data * scales / code_range`.
+struct Plane {
+  Value data;
+  std::optional<Value> scales;
+};
+
+struct KeysAndValues {
+  Plane keys;
+  Plane values;
+};
+
+/// A run of positions. With no `first`, all of them.
+struct Columns {
+  std::optional<Value> first;
+  int64_t count = 0;
+
+  Value of(const Value& x, int axis) const { return first ? dynamic_slice(x, axis, *first, count) : x; }
+};
+
+/// The codes of `x`, in f32, given the magnitude that the largest code stands for.
+Value cache_codes(const Value& x, const Value& largest, Type type);
+
+class Cache {
+ public:
+  /// `initial` is as `cache_arrays` lists them.
+  Cache(const EngineSettings& settings, const AxisOrder& order, Values initial)
+      : arrays(std::move(initial)), settings_(settings), order_(order) {}
+
+  /// Stores keys and values, [slots, tokens, heads, dim], from position `column` on.
+  void write(const Layer& layer, const Value& keys, const Value& values, const Value& column);
+  KeysAndValues read(const Layer& layer, const Columns& columns) const;
+
+  Values arrays;
+
+ private:
+  size_t first_array(const Layer& layer) const;
+
+  const EngineSettings& settings_;
+  AxisOrder order_;
+};
+
+/// Where a logical axis lies in an array of a cache, counted from the end, so that stacking does not move it.
+int stored_axis(const AxisOrder& order, Axis axis);
+
+}  // namespace stridewise::xla

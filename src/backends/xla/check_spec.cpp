@@ -1,0 +1,46 @@
+// What the programs cannot do at all, and what they do otherwise than was asked.
+#include "backends/xla/attention.h"
+#include "backends/xla/mesh.h"
+#include "backends/xla/programs.h"
+#include "base/error.h"
+
+namespace stridewise::xla {
+namespace {
+
+void check_cudnn(const ProgramSpec& spec) {
+  const Architecture& model = spec.architecture;
+  const auto refuse = [](const std::string& cause) {
+    throw InputError("attention=cudnn_flash_te {}; use attention=dot_product or flash", cause);
+  };
+  if (spec.platform != Platform::cuda)
+    refuse(fmt::format("needs a CUDA GPU, and this is a {}", spec.platform == Platform::tpu ? "TPU" : "CPU"));
+  if (model.attention_cap > 0) refuse("cannot cap attention scores, as this model does");
+  if (model.head_dim % 8 != 0 || model.head_dim > 256) {
+    refuse(fmt::format("needs a head_dim that is a multiple of 8 up to 256, and this model's is {}",
+                       model.head_dim));
+  }
+  if (spec.engine.dtype == ElementType::f32)
+    throw InputError("attention=cudnn_flash_te cannot run in dtype=float32; use dtype=bfloat16 or float16");
+}
+
+}  // namespace
+
+std::vector<std::string> check_spec(const ProgramSpec& spec) {
+  std::vector<std::string> notes = Mesh(spec).replication_notes(spec.architecture, spec.engine.slots);
+  if (spec.engine.attention == AttentionChoice::cudnn_flash_te) {
+    check_cudnn(spec);
+    if (const std::optional<std::string> obstacle = cudnn_step_obstacle(spec.engine))
+      notes.push_back("cuDNN fuses only the prefill's attention, and steps use dot_product: " + *obstacle);
+  }
+  if (spec.weights.scan_layers && !scans_layers(spec))
+    notes.emplace_back(
+        "the layers are unrolled despite scan_layers: quant_cfg_path quantizes them differently");
+  if (!is_float(spec.stored_type) && !spec.weights.weight_dtype) {
+    notes.push_back(
+        fmt::format("the file's {} weights are decoded: what `quantization` leaves out is held in bf16",
+                    stridewise::type_name(spec.stored_type)));
+  }
+  return notes;
+}
+
+}  // namespace stridewise::xla

@@ -1,0 +1,21 @@
+// Which layer an operation belongs to.
+#pragma once
+
+#include <optional>
+
+#include "xla/stablehlo/layout.h"
+
+namespace stridewise::xla {
+
+/// Unrolled layers have a number and arrays of their own. Scanned ones all have the number 0 and share
+/// stacked arrays, which the loop's counter indexes.
+struct Layer {
+  int number = 0;
+  std::optional<Value> counter;
+
+  Value part_of(const Value& array) const {
+    return counter ? squeeze(dynamic_slice(array, 0, *counter, 1), 0) : array;
+  }
+};
+
+}  // namespace stridewise::xla

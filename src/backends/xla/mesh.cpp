@@ -1,0 +1,82 @@
+#include "backends/xla/mesh.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/error.h"
+#include "base/numbers.h"
+#include "base/text.h"
+
+namespace stridewise::xla {
+namespace {
+
+constexpr std::array kMeshKeys = {"ici_data_parallelism", "ici_fsdp_parallelism", "ici_tensor_parallelism",
+                                  "ici_autoregressive_parallelism"};
+
+const MeshAxes kSlotAxes = {0, 1};
+const MeshAxes kWidthAxes = {1};
+const MeshAxes kModelAxes = {2, 3};
+
+std::string mesh_keys_text(const Dims& sizes, const MeshAxes& axes) {
+  std::vector<std::string> words;
+  for (const int axis : axes) words.push_back(fmt::format("{}={}", kMeshKeys.at(axis), sizes[axis]));
+  return join(words, " ");
+}
+
+}  // namespace
+
+Mesh::Mesh(const ProgramSpec& spec) {
+  const Parallelism& asked = spec.weights.parallelism;
+  sizes_ = {asked.data, asked.fsdp, asked.tensor, asked.autoregressive};
+  const std::string keys = mesh_keys_text(sizes_, {0, 1, 2, 3});
+  if (std::ranges::count(sizes_, -1) > 1) {
+    throw InputError("{}: only one may be -1, which ici_fsdp_parallelism is by default; set the other to 1",
+                     keys);
+  }
+  int64_t given = 1;
+  for (const int64_t size : sizes_) {
+    if (size < 1 && size != -1) throw InputError("{}: each must be 1 or more, or -1 for the rest", keys);
+    given = saturating_product({given, std::abs(size)});
+  }
+  const auto open = std::ranges::find(sizes_, -1);
+  if (open == sizes_.end() ? given != spec.devices : spec.devices % given != 0) {
+    throw InputError("{} do not multiply to the {} device{} in use; change them so that they do", keys,
+                     spec.devices, spec.devices == 1 ? "" : "s");
+  }
+  if (open != sizes_.end()) *open = spec.devices / given;
+}
+
+MeshAxes Mesh::for_slots(int64_t slots) const { return dividing(slots, kSlotAxes); }
+MeshAxes Mesh::for_width(int64_t width) const { return dividing(width, kWidthAxes); }
+MeshAxes Mesh::for_model(int64_t length) const { return dividing(length, kModelAxes); }
+
+int64_t Mesh::parts(const MeshAxes& axes) const { return sharding({axes}).parts(0); }
+
+MeshAxes Mesh::dividing(int64_t length, const MeshAxes& axes) const {
+  if (length % parts(axes) == 0) return axes;
+  MeshAxes best;
+  for (const int axis : axes) {
+    if (length % sizes_[axis] == 0 && sizes_[axis] > parts(best)) best = {axis};
+  }
+  return best;
+}
+
+std::vector<std::string> Mesh::replication_notes(const Architecture& architecture, int slots) const {
+  std::vector<std::string> notes;
+  const auto check = [&](std::string_view what, int64_t length, MeshAxes axes) {
+    const int64_t copies = parts(axes) / parts(dividing(length, axes));
+    if (copies == 1) return;
+    std::erase_if(axes, [&](int axis) { return sizes_[axis] == 1; });
+    notes.push_back(fmt::format("{} does not divide the {} ({}): replicated on {} devices",
+                                mesh_keys_text(sizes_, axes), what, length, copies));
+  };
+  check("KV heads", architecture.kv_heads, kModelAxes);
+  check("query heads", architecture.query_heads, kModelAxes);
+  check("MLP width", architecture.mlp_width, kModelAxes);
+  check("vocabulary", architecture.vocab, kModelAxes);
+  check("model width", architecture.width, kWidthAxes);
+  check("slots", slots, kSlotAxes);
+  return notes;
+}
+
+}  // namespace stridewise::xla

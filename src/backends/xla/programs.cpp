@@ -1,0 +1,177 @@
+#include "backends/xla/programs.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "backends/xla/forward.h"
+#include "backends/xla/mesh.h"
+#include "backends/xla/sampling.h"
+#include "xla/stablehlo/elementwise.h"
+
+namespace stridewise::xla {
+namespace {
+
+// A builder that also records what the program takes and gives.
+class ProgramWriter {
+ public:
+  ProgramWriter(const ProgramSpec& spec, std::string name) : spec_(spec), program_{std::move(name)} {
+    check_spec(spec);
+  }
+
+  Builder& builder() { return builder_; }
+
+  Value argument(const ProgramArgument& described, int donated_to = -1) {
+    program_.arguments.push_back(described);
+    return builder_.argument(described.array.shape, described.array.sharding, donated_to);
+  }
+
+  Value integers(std::string name, Dims dims) {
+    return argument({std::move(name), ArgumentKind::other, {{Type::s32, std::move(dims)}}});
+  }
+
+  Weights weights() {
+    const std::vector<WeightArray> arrays = weight_arrays(spec_);
+    Values values;
+    for (const WeightArray& array : arrays) {
+      const std::string name = tensor_text(array.tensors.front());
+      values.push_back(argument({name, ArgumentKind::weight, array.values}));
+      if (array.scales) values.push_back(argument({name + " scale", ArgumentKind::weight, *array.scales}));
+    }
+    return {arrays, values};
+  }
+
+  // A donated cache must be the first of the results.
+  Values cache(const std::vector<ProgramArgument>& arrays, bool donated) {
+    Values values;
+    for (const ProgramArgument& array : arrays)
+      values.push_back(argument(array, donated ? static_cast<int>(values.size()) : -1));
+    return values;
+  }
+
+  void result(const Value& value, const Sharding& sharding = {}) {
+    program_.results.push_back({value.shape, sharding});
+    builder_.result(value, sharding);
+  }
+
+  void cache_results(const Values& values, const std::vector<ProgramArgument>& arrays) {
+    for (size_t i = 0; i < values.size(); ++i) result(values[i], arrays[i].array.sharding);
+  }
+
+  void sampled_results(const Value& logits, const Value& draws) {
+    // Whole on every device, so that sampling needs no exchange in its loops.
+    const Value whole = with_sharding(logits, Mesh(spec_).sharding({}));
+    result(whole);
+    result(sample_tokens(spec_.engine.sampling, whole, draws));
+  }
+
+  Program finish() {
+    program_.text = builder_.finish(program_.name, spec_.devices);
+    return std::move(program_);
+  }
+
+ private:
+  const ProgramSpec& spec_;
+  Builder builder_;
+  Program program_;
+};
+
+// Uniform in [-1, 1), from a hash of each element's logical place.
+Value made_up_values(const Value& seed, const Dims& dims, const AxisOrder& order) {
+  Builder& builder = *seed.builder;
+  Value hash = convert(seed, Type::u32);
+  for (const Axis axis : {kBatchAxis, kSequenceAxis, kHeadAxis, kDimAxis})
+    hash = (hash + iota(builder, {Type::u32, dims}, stored_axis(order, axis))) * 0x9E3779B1U;
+  hash = (hash ^ (hash >> 15)) * 0x85EBCA6BU;
+  hash = (hash ^ (hash >> 13)) * 0xC2B2AE35U;
+  return convert(hash >> 16, Type::f32) * 0x1p-15 - 1;
+}
+
+}  // namespace
+
+int padded_length(const EngineSettings& settings, int tokens) {
+  const unsigned power = std::bit_ceil(static_cast<unsigned>(std::max(tokens, 16)));
+  return static_cast<int>(std::min<unsigned>(power, settings.prefill_capacity));
+}
+
+Program prefill_program(const ProgramSpec& spec, int length) {
+  ProgramWriter writer(spec, "prefill_" + std::to_string(length));
+  Builder& builder = writer.builder();
+  const Weights weights = writer.weights();
+  const Value prompt = writer.integers("prompt", {int64_t{length} + 2});
+
+  const std::vector<ProgramArgument> arrays = cache_arrays(spec, prefix_cache_layout(spec, length));
+  Cache prefix(spec.engine, spec.engine.prefill_order, {});
+  for (const ProgramArgument& array : arrays)
+    prefix.arrays.push_back(with_sharding(constant(builder, 0, array.array.shape), array.array.sharding));
+  const auto attend = [&](const Layer& layer, const Heads& heads) {
+    return attend_prompt(spec, layer, heads, prefix);
+  };
+  const Value x = run_layers(spec, weights,
+                             {slice(prompt, 0, 0, length), iota(builder, {Type::s32, {length}}),
+                              Mesh(spec).sharding({}), attend, prefix.arrays});
+  const Value last = reshape(slice(prompt, 0, length, 1), {}) - 1;
+  const Value logits = output_logits(spec, weights, dynamic_slice(x, 0, last, 1));
+  writer.cache_results(prefix.arrays, arrays);
+  writer.sampled_results(logits, slice(prompt, 0, length + 1, 1));
+  return writer.finish();
+}
+
+Program insert_program(const ProgramSpec& spec, int length) {
+  ProgramWriter writer(spec, "insert_" + std::to_string(length));
+  const std::vector<ProgramArgument> arrays = cache_arrays(spec, prefill_cache_layout(spec));
+  std::vector<ProgramArgument> prefix_arrays = cache_arrays(spec, prefix_cache_layout(spec, length));
+  for (ProgramArgument& array : prefix_arrays) array.kind = ArgumentKind::other;
+  Values cache = writer.cache(arrays, /*donated=*/true);
+  const Values prefix = writer.cache(prefix_arrays, /*donated=*/false);
+  const Offset slot = {stored_axis(spec.engine.prefill_order, kBatchAxis), writer.integers("slot", {})};
+  for (size_t i = 0; i < cache.size(); ++i) cache[i] = dynamic_update(cache[i], prefix[i], {slot});
+  writer.cache_results(cache, arrays);
+  return writer.finish();
+}
+
+Program generate_program(const ProgramSpec& spec) {
+  const EngineSettings& settings = spec.engine;
+  ProgramWriter writer(spec, "generate");
+  const Weights weights = writer.weights();
+  const std::vector<ProgramArgument> ar_arrays = cache_arrays(spec, ar_cache_layout(spec));
+  const Cache prefill(settings, settings.prefill_order,
+                      writer.cache(cache_arrays(spec, prefill_cache_layout(spec)), /*donated=*/false));
+  Cache ar(settings, settings.ar_order, writer.cache(ar_arrays, /*donated=*/true));
+  const Value rows = writer.integers("slots", {kStepRows, settings.slots});
+  const auto row = [&](StepRow index) { return squeeze(slice(rows, 0, index, 1), 0); };
+
+  const SlotLengths lengths = {row(kPromptLengthRow), row(kGeneratedRow),
+                               reshape(slice(row(kRingIndexRow), 0, 0, 1), {})};
+  const auto attend = [&](const Layer& layer, const Heads& heads) {
+    return attend_step(spec, layer, heads, lengths, prefill, ar);
+  };
+  const Mesh mesh(spec);
+  const Value x = run_layers(spec, weights,
+                             {row(kTokenRow), lengths.prompt + lengths.generated,
+                              mesh.sharding({mesh.for_slots(settings.slots)}), attend, ar.arrays});
+  const Value logits = output_logits(spec, weights, x);
+  writer.cache_results(ar.arrays, ar_arrays);
+  writer.sampled_results(logits, row(kDrawRow));
+  return writer.finish();
+}
+
+Program fill_program(const ProgramSpec& spec, CacheName cache) {
+  const CacheLayout layout = cache == CacheName::prefill ? prefill_cache_layout(spec) : ar_cache_layout(spec);
+  ProgramWriter writer(spec, "fill");
+  Value seed = writer.integers("seed", {});
+  const std::vector<ProgramArgument> arrays = cache_arrays(spec, layout);
+  const size_t count = arrays.size() / (scans_layers(spec) ? 1 : spec.architecture.layers);
+  const Value one = constant(writer.builder(), 1, {Type::f32});
+  for (const auto& [name, kind, array] : std::span(arrays).first(count)) {
+    const Type type = array.shape.type;
+    Value values = broadcast(one, array.shape.dims);
+    if (kind == ArgumentKind::cache) {
+      seed = seed + (1 << 20);
+      values = made_up_values(seed, array.shape.dims, layout.order);
+    }
+    writer.result(convert(is_float(type) ? values : cache_codes(values, one, type), type), array.sharding);
+  }
+  return writer.finish();
+}
+
+}  // namespace stridewise::xla

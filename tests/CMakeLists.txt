@@ -13,6 +13,20 @@ target_compile_definitions(stridewise_test_program PRIVATE STRIDEWISE_PROGRAM="$
 target_link_libraries(stridewise_test_program PUBLIC stridewise_test_support)
 add_dependencies(stridewise_test_program stridewise)
 
+# For tests that load PJRT plugins.
+add_library(stridewise_test_plugins STATIC support/plugins.cpp)
+target_link_libraries(stridewise_test_plugins PUBLIC stridewise_test_support stridewise_pjrt)
+set(stand_in "")
+if(pjrt_include)
+  add_library(stand_in_plugin MODULE support/stand_in_plugin.cpp)
+  target_include_directories(stand_in_plugin PRIVATE ${PROJECT_SOURCE_DIR}/src)
+  use_pjrt_header(stand_in_plugin)
+  target_link_libraries(stand_in_plugin PRIVATE ${CMAKE_DL_LIBS})
+  add_dependencies(stridewise_test_plugins stand_in_plugin)
+  set(stand_in $<TARGET_FILE:stand_in_plugin>)
+endif()
+target_compile_definitions(stridewise_test_plugins PRIVATE STRIDEWISE_STAND_IN="${stand_in}")
+
 include(GoogleTest)
 
 # stridewise_test(NAME LIBRARIES...): the program NAME_test, from every source file of this folder.

@@ -24,6 +24,7 @@ class DeviceArray {
  public:
   virtual ~DeviceArray() = default;
   /// The whole array, row-major, gathered from its shards. A 4-bit element takes a byte on the host.
+  /// Throws RunError if only other hosts hold some of it.
   virtual void read(void* out) const = 0;
 };
 
@@ -82,6 +83,7 @@ class Client : public Compiler {
 
 struct ClientOptions {
   int cpu_devices = 1;  ///< for the CPU plugin; the others use what the host has
+  int cpu_threads = 0;  ///< for the CPU plugin; 0 for all usable cores
 };
 
 std::shared_ptr<Client> open_client(const PluginFile& plugin, const ClientOptions& options = {});

@@ -21,10 +21,11 @@ std::optional<PluginFile> find_plugin(Platform platform);
 /// `given`, the key `pjrt_plugin`, or else the one found. Throws InputError with the pip command.
 PluginFile require_plugin(Platform platform, const std::filesystem::path& given = {});
 
-/// The plugin in a file that the user named, whatever its platform.
+/// The plugin in a file that the user named, whatever its platform. One that is neither libtpu nor CUDA's
+/// counts as `cpu`, which asks nothing special of it. Throws InputError if the file is no plugin.
 PluginFile describe_plugin(const std::filesystem::path& path);
 
-/// The kind of accelerator that this machine has, from its device files.
-std::optional<Platform> attached_accelerator();
+/// The kind of accelerator that this machine has, from its device files. `root` holds `dev` and `sys`.
+std::optional<Platform> attached_accelerator(const std::filesystem::path& root = "/");
 
 }  // namespace stridewise::xla

@@ -1,0 +1,36 @@
+# Sets pjrt_include to the folder of pjrt_c_api.h, which the xla-cpu-pjrt wheel ships; empty if there is none.
+
+set(STRIDEWISE_PJRT_INCLUDE "" CACHE PATH "The folder of pjrt_c_api.h, if it is not where set-up puts it")
+
+function(find_pjrt_header result)
+  if(NOT "$ENV{STRIDEWISE_PLUGINS}" STREQUAL "")
+    set(packages "$ENV{STRIDEWISE_PLUGINS}")
+  elseif(NOT "$ENV{XDG_CACHE_HOME}" STREQUAL "")
+    set(packages "$ENV{XDG_CACHE_HOME}/stridewise/plugins")
+  else()
+    set(packages "$ENV{HOME}/.cache/stridewise/plugins")
+  endif()
+  foreach(variable VIRTUAL_ENV CONDA_PREFIX)
+    if(NOT "$ENV{${variable}}" STREQUAL "")
+      file(GLOB found "$ENV{${variable}}/lib/python3*/site-packages")
+      list(APPEND packages ${found})
+    endif()
+  endforeach()
+  list(TRANSFORM packages APPEND /xla_plugins/xla_cpu_pjrt/include)
+
+  # Not cached, so that the next configuration sees a header that has come or gone.
+  find_path(folder pjrt_c_api.h PATHS ${STRIDEWISE_PJRT_INCLUDE} ${packages} NO_DEFAULT_PATH NO_CACHE)
+  if(NOT folder)
+    message(NOTICE "pjrt_c_api.h was not found: building without the XLA back end")
+    set(folder "")
+  endif()
+  set(${result} "${folder}" PARENT_SCOPE)
+endfunction()
+
+find_pjrt_header(pjrt_include)
+
+function(use_pjrt_header target)
+  target_include_directories(${target} SYSTEM PRIVATE ${pjrt_include})
+  # The header names each member after its type, which C allows and GCC's C++ does not.
+  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fpermissive>)
+endfunction()

@@ -1,0 +1,21 @@
+// Where Python packages lie, worked out without running Python.
+#pragma once
+
+#include <filesystem>
+#include <string_view>
+#include <vector>
+
+namespace stridewise::xla {
+
+using Paths = std::vector<std::filesystem::path>;
+
+/// The folders that the active Python would import from, the nearest first, and then the one set-up fills.
+Paths package_folders();
+
+/// The entries of a folder whose names start with `prefix`, sorted. None if it cannot be read.
+Paths entries_starting(const std::filesystem::path& folder, std::string_view prefix);
+
+/// Whether something is there. A folder that may not be searched holds nothing.
+bool is_present(const std::filesystem::path& path);
+
+}  // namespace stridewise::xla

@@ -1,0 +1,41 @@
+// PJRT plugins for tests. Link stridewise_test_plugins to use it.
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <filesystem>
+#include <string>
+
+#include "xla/pjrt/plugin_file.h"
+
+namespace stridewise::testing {
+
+/// Why this build cannot use the platform's plugin; empty if it can.
+std::string why_no_plugin(xla::Platform platform);
+
+/// True under `scripts/test --compilers`, which has fetched them all.
+bool plugins_are_required();
+
+/// Takes an xla::Platform. Suites that need the TPU or CUDA plugin are named RealCompiler*.
+#define SKIP_WITHOUT_PLUGIN(platform)                                                         \
+  if (const std::string why = ::stridewise::testing::why_no_plugin(platform); !why.empty()) { \
+    if (::stridewise::testing::plugins_are_required()) FAIL() << why;                         \
+    GTEST_SKIP() << why;                                                                      \
+  }
+
+/// A plugin, for `pjrt_plugin=`, that passes its calls on to the real CPU plugin and misbehaves on request.
+/// It also has a profiler, whose trace has one plane, named "stand-in". Its variables:
+///
+///   STAND_IN_ABORT_ON=TEXT     abort when compiling a program whose text contains TEXT
+///   STAND_IN_EXHAUST_ON=TEXT   refuse such a program with RESOURCE_EXHAUSTED
+///   STAND_IN_FAIL_ON=TEXT      refuse it with INTERNAL
+///   STAND_IN_MESSAGE=TEXT      the text of those two errors; "the stand-in refuses" by default
+///   STAND_IN_MEMORY=BYTES      report this much memory on each device
+///   STAND_IN_VERSION=1.0       report this API version
+///   STAND_IN_REMOTE_DEVICES=N  say that the first N devices belong to another host
+///   STAND_IN_PROFILER=MODE     `failing`, or `sized` for one that fills the caller's buffer
+///
+/// Use SKIP_WITHOUT_PLUGIN(xla::Platform::cpu) first.
+std::filesystem::path stand_in_plugin();
+
+}  // namespace stridewise::testing

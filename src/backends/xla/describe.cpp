@@ -1,0 +1,146 @@
+#include "backends/xla/describe.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "backends/xla/attention.h"
+#include "backends/xla/mesh.h"
+#include "backends/xla/softmax.h"
+#include "base/host.h"
+#include "base/numbers.h"
+#include "base/text.h"
+#include "engine/maxtext_sizes.h"
+
+namespace stridewise::xla {
+namespace {
+
+std::string element_text(Type type) {
+  return is_float(type) ? std::string(type_name(type)) : fmt::format("int{}", bits_of(type));
+}
+
+std::string all_of_text(const std::set<std::string>& texts) {
+  return join(std::vector(texts.begin(), texts.end()), " and ");
+}
+
+void describe_weights(const ProgramSpec& spec, EngineInfo& info) {
+  std::set<std::string> formats;
+  std::set<std::string> inputs;
+  for (const WeightArray& array : weight_arrays(spec)) {
+    if (!is_projection(array.tensors.front())) continue;
+    const std::string group =
+        array.tile < array.values.shape.dims.back() ? fmt::format("{} inputs", array.tile) : "";
+    formats.insert(element_text(array.values.shape.type) +
+                   (array.scales ? " with a bf16 scale per " + (group.empty() ? "channel" : group) : ""));
+    const bool integer = array.quantization.activation_bits != 0;
+    inputs.insert(integer ? fmt::format("int8 activations with a scale per {}, int32 sums",
+                                        group.empty() ? "token" : group)
+                          : element_text(array_type(spec.engine.dtype)) + " activations");
+    info.integer_matmul |= integer;
+  }
+  const std::string tables = element_text(array_type(held_type(spec)));
+  info.weight_format = all_of_text(formats);
+  if (info.weight_format != tables) info.weight_format += "; embedding and output " + tables;
+  info.matmul_kernel =
+      all_of_text(inputs) + (spec.architecture.experts > 1 ? "; every expert on every token" : "");
+}
+
+std::string kernel_text(AttentionKernel kernel) {
+  if (kernel == AttentionKernel::blockwise) return fmt::format("blockwise ({} keys at a time)", kKeyBlock);
+  return kernel == AttentionKernel::cudnn ? "cuDNN fused" : "dot_product";
+}
+
+std::string attention_text(const ProgramSpec& spec) {
+  const std::string shortest = kernel_text(prompt_kernel(spec, 1));
+  const std::string longest = kernel_text(prompt_kernel(spec, spec.engine.prefill_capacity));
+  const std::string step = kernel_text(step_kernel(spec));
+  if (longest != shortest)
+    return fmt::format("{}; prompts over {} tokens {}", step, kLongestDotProductPrompt, longest);
+  return longest == step ? step : fmt::format("prefill {}; step {}", longest, step);
+}
+
+std::string cache_text(const EngineSettings& settings) {
+  const std::string keys = element_text(array_type(settings.key_type));
+  const std::string values = element_text(array_type(settings.value_type));
+  std::string text = keys == values ? keys : fmt::format("{} keys, {} values", keys, values);
+  if (!is_quantized(settings.key_type) && !is_quantized(settings.value_type)) return text;
+  return text + ", a bf16 scale per token" + (settings.scale_axis == CacheScaleAxis::dkv ? " and head" : "");
+}
+
+int64_t replicated_bytes(const ProgramSpec& spec, const EngineBytes& once) {
+  const Mesh mesh(spec);
+  const int64_t heads = mesh.parts(mesh.for_model(spec.architecture.kv_heads));
+  const int64_t slots = mesh.parts(mesh.for_slots(spec.engine.slots));
+  int64_t bytes = saturating_product({once.cache, spec.devices / heads / slots - 1}) +
+                  saturating_product({once.prefix, spec.devices / heads - 1});
+  for (const WeightArray& array : weight_arrays(spec)) {
+    const auto& [shape, sharding] = array.values;
+    bytes += shard_shape(shape, sharding).bytes() * spec.devices - shape.bytes();
+  }
+  return bytes;
+}
+
+// The larger of what a prompt and a step hold at once, in f32.
+int64_t activation_bytes(const ProgramSpec& spec) {
+  const Architecture& model = spec.architecture;
+  const EngineSettings& settings = spec.engine;
+  const int64_t per_token = 4 * int64_t{model.width} + 2 * int64_t{model.experts} * model.mlp_width;
+  const auto pass = [&](int64_t tokens, int64_t keys, AttentionKernel kernel) {
+    const int64_t scored = kernel == AttentionKernel::dot_product ? keys : std::min<int64_t>(keys, kKeyBlock);
+    return saturating_product({tokens, per_token + 2 * scored * model.query_heads, 4});
+  };
+  const int length = settings.prefill_capacity;
+  return std::max(pass(length, length, prompt_kernel(spec, length)),
+                  pass(settings.slots, int64_t{length} + settings.ar_capacity, step_kernel(spec)));
+}
+
+}  // namespace
+
+EngineInfo describe_engine(const ProgramSpec& spec) {
+  EngineInfo info = {
+      .backend = "xla",
+      .isa = std::string(platform_name(spec.platform)),
+      .threads = spec.platform == Platform::cpu ? usable_cores() : 0,
+      .devices = spec.devices,
+      .attention_kernel = attention_text(spec),
+      .cache_format = cache_text(spec.engine),
+      .compiler_options = spec.engine.options_text,
+      .no_effect = {"isa", "threads", "huge_pages", "fused_qkv", "fused_mlp", "logits_dot_in_fp32"},
+      .notes = check_spec(spec)};
+  if (step_kernel(spec) == AttentionKernel::cudnn)
+    info.no_effect.insert(info.no_effect.end(), {"compute_axis_order", "reshape_q"});
+  describe_weights(spec, info);
+  return info;
+}
+
+WeightSizes weight_sizes(const ProgramSpec& spec) {
+  const ArraySizes all = maxtext_weight_sizes(spec.architecture, spec.weights, held_type(spec));
+  WeightSizes sizes = {all.elements, all.bytes, all.bytes};
+  for (const WeightArray& array : weight_arrays(spec)) {
+    const Role role = array.tensors.front().role;
+    if (role == Role::positions || (role == Role::embedding && !spec.architecture.tied_output))
+      sizes.bytes_per_step -= array.values.shape.bytes();
+  }
+  return sizes;
+}
+
+EngineBytes engine_bytes(const ProgramSpec& spec) {
+  const Architecture& model = spec.architecture;
+  const EngineSettings& settings = spec.engine;
+  EngineBytes bytes = {
+      .cache = maxtext_cache_sizes(model, settings).bytes,
+      .prefix = maxtext_prefix_cache_sizes(model, settings, settings.prefill_capacity).bytes +
+                maxtext_prefix_logits_sizes(model).bytes};
+  bytes.buffers = replicated_bytes(spec, bytes) + activation_bytes(spec) +
+                  saturating_product({settings.slots, model.vocab, 4, spec.devices + 1});
+  if (spec.platform == Platform::cpu) {  // its products read f32 copies, of a layer's caches and of a matrix
+    const int64_t length = int64_t{settings.prefill_capacity} + settings.ar_capacity;
+    bytes.buffers +=
+        saturating_product({settings.slots, length, model.kv_width(), 2, 4}) +
+        saturating_product({std::max(model.vocab, model.experts * model.mlp_width), model.width, 4});
+  }
+  return bytes;
+}
+
+}  // namespace stridewise::xla

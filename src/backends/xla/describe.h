@@ -1,0 +1,19 @@
+// What an engine will be, told without making it: its words for results, and its sizes.
+#pragma once
+
+#include "backends/xla/programs.h"
+#include "engine/engine.h"
+
+namespace stridewise::xla {
+
+/// All but the device and what compiling adds. Throws InputError for a spec that cannot run.
+EngineInfo describe_engine(const ProgramSpec& spec);
+
+/// As MaxText counts them: each weight once, however many devices hold a copy.
+WeightSizes weight_sizes(const ProgramSpec& spec);
+
+/// The caches as MaxText counts them. The buffers are an estimate, since only the compiler knows them, and
+/// include the further copies of whatever is replicated.
+EngineBytes engine_bytes(const ProgramSpec& spec);
+
+}  // namespace stridewise::xla

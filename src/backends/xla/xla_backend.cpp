@@ -1,0 +1,91 @@
+#include "backends/xla/xla_backend.h"
+
+#include <utility>
+
+#include "backends/xla/describe.h"
+#include "backends/xla/upload.h"
+#include "backends/xla/xla_engine.h"
+
+namespace stridewise::xla {
+namespace {
+
+// The type of the projections stands for the file's.
+constexpr TensorId kTypicalTensor = {Role::query};
+
+class XlaModel final : public LoadedModel {
+ public:
+  XlaModel(Client& client, ExecutableCache& executables, ProgramSpec spec, const WeightSource& source,
+           int threads)
+      : spec_(std::move(spec)),
+        weights_(upload_weights(client, spec_, source, threads)),
+        parts_{client, executables, weights_} {}
+
+  const Architecture& architecture() const override { return spec_.architecture; }
+  WeightSizes sizes() const override { return weight_sizes(spec_); }
+  EngineBytes bytes_for(const EngineSettings& settings) const override {
+    return engine_bytes(with(settings));
+  }
+  std::unique_ptr<Engine> open(const EngineSettings& settings) override {
+    return open_engine(parts_, with(settings));
+  }
+
+ private:
+  ProgramSpec with(const EngineSettings& settings) const {
+    ProgramSpec spec = spec_;
+    spec.engine = settings;
+    return spec;
+  }
+
+  ProgramSpec spec_;
+  DeviceArrays weights_;
+  EngineParts parts_;
+};
+
+class XlaBackend final : public Backend {
+ public:
+  explicit XlaBackend(std::shared_ptr<Client> client) : client_(std::move(client)), executables_(*client_) {}
+
+  std::string name() const override { return "xla"; }
+  std::string device() const override { return client_->device_kind(); }
+  int devices() const override { return client_->devices(); }
+
+  std::optional<int64_t> device_memory() const override {
+    const std::optional<int64_t> limit = client_->memory_limit();
+    return limit ? std::optional(*limit * devices()) : std::nullopt;
+  }
+
+  WeightSizes weight_sizes(const Architecture& architecture, const StoredTypes& stored,
+                           const WeightSettings& settings) const override {
+    return xla::weight_sizes(spec_of(architecture, stored(kTypicalTensor), settings));
+  }
+
+  // The file's type is not known here. It sizes only the replicas of unquantized weights, taken as 16-bit.
+  EngineBytes engine_bytes(const Architecture& architecture, const WeightSettings& weights,
+                           const EngineSettings& settings) const override {
+    return xla::engine_bytes(spec_of(architecture, ElementType::bf16, weights, settings));
+  }
+
+  std::unique_ptr<LoadedModel> load(const Architecture& architecture, const WeightSource& source,
+                                    const WeightSettings& settings, int threads) override {
+    return std::make_unique<XlaModel>(*client_, executables_,
+                                      spec_of(architecture, source.type(kTypicalTensor), settings), source,
+                                      threads);
+  }
+
+ private:
+  ProgramSpec spec_of(const Architecture& architecture, ElementType stored, const WeightSettings& weights,
+                      const EngineSettings& engine = {}) const {
+    return {architecture, stored, weights, engine, client_->plugin().platform, devices()};
+  }
+
+  std::shared_ptr<Client> client_;
+  ExecutableCache executables_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> make_backend(std::shared_ptr<Client> client) {
+  return std::make_unique<XlaBackend>(std::move(client));
+}
+
+}  // namespace stridewise::xla

@@ -1,0 +1,262 @@
+#include "backends/xla/xla_engine.h"
+
+#include <algorithm>
+#include <iterator>
+
+#include "backends/xla/arrays.h"
+#include "backends/xla/describe.h"
+#include "backends/xla/runner.h"
+#include "base/error.h"
+#include "base/numbers.h"
+
+namespace stridewise::xla {
+namespace {
+
+// Logits stay on the device until someone asks for them.
+class DeviceLogits {
+ public:
+  DeviceLogits() = default;
+  DeviceLogits(std::unique_ptr<DeviceArray> array, int64_t rows, int64_t vocab)
+      : array_(std::move(array)), rows_(rows), vocab_(vocab) {}
+
+  std::span<const float> row(int64_t index) const {
+    if (fetched_.empty() && array_) {
+      fetched_.resize(rows_ * vocab_);
+      array_->read(fetched_.data());
+    }
+    return std::span(fetched_).subspan(index * vocab_, vocab_);
+  }
+
+ private:
+  std::unique_ptr<DeviceArray> array_;
+  int64_t rows_ = 0;
+  int64_t vocab_ = 0;
+  mutable std::vector<float> fetched_;
+};
+
+struct Slot {
+  bool occupied = false;
+  bool has_logits = false;
+  int prompt_length = 0;
+  int generated = 0;
+  int32_t next_input = 0;
+  uint64_t request = 0;
+};
+
+struct XlaPrefix final : Prefix {
+  std::span<const float> logits() const override { return last_logits.row(0); }
+  int32_t first_token() const override { return state.next_input; }
+
+  const Engine* maker = nullptr;
+  DeviceArrays cache;
+  DeviceLogits last_logits;
+  Slot state;  ///< what a slot becomes on taking this prefix
+};
+
+class XlaEngine final : public Engine {
+ public:
+  XlaEngine(const EngineParts& parts, ProgramSpec spec)
+      : parts_(parts),
+        spec_(std::move(spec)),
+        settings_(spec_.engine),
+        info_(describe_engine(spec_)),
+        runner_(parts.client, parts.executables, spec_, info_),
+        slots_(settings_.slots),
+        results_(settings_.slots) {
+    info_.device = parts.client.device_kind();
+    make_up_caches();
+  }
+
+  const EngineInfo& info() const override { return info_; }
+
+  std::unique_ptr<Prefix> make_prefix() override {
+    auto prefix = std::make_unique<XlaPrefix>();
+    prefix->maker = this;
+    return prefix;
+  }
+
+  void prefill(std::span<const int32_t> tokens, Prefix& given) override {
+    XlaPrefix& prefix = own<XlaPrefix>(given);
+    if (tokens.empty() || std::ssize(tokens) > settings_.prefill_capacity) {
+      throw InputError("a prompt of {} tokens does not fit: max_prefill_predict_length allows 1 to {}",
+                       tokens.size(), settings_.prefill_capacity);
+    }
+    for (const int32_t token : tokens) check_token(token);
+    Slot state = {.occupied = true, .prompt_length = static_cast<int>(tokens.size()), .request = requests_++};
+    const int length = padded_length(settings_, state.prompt_length);
+    std::vector<int32_t> prompt(tokens.begin(), tokens.end());
+    prompt.resize(length);
+    prompt.insert(prompt.end(), {state.prompt_length, draw(state.request, state.prompt_length)});
+
+    prefix.state = {};
+    prefix.cache.clear();  // first, so that the device never holds two
+    prefix.cache = runner_.run(Stage::prefill, length, {&parts_.weights}, prompt.data(), {length + 2});
+    prefix.last_logits = take_sampled(prefix.cache, {&state.next_input, 1});
+    prefix.state = state;
+  }
+
+  void insert(const Prefix& given, int slot) override {
+    const XlaPrefix& prefix = own<const XlaPrefix>(given);
+    check_slot(slot);
+    if (!prefix.state.occupied) throw InputError("cannot insert a prefix that was never prefilled");
+    prefill_cache_ = runner_.run(Stage::insert, padded_length(settings_, prefix.state.prompt_length),
+                                 {&prefill_cache_, &prefix.cache}, &slot, {});
+    slots_[slot] = prefix.state;
+  }
+
+  void release(int slot) override {
+    check_slot(slot);
+    slots_[slot] = {};
+  }
+
+  std::span<const int32_t> generate() override {
+    if (std::ranges::any_of(slots_, &Slot::occupied)) {
+      ar_cache_ = runner_.run(Stage::generate, 0, {&parts_.weights, &prefill_cache_, &ar_cache_},
+                              step_rows().data(), {kStepRows, settings_.slots});
+      logits_ = take_sampled(ar_cache_, results_);
+      ring_index_ = (ring_index_ + 1) % settings_.ar_capacity;
+    }
+    for (int index = 0; index < settings_.slots; ++index) {
+      if (Slot& slot = slots_[index]; slot.occupied) {
+        slot.next_input = results_[index];
+        slot.has_logits = true;
+        ++slot.generated;
+      } else {
+        results_[index] = -1;
+      }
+    }
+    return results_;
+  }
+
+  void set_next_token(int slot, int32_t token) override {
+    check_slot(slot);
+    check_token(token);
+    slots_[slot].next_input = token;
+  }
+
+  std::span<const float> logits(int slot) const override {
+    check_slot(slot);
+    if (!slots_[slot].has_logits) throw InputError("slot {} has no logits: it has not taken a step", slot);
+    return logits_.row(slot);
+  }
+
+  void fill(int tokens) override {
+    const int64_t room = int64_t{settings_.prefill_capacity} + settings_.ar_capacity - 1;
+    if (tokens < 0 || tokens > room)
+      throw InputError("cache_fill={} is out of range: the caches take 0 to {} and one step", tokens, room);
+    filled_ = tokens;
+    make_up_caches();
+    rewind();
+  }
+
+  void rewind() override {
+    const int prompt_length = std::min(filled_, settings_.prefill_capacity);
+    ring_index_ = filled_ - prompt_length;
+    for (uint64_t slot = 0; slot < slots_.size(); ++slot) {
+      slots_[slot] = {.occupied = true,
+                      .prompt_length = prompt_length,
+                      .generated = ring_index_,
+                      .next_input = static_cast<int32_t>(mix_bits(slot) % spec_.architecture.vocab),
+                      .request = slot};
+    }
+  }
+
+  void trace_into(std::vector<TraceSpan>* spans) override { runner_.trace_into(spans); }
+
+  std::string device_trace(const std::function<void()>& calls) override {
+    if (!parts_.client.start_profile()) return {};
+    try {
+      calls();
+    } catch (...) {
+      parts_.client.stop_profile();
+      throw;
+    }
+    return parts_.client.stop_profile();
+  }
+
+ private:
+  template <typename Own, typename Given>
+  Own& own(Given& given) const {
+    auto* prefix = dynamic_cast<Own*>(&given);
+    if (prefix == nullptr || prefix->maker != this)
+      throw InputError("this prefix was made by another engine");
+    return *prefix;
+  }
+
+  void check_slot(int slot) const {
+    if (slot < 0 || slot >= settings_.slots)
+      throw InputError("there is no slot {}: the engine has {}", slot, settings_.slots);
+  }
+
+  void check_token(int32_t token) const {
+    if (token < 0 || token >= spec_.architecture.vocab)
+      throw InputError("token id {} is outside the model's vocabulary of {}", token,
+                       spec_.architecture.vocab);
+  }
+
+  // The leading bits of the number that `Sampler` draws, so that both back ends pick the same tokens.
+  int32_t draw(uint64_t request, int position) const {
+    const uint64_t stream = mix_bits(mix_bits(settings_.sampling.seed) ^ request);
+    return static_cast<int32_t>(mix_bits(stream ^ static_cast<uint64_t>(position)) >> (64 - kDrawBits));
+  }
+
+  // An empty slot runs as token 0 at position 0, which no later request in that slot sees.
+  std::vector<int32_t> step_rows() const {
+    std::vector<int32_t> rows(kStepRows * slots_.size());
+    for (int index = 0; index < settings_.slots; ++index) {
+      const Slot& slot = slots_[index];
+      if (slot.generated >= settings_.ar_capacity)
+        throw RunError("slot {} is full after {} generated tokens; raise max_target_length", index,
+                       slot.generated);
+      const auto cell = [&](StepRow row) -> int32_t& { return rows[row * slots_.size() + index]; };
+      cell(kTokenRow) = slot.next_input;
+      cell(kPromptLengthRow) = slot.prompt_length;
+      cell(kGeneratedRow) = slot.generated;
+      cell(kDrawRow) = draw(slot.request, slot.prompt_length + slot.generated + 1);
+      cell(kRingIndexRow) = ring_index_;
+    }
+    return rows;
+  }
+
+  // Takes the logits and the tokens off the end of a program's results, which leaves its cache.
+  DeviceLogits take_sampled(DeviceArrays& results, std::span<int32_t> tokens) const {
+    results.back()->read(tokens.data());
+    DeviceLogits logits(std::move(results.end()[-2]), std::ssize(tokens), spec_.architecture.vocab);
+    results.resize(results.size() - 2);
+    return logits;
+  }
+
+  // New caches get made-up values too: the masks hide them, and one program does both jobs.
+  void make_up_caches() {
+    const int runs = scans_layers(spec_) ? 1 : spec_.architecture.layers;
+    const auto make_up = [&](DeviceArrays& cache, Stage stage, int32_t seed) {
+      cache.clear();
+      for (int run = 0; run < runs; ++run)
+        std::ranges::move(runner_.run(stage, 0, {}, &seed, {}), std::back_inserter(cache));
+    };
+    make_up(prefill_cache_, Stage::fill_prefill_cache, 0);
+    make_up(ar_cache_, Stage::fill_ar_cache, 1 << 24);
+  }
+
+  EngineParts parts_;
+  ProgramSpec spec_;
+  const EngineSettings& settings_;
+  EngineInfo info_;
+  Runner runner_;
+  DeviceArrays prefill_cache_;
+  DeviceArrays ar_cache_;
+  DeviceLogits logits_;
+  std::vector<Slot> slots_;
+  std::vector<int32_t> results_;
+  int ring_index_ = 0;
+  int filled_ = 0;
+  uint64_t requests_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Engine> open_engine(const EngineParts& parts, const ProgramSpec& spec) {
+  return std::make_unique<XlaEngine>(parts, spec);
+}
+
+}  // namespace stridewise::xla

@@ -1,6 +1,7 @@
 // Whether a module's attention runs in fused kernels.
 #pragma once
 
+#include <filesystem>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -11,8 +12,9 @@ namespace stridewise::xla {
 
 struct AttentionSite {
   std::string kernel;
-  std::string shape;
+  std::string shape;  ///< of a kernel's result, or of the scores where it is unfused
   std::string scope;
+  std::string instruction;
 };
 
 /// Call sites that are reachable from the entry, not executions.
@@ -22,12 +24,27 @@ struct AttentionCensus {
   std::vector<AttentionSite> unfused;
   std::vector<AttentionSite> unknown_kernels;
   bool incomplete = false;  ///< the module was cut short
+  std::string damage;       ///< why it is incomplete
+
+  bool has_attention() const { return !fused_forward.empty() || !fused_backward.empty() || !unfused.empty(); }
 };
 
 /// `named_kernels` are those that the user vouches for as attention.
 AttentionCensus count_attention(const HloModule& module, const std::vector<std::string>& named_kernels = {});
 
-/// One word for results: "fused" only if there is attention and all of it is fused.
+struct ModuleCensus {
+  std::string name;
+  bool optimized = false;
+  AttentionCensus attention;
+};
+
+/// The same for each module in a file, which is never held in memory. A damaged module is `incomplete`.
+/// Throws InputError if the file cannot be read or is not HLO.
+std::vector<ModuleCensus> count_attention_in_file(const std::filesystem::path& path,
+                                                  const std::vector<std::string>& named_kernels = {});
+
+/// One word for results: "fused" only if there is attention and all of it is fused. The others are "unfused",
+/// "mixed", "no_attention" and "incomplete".
 std::string_view fusion_verdict(const AttentionCensus& census);
 
 }  // namespace stridewise::xla

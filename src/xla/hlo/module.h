@@ -30,6 +30,8 @@ struct HloInstruction {
   int parameter = -1;         ///< the number of a `parameter`
   int tuple_index = -1;       ///< of a `get-tuple-element`
   std::string custom_call_target;
+  std::string kernel_name;                  ///< the `name` in a custom call's config
+  bool batched = false;                     ///< a `dot` or `convolution` has batch axes
   std::string op_name;                      ///< JAX's scope path
   std::optional<int64_t> integer;           ///< the value of a scalar integer `constant`
   std::string direction;                    ///< of a `compare`: "LT"
@@ -49,10 +51,10 @@ struct HloModule {
   int entry = -1;  ///< -1 if the dump has none
 };
 
-/// From a serialized HloModuleProto. Throws InputError if it is damaged.
+/// From a serialized HloModuleProto, bare or wrapped. Throws InputError if it is damaged.
 HloModule parse_hlo_proto(std::string_view bytes);
 
-/// From text or a proto, plain or compressed.
+/// From text or a proto, plain or compressed. Throws InputError if it is damaged.
 HloModule read_hlo_file(const std::filesystem::path& path);
 
 }  // namespace stridewise::xla

@@ -1,0 +1,119 @@
+#include "xla/hlo/byte_stream.h"
+
+#include <lzma.h>
+#include <zlib.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+
+#include "base/error.h"
+
+namespace stridewise::xla {
+namespace {
+
+constexpr size_t kChunkBytes = size_t{1} << 16;
+constexpr uint64_t kXzMemoryLimit = uint64_t{256} << 20;  // four times what `xz -9` needs
+constexpr std::string_view kXzMagic = "\xFD\x37zXZ";
+
+}  // namespace
+
+/// zlib reads plain and gzip files alike, and what it gives goes through liblzma if it starts as xz does.
+class ByteSource {
+ public:
+  explicit ByteSource(const std::filesystem::path& path) : path_(path), file_(gzopen(path.c_str(), "rbe")) {
+    if (!file_) throw InputError("cannot read {}: {}", path.string(), std::strerror(errno));
+    read_chunk();
+    is_xz_ = std::string_view(chunk_.data(), xz_.avail_in).starts_with(kXzMagic);
+    if (is_xz_ && lzma_stream_decoder(&xz_, kXzMemoryLimit, LZMA_CONCATENATED) != LZMA_OK) {
+      throw std::bad_alloc();
+    }
+  }
+  ~ByteSource() { lzma_end(&xz_); }
+  ByteSource(const ByteSource&) = delete;
+  ByteSource& operator=(const ByteSource&) = delete;
+
+  /// Returns 0 at the end.
+  size_t read(char* out, size_t capacity) {
+    if (is_xz_) return decode_xz(out, capacity);
+    if (xz_.avail_in == 0) read_chunk();
+    const size_t count = std::min(capacity, xz_.avail_in);
+    std::memcpy(out, xz_.next_in, count);
+    xz_.next_in += count;
+    xz_.avail_in -= count;
+    return count;
+  }
+
+  std::string_view fault() const { return fault_; }
+
+ private:
+  void read_chunk() {
+    const int count = gzread(file_.get(), chunk_.data(), kChunkBytes);
+    int status = Z_OK;
+    gzerror(file_.get(), &status);
+    if (status == Z_ERRNO) throw InputError("cannot read {}: {}", path_.string(), std::strerror(errno));
+    if (status != Z_OK) fault_ = "its gzip stream is cut short or damaged";
+    xz_.next_in = reinterpret_cast<const uint8_t*>(chunk_.data());
+    xz_.avail_in = std::max(count, 0);
+  }
+
+  size_t decode_xz(char* out, size_t capacity) {
+    xz_.next_out = reinterpret_cast<uint8_t*>(out);
+    xz_.avail_out = capacity;
+    while (!xz_ended_ && xz_.avail_out == capacity) {
+      if (xz_.avail_in == 0) read_chunk();
+      const lzma_ret status = lzma_code(&xz_, xz_.avail_in == 0 ? LZMA_FINISH : LZMA_RUN);
+      xz_ended_ = status != LZMA_OK;
+      if (xz_ended_ && status != LZMA_STREAM_END) fault_ = "its xz stream is cut short or damaged";
+    }
+    return capacity - xz_.avail_out;
+  }
+
+  struct Closer {
+    void operator()(gzFile file) const { gzclose(file); }
+  };
+
+  std::filesystem::path path_;
+  std::unique_ptr<gzFile_s, Closer> file_;
+  std::vector<char> chunk_ = std::vector<char>(kChunkBytes);
+  lzma_stream xz_{};  // its input fields say what is left of the chunk, for plain files too
+  bool is_xz_ = false;
+  bool xz_ended_ = false;
+  std::string_view fault_;
+};
+
+ByteStream::ByteStream(std::string_view bytes)
+    : begin_(bytes.data()), next_(begin_), end_(begin_ + bytes.size()) {}
+
+ByteStream::ByteStream(const std::filesystem::path& path)
+    : source_(std::make_unique<ByteSource>(path)),
+      buffer_(kChunkBytes),
+      begin_(buffer_.data()),
+      next_(begin_),
+      end_(begin_) {}
+
+ByteStream::~ByteStream() = default;
+
+std::string_view ByteStream::ahead(size_t at_least) {
+  while (static_cast<size_t>(end_ - next_) < at_least && refill()) {
+  }
+  return {next_, end_};
+}
+
+int64_t ByteStream::line() const { return 1 + lines_before_ + std::count(begin_, next_, '\n'); }
+
+std::string_view ByteStream::fault() const { return source_ ? source_->fault() : ""; }
+
+bool ByteStream::refill() {
+  if (!source_) return false;
+  lines_before_ = line() - 1;
+  bytes_before_ = position();
+  const size_t kept = end_ - next_;
+  std::memmove(buffer_.data(), next_, kept);
+  const size_t added = source_->read(buffer_.data() + kept, buffer_.size() - kept);
+  next_ = begin_;
+  end_ = begin_ + kept + added;
+  return added > 0;
+}
+
+}  // namespace stridewise::xla

@@ -1,0 +1,108 @@
+#include "xla/hlo/scan.h"
+
+#include <algorithm>
+
+#include "base/numbers.h"
+
+namespace stridewise::xla {
+namespace {
+
+// A module's proto starts with a name, whose tag is also a line feed; later tags are control characters.
+bool looks_like_proto(std::string_view head) {
+  const auto is_control = [](unsigned char c) { return c > 0 && c < ' ' && std::isspace(c) == 0; };
+  return (head.starts_with('\n') || head.starts_with('\x12')) && std::ranges::any_of(head, is_control);
+}
+
+std::string_view remedy_for(std::string_view head) {
+  if (head.starts_with("\xFF\xFE") || head.starts_with("\xFE\xFF")) return "it is UTF-16; save it as UTF-8";
+  if (head.starts_with("ML\xEFR") || head.find("func.func") != std::string_view::npos) {
+    return "it is StableHLO, which has not been compiled yet; give a file that --xla_dump_to wrote";
+  }
+  return "give a file that --xla_dump_to wrote, or the folder";
+}
+
+}  // namespace
+
+HloOutline scan_hlo(ByteStream& input, std::string_view source, HloSink& sink) {
+  const std::string head(input.ahead(4096).substr(0, 4096));
+  HloOutline outline = looks_like_proto(head) ? scan_hlo_proto(input, sink) : scan_hlo_text(input, sink);
+  if (!input.fault().empty() && input.peek() == ByteStream::kEnd) {
+    outline.damage = input.fault();
+  } else if (head.empty()) {
+    outline.damage = "it is empty";
+  } else if (outline.name.empty() && outline.computations == 0) {
+    throw InputError("{} is not an HLO module: {}", source, remedy_for(head));
+  }
+  return outline;
+}
+
+size_t Numbering::slot_of(uint64_t key) const {
+  const size_t mask = slots_.size() - 1;
+  size_t slot = mix_bits(key) & mask;
+  while (slots_[slot] >= 0 && keys_[slots_[slot]] != key) slot = (slot + 1) & mask;
+  return slot;
+}
+
+int Numbering::add(uint64_t key) {
+  if (4 * keys_.size() >= 3 * slots_.size()) {
+    slots_.assign(2 * slots_.size(), -1);
+    for (int number = 0; number < size(); ++number) slots_[slot_of(keys_[number])] = number;
+  }
+  slots_[slot_of(key)] = size();
+  keys_.push_back(key);
+  return size() - 1;
+}
+
+int Numbering::find(uint64_t key) const { return slots_[slot_of(key)]; }
+
+void Numbering::clear() {
+  keys_.clear();
+  slots_.assign(16, -1);
+}
+
+int ComputationNumbers::mention(uint64_t key) {
+  if (const int known = numbers_.find(key); known >= 0) return known;
+  defined_.push_back(false);
+  return numbers_.add(key);
+}
+
+int ComputationNumbers::define(uint64_t key) {
+  const int number = mention(key);
+  if (defined_[number]) {
+    defined_.push_back(true);
+    return numbers_.add(key);
+  }
+  defined_[number] = true;
+  return number;
+}
+
+void ComputationNumbers::conclude(HloOutline& outline) const {
+  outline.computations = numbers_.size();
+  if (outline.damage.empty() && std::find(defined_.begin(), defined_.end(), false) != defined_.end()) {
+    outline.damage = "it calls a computation that it does not define";
+  }
+}
+
+void reset(HloShape& shape) {
+  shape.type.clear();
+  shape.dims.clear();
+  shape.minor_to_major.clear();
+  shape.tiles.clear();
+  shape.memory_space = 0;
+  shape.elements.clear();
+}
+
+void reset(HloInstruction& instruction) {
+  reset(instruction.shape);
+  for (std::string* text : {&instruction.name, &instruction.opcode, &instruction.custom_call_target,
+                            &instruction.kernel_name, &instruction.op_name, &instruction.direction}) {
+    text->clear();
+  }
+  instruction.operands.clear();
+  instruction.called.clear();
+  instruction.parameter = instruction.tuple_index = -1;
+  instruction.batched = false;
+  instruction.integer = instruction.trip_count = instruction.estimated_cycles = std::nullopt;
+}
+
+}  // namespace stridewise::xla

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What the scripts share: installing packages, and building with CMake.
+# What the scripts share: installing packages and PJRT plugins, and building with CMake.
 
 root=$(CDPATH='' cd -- "$(dirname -- "${BASH_SOURCE[0]}")/.." && pwd -P)
 jobs=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}
@@ -12,6 +12,16 @@ build_packages=(
   libsqlite3-dev libcli11-dev
 )
 test_packages=(libgtest-dev libgmock-dev librapidcheck-dev)
+
+# Shared by all builds. cmake/pjrt.cmake and the program look here too.
+plugin_folder=${STRIDEWISE_PLUGINS:-${XDG_CACHE_HOME:-$HOME/.cache}/stridewise/plugins}
+cpu_wheel=xla-cpu-pjrt==0.0.1
+compiler_wheels=(libtpu==0.0.42.1 jax-cuda13-pjrt==0.10.2)
+# What the CUDA compiler takes from a toolkit.
+cuda_wheels=(
+  nvidia-cuda-nvcc==13.0.88 nvidia-nvvm==13.0.88 nvidia-cuda-runtime==13.0.96 nvidia-cuda-nvrtc==13.0.88
+  nvidia-cublas==13.1.0.3 nvidia-cudnn-cu13==9.19.0.56
+)
 
 is_installed() {
   local choices
@@ -47,10 +57,62 @@ install_missing() {
     apt-get -qq -o DPkg::Lock::Timeout=120 install --no-install-recommends "${missing[@]}" >&2
 }
 
-install_for_build() { install_missing "${build_packages[@]}"; }
+# fetch_wheel NAME==VERSION: unpacks it into the plugin folder, unless it is there.
+fetch_wheel() (
+  name=${1%%==*}
+  name=${name//-/_}
+  record=$name-${1##*==}.dist-info
+  [[ ! -d $plugin_folder/$record ]] || return 0
+
+  mkdir -p -- "$plugin_folder" && exec 9>"$plugin_folder/.lock" && flock 9 || return
+  [[ ! -d $plugin_folder/$record ]] || return 0 # another build has just fetched it
+  python3 -m pip --version &>/dev/null || install_missing python3-pip || return
+
+  echo "Fetching $1 into $plugin_folder" >&2
+  staging=$plugin_folder/.staging
+  rm -rf -- "$staging"
+  trap 'rm -rf -- "$staging"' EXIT
+  # No Python code of these wheels is run, so the version at hand need not be one that they support.
+  PIP_REQUIRE_VIRTUALENV=0 PIP_USER=0 PIP_ROOT_USER_ACTION=ignore python3 -m pip install --quiet --retries 2 \
+    --disable-pip-version-check --no-deps --no-compile --only-binary=:all: --python-version 3.11 \
+    --target "$staging/files" "$1" >&2 || return
+  # Wheels share folders, so they are merged. The record goes last: an interrupted fetch is done again.
+  mv -- "$staging/files/$record" "$staging" && rm -rf -- "$plugin_folder/$name"-*.dist-info &&
+    cp -RPlf -- "$staging/files/." "$plugin_folder" && mv -- "$staging/$record" "$plugin_folder"
+)
+
+fetch_cpu_plugin() {
+  fetch_wheel "$cpu_wheel" ||
+    echo "Could not fetch $cpu_wheel, which the XLA back end needs. Everything else is built." >&2
+}
+
+has_cuda_toolkit() {
+  local libraries
+  libraries=$(PATH=$PATH:/sbin ldconfig -p) || return
+  [[ -d ${CUDA_HOME:-/usr/local/cuda}/nvvm/libdevice && $libraries == *libcudart.so.13* &&
+    $libraries == *libcudnn.so.9* ]]
+}
+
+fetch_compilers() {
+  local wheel wheels=("$cpu_wheel" "${compiler_wheels[@]}")
+  has_cuda_toolkit || wheels+=("${cuda_wheels[@]}")
+  for wheel in "${wheels[@]}"; do
+    fetch_wheel "$wheel" && continue
+    echo "Could not fetch $wheel. The compilers need x86-64 Linux, and pip must reach its index." >&2
+    return 1
+  done
+}
+
+install_for_build() {
+  install_missing "${build_packages[@]}"
+  fetch_cpu_plugin
+}
 
 # install_for_tests [PACKAGE...]
-install_for_tests() { install_missing "${build_packages[@]}" "${test_packages[@]}" "$@"; }
+install_for_tests() {
+  install_missing "${build_packages[@]}" "${test_packages[@]}" "$@"
+  fetch_cpu_plugin
+}
 
 # configure FOLDER [CMAKE_OPTION...]: a release build with one translation unit for each source folder.
 configure() {

@@ -31,6 +31,7 @@ bool plugins_are_required();
 ///   STAND_IN_FAIL_ON=TEXT      refuse it with INTERNAL
 ///   STAND_IN_MESSAGE=TEXT      the text of those two errors; "the stand-in refuses" by default
 ///   STAND_IN_MEMORY=BYTES      report this much memory on each device
+///   STAND_IN_PRINT=NAME        print this variable to standard error on being loaded
 ///   STAND_IN_VERSION=1.0       report this API version
 ///   STAND_IN_REMOTE_DEVICES=N  say that the first N devices belong to another host
 ///   STAND_IN_PROFILER=MODE     `failing`, or `sized` for one that fills the caller's buffer

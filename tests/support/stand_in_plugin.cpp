@@ -128,6 +128,8 @@ const profiler::Functions profiler_functions{.destroy_error = [](profiler::Destr
 }  // namespace
 
 extern "C" const PJRT_Api* GetPjrtApi() {
+  if (const auto name = setting("STAND_IN_PRINT"); !name.empty())
+    std::fputs(setting(name.data()).data(), stderr);
   void* library = dlopen(setting("STAND_IN_REAL_PLUGIN").data(), RTLD_LAZY | RTLD_LOCAL);
   if (setting("STAND_IN_REAL_PLUGIN").empty() || library == nullptr) return nullptr;
   real = reinterpret_cast<const PJRT_Api* (*)()>(dlsym(library, "GetPjrtApi"))();

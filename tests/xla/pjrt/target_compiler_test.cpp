@@ -1,8 +1,10 @@
 #include <gmock/gmock.h>
 
 #include "base/error.h"
+#include "base/files.h"
 #include "base/process.h"
 #include "programs.h"
+#include "support/files.h"
 #include "support/plugins.h"
 #include "xla/pjrt/client.h"
 
@@ -73,6 +75,15 @@ TEST(RealCompilerCuda, CompilesForGpusThatAreNotThere) {
   EXPECT_THAT(compiler->device_kind(), HasSubstr("H100"));
   EXPECT_EQ(executable->memory().arguments, 2048 * 8 * 4);
   EXPECT_THAT(executable->optimized_module(), HasSubstr("all-reduce"));
+}
+
+TEST(RealCompilerCuda, FindsTheLibrariesThatFusedAttentionNeeds) {
+  SKIP_WITHOUT_PLUGIN(Platform::cuda);
+  SKIP_WITHOUT_SHARED();
+  const std::string program =
+      read_text(testing::shared_path("hlo-samples/compiled/gpu-cudnn-train.input.mlir"));
+  EXPECT_THAT(compiler_for(parse_target("h100"))->compile(program, {})->optimized_module(),
+              HasSubstr("__cudnn$fmhaSoftmaxBackward"));
 }
 
 TEST(TargetCompiler, RefusesWhatCannotBeDescribedBeforeLoadingAnything) {

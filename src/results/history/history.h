@@ -29,8 +29,8 @@ struct PastFigure {
   double value = 0;  ///< the mean, where the run repeats the point
 };
 
-/// `metric` in the recorded runs that measured the row's settings on its machine, oldest first. If the row is
-/// recorded, its own run is the last. Empty without a history; a failure is a warning.
+/// `metric` in every recorded run that measured the row's settings on its machine, oldest first: the row's
+/// own too, if it is recorded. Empty without a history; a failure is a warning.
 std::vector<PastFigure> past_figures(std::string_view history_file, const Json& row,
                                      const std::string& metric);
 

@@ -1,7 +1,7 @@
 // A run: the rows, `{"metrics": {numbers}, "dimensions": {strings}}`, of one bench, sweep or job.
 #pragma once
 
-#include <cstdint>
+#include <array>
 #include <map>
 #include <nlohmann/json.hpp>
 #include <set>
@@ -35,8 +35,16 @@ std::string status_of_row(const Json& row);
 /// The commit or build that made the row.
 std::string build_of_row(const Json& row);
 
-/// The values of the dimensions that name a machine.
+/// The dimensions that name a machine.
+inline constexpr std::array kMachineKeys = {"machine", "host", "hostname", "accelerator", "device"};
+
+/// Their values.
 std::string machine_of_row(const Json& row);
+
+/// An ISO 8601 date, with or without a time and a zone, in the form of `RunInfo::time`; else empty.
+std::string utc_time_of(const std::string& text);
+
+std::string utc_time_now();
 
 /// Sorts the rows of one file, in their order, into the runs that they came from.
 class RunSplitter {

@@ -1,0 +1,186 @@
+#include "results/history/result_files.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstring>
+#include <nlohmann/json.hpp>
+#include <string>
+
+#include "base/error.h"
+#include "base/files.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "results/history/old_names.h"
+
+namespace stridewise {
+namespace {
+
+constexpr const char* kConfigDimension = "config_json_string";
+
+std::string with_null_for_non_finite(std::string_view text) {
+  std::string strict;
+  bool in_string = false;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const std::string_view rest = text.substr(i);
+    if (in_string && text[i] == '\\') {
+      strict += rest.substr(0, 2);
+      ++i;
+    } else if (!in_string && (rest.starts_with("NaN") || rest.starts_with("Infinity"))) {
+      if (strict.ends_with('-')) strict.pop_back();
+      strict += "null";
+      i += std::strlen(text[i] == 'N' ? "aN" : "nfinity");
+    } else {
+      in_string = in_string != (text[i] == '"');
+      strict += text[i];
+    }
+  }
+  return strict;
+}
+
+void collect_numbers(Json& flat, const std::string& prefix, const Json& group) {
+  for (const auto& item : group.items()) {
+    const Json& value = item.value();
+    if (value.is_object()) collect_numbers(flat, prefix + item.key() + "_", value);
+    if (value.is_number() && std::isfinite(value.get<double>())) flat[to_lower(prefix + item.key())] = value;
+  }
+}
+
+bool names_a_secret(const std::string& key) {
+  const std::string name = to_lower(key);
+  return name == "token" ||
+         std::ranges::any_of(std::array{"access_token", "auth_token", "hf_token", "api_key", "password",
+                                        "secret", "credential"},
+                             [&](const char* word) { return name.find(word) != std::string::npos; });
+}
+
+// MaxText saves its whole config in each row, `hf_access_token` included.
+std::string config_without_secrets(const std::string& text) {
+  if (!names_a_secret(text)) return text;
+  const Json config = parse_python_json(text);
+  if (!config.is_object()) {
+    warn("a {} that is not JSON is left out, because it may hold a secret", kConfigDimension);
+    return "{}";
+  }
+  Json kept = config;
+  for (const auto& item : config.items()) {
+    if (names_a_secret(item.key())) kept.erase(item.key());
+  }
+  return dump_json(kept);
+}
+
+std::string python_text(const Json& value) {
+  if (value.is_string()) return value;
+  if (value.is_boolean()) return value.get<bool>() ? "True" : "False";
+  return value.is_null() ? "None" : dump_json(value);
+}
+
+Json row_from(const Json& groups, const Json& given_dimensions) {
+  Json metrics = Json::object();
+  collect_numbers(metrics, "", groups);
+  Json dimensions = Json::object();
+  for (const auto& item : given_dimensions.items()) {
+    if (names_a_secret(item.key())) continue;
+    const std::string text = python_text(item.value());
+    dimensions[item.key()] = item.key() == kConfigDimension ? config_without_secrets(text) : text;
+  }
+  Json row = Json::object();
+  row["metrics"] = with_current_names(metrics);
+  row["dimensions"] = std::move(dimensions);
+  return row;
+}
+
+bool has_object(const Json& document, const char* key) {
+  return document.contains(key) && document[key].is_object();
+}
+
+Json row_from_bench_log(Json log) {
+  const Json dimensions = has_object(log, "dimensions") ? log["dimensions"] : Json::object();
+  for (const char* key : {"dimensions", "flattened_results", "samples_in_ms", "exit_status"}) log.erase(key);
+  Json row = row_from(log, dimensions);
+  // MaxText's log states no settings, but this one keeps unlike batches apart.
+  const Json batch = row["metrics"].value("autoregressive_global_batch_size", Json());
+  if (!batch.is_null() && !dimensions.contains("per_device_batch_size"))
+    row["dimensions"]["global_batch_size"] = dump_json(batch);
+  return row;
+}
+
+// Returns how many rows the document held.
+size_t visit_document(const Json& document, const std::function<void(Json)>& visit) {
+  size_t rows = 0;
+  if (document.is_array()) {
+    for (const Json& item : document) rows += visit_document(item, visit);
+  } else if (std::optional<Json> row = clean_row(document)) {
+    visit(std::move(*row));
+    ++rows;
+  }
+  return rows;
+}
+
+}  // namespace
+
+Json parse_python_json(std::string_view text) {
+  Json document = Json::parse(text, nullptr, /*allow_exceptions=*/false);
+  const bool may_be_python = document.is_discarded() && (text.find("NaN") != std::string_view::npos ||
+                                                         text.find("Infinity") != std::string_view::npos);
+  if (!may_be_python) return document;
+  return Json::parse(with_null_for_non_finite(text), nullptr, /*allow_exceptions=*/false);
+}
+
+std::optional<Json> clean_row(const Json& document) {
+  if (has_object(document, "metrics") && has_object(document, "dimensions")) {
+    Json row = row_from(document["metrics"], document["dimensions"]);
+    for (const char* exported : {"run_id", "timestamp"}) {
+      if (document.contains(exported)) row[exported] = document[exported];
+    }
+    return row;
+  }
+  for (const char* group : {"sizes", "prefill", "autoregressive", "Prefill", "AutoRegressive"}) {
+    if (has_object(document, group)) return row_from_bench_log(document);
+  }
+  return std::nullopt;
+}
+
+std::vector<std::filesystem::path> result_files(const std::filesystem::path& path) {
+  std::error_code error;
+  if (!std::filesystem::is_directory(path, error)) return {path};
+  if (std::filesystem::exists(path / "results.jsonl", error)) return {path / "results.jsonl"};
+  if (std::filesystem::exists(path / "result.json", error)) return {path / "result.json"};
+  std::vector<std::filesystem::path> files;
+  for (const auto& entry : std::filesystem::recursive_directory_iterator(
+           path, std::filesystem::directory_options::skip_permission_denied, error)) {
+    if (entry.path().extension() == ".jsonl") files.push_back(entry.path());
+  }
+  if (files.empty()) throw InputError("{} holds no .jsonl file; name a result file or a run", path.string());
+  std::ranges::sort(files, [](const auto& a, const auto& b) { return strverscmp(a.c_str(), b.c_str()) < 0; });
+  return files;
+}
+
+void read_result_rows(const std::filesystem::path& file, const std::function<void(Json)>& visit) {
+  const std::string text = read_text(file);
+  const Json whole = parse_python_json(text);
+  size_t rows = visit_document(whole, visit);
+  std::vector<size_t> bad_lines;
+  for (size_t start = 0, number = 1; whole.is_discarded() && start < text.size(); ++number) {
+    const size_t end = std::min(text.find_first_of("\r\n", start), text.size());
+    const std::string_view line = trim(std::string_view(text).substr(start, end - start));
+    start = end + (text.compare(end, 2, "\r\n") == 0 ? 2 : 1);
+    if (line.empty()) continue;
+    const size_t found = visit_document(parse_python_json(line), visit);
+    if (found == 0) bad_lines.push_back(number);
+    rows += found;
+  }
+  if (rows == 0) {
+    throw InputError(
+        R"({} holds no results: give lines of {{"metrics": {{...}}, "dimensions": {{...}}}}, or bench's JSON)",
+        file.string());
+  }
+  if (bad_lines.size() == 1)
+    warn("line {} of {} is not a row and is passed over", bad_lines[0], file.string());
+  if (bad_lines.size() > 1) {
+    warn("{} lines of {} are not rows and are passed over; the first is line {}", bad_lines.size(),
+         file.string(), bad_lines[0]);
+  }
+}
+
+}  // namespace stridewise

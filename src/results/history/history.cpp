@@ -58,9 +58,10 @@ std::vector<StoredRun> stored_runs_for(const Database& database, const std::stri
 }  // namespace
 
 std::filesystem::path history_path(std::string_view history_file) {
-  const std::string given =
-      history_file.empty() ? environment_value("STRIDEWISE_HISTORY") : std::string(history_file);
-  if (!given.empty()) return std::filesystem::absolute(expand_home(given));
+  for (const std::string& given : {std::string(history_file), environment_value("M_HISTORY_FILE"),
+                                   environment_value("STRIDEWISE_HISTORY")}) {
+    if (!given.empty()) return std::filesystem::absolute(expand_home(given));
+  }
   std::filesystem::path data = environment_value("XDG_DATA_HOME");
   if (!data.is_absolute()) data = expand_home("~/.local/share");
   if (!data.is_absolute())

@@ -1,0 +1,30 @@
+// The arguments of `history` and `compare`, which are not a config.
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "config/config.h"
+
+namespace stridewise {
+
+struct HistoryArguments {
+  /// A word with `=` is a key and a value, unless it names a file.
+  explicit HistoryArguments(std::span<const std::string> given);
+
+  /// Removes the key and returns its last value; empty if it was not given.
+  std::string take(std::string_view key);
+
+  /// Likewise for `threshold`, which is `5%` or `0.05`.
+  double take_threshold();
+
+  /// Throws if any key is left. `allowed` are those that `command` has.
+  void refuse_other_keys(std::string_view command, const std::vector<std::string>& allowed) const;
+
+  std::vector<std::string> words;
+  Overrides keys;
+};
+
+}  // namespace stridewise

@@ -3,7 +3,7 @@
 #include <dlfcn.h>
 #include <sys/resource.h>
 
-#include <algorithm>
+#include <map>
 #include <utility>
 
 #include "base/error.h"
@@ -157,19 +157,6 @@ std::vector<PluginAnswer> ask_plugin(const PluginFile& plugin, Channel channel, 
     answers.push_back(found == known.end() ? PluginAnswer{} : found->second);
   }
   return answers;
-}
-
-std::map<std::string, std::string> xla_flags_of(const PluginFile& plugin) {
-  static std::map<std::string, std::map<std::string, std::string>> remembered;
-  std::map<std::string, std::string>& types = remembered[plugin.path.string()];
-  if (!types.empty() || is_loaded(plugin)) return types;
-  // A bad value makes XLA list its flags, as lines of `<tab>--name=default<tab>type<tab>help`.
-  for (const std::string& line :
-       split(run_plugin(plugin, Channel::xla, "--xla_dump_hlo_as_text=?").err, '\n')) {
-    const std::vector<std::string> columns = split(line, '\t');
-    if (columns.size() >= 2 && line.starts_with("--")) types[flag_of_word(columns[0]).name] = columns[1];
-  }
-  return types;
 }
 
 OptionForm ask_option_form(const PluginFile& plugin, const Flag& flag) {

@@ -4,7 +4,6 @@
 // the answers that it gave before. All of these throw RunError if the plugin does not start at all.
 #pragma once
 
-#include <map>
 #include <span>
 #include <string>
 #include <vector>
@@ -25,10 +24,6 @@ struct PluginAnswer {
 
 /// An answer for each flag. The child stops once it has read them, so it dumps nothing and takes no device.
 std::vector<PluginAnswer> ask_plugin(const PluginFile& plugin, Channel channel, std::span<const Flag> flags);
-
-/// Every flag that the plugin takes in XLA_FLAGS, with XLA's name for its type: bool, int32, int64, float,
-/// string.
-std::map<std::string, std::string> xla_flags_of(const PluginFile& plugin);
 
 /// How a flag can be given to a single compilation.
 enum class OptionForm { unasked, text, boolean, start_up_only };

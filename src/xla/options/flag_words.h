@@ -20,6 +20,10 @@ constexpr const char* variable_name(Channel channel) {
   return channel == Channel::libtpu ? "LIBTPU_INIT_ARGS" : "XLA_FLAGS";
 }
 
+constexpr Channel other_channel(Channel channel) {
+  return channel == Channel::libtpu ? Channel::xla : Channel::libtpu;
+}
+
 struct Flag {
   std::string name;                  ///< without dashes
   std::optional<std::string> value;  ///< without quotes; none for a bare `--name`

@@ -21,6 +21,10 @@ struct OptionsInForce {
 
 /// For a target, or for a device that is present: then only the platform and a TPU's version are known.
 /// Throws InputError for a flag that would end the process, and warns of one that cannot take effect.
+///
+/// Call it before the plugin is loaded, which is asked in a child, and then again for each point. Given a
+/// config with its sweep axes, it checks all their flags at once. A point that needs other variables than the
+/// plugin started with is an InputError.
 OptionsInForce options_in_force(const Config& config, const Target& target);
 
 }  // namespace stridewise::xla

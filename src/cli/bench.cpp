@@ -10,10 +10,6 @@
 namespace stridewise {
 
 void run_bench(const Config& config, Output& output) {
-  if (!config.sweep_axes().empty()) {
-    throw InputError("bench measures one point, but sweep.{} is given; use the command sweep",
-                     config.sweep_axes().front().group);
-  }
   Lab lab;
   const BenchSetup setup = lab.prepare(config);
   const Measurement measurement = lab.measure(setup, asks_for_quality(config));

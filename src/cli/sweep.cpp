@@ -1,17 +1,15 @@
-#include "search/sweep.h"
-
 #include <nlohmann/json.hpp>
 
 #include "base/files.h"
 #include "cli/commands.h"
 #include "search/ranking.h"
 #include "search/ranking_text.h"
+#include "search/worker.h"
 
 namespace stridewise {
 
 void run_sweep(const Config& config, Output& output) {
-  Lab lab;
-  const SweepResult result = sweep(config, lab);
+  const SweepResult result = sweep_surviving_aborts(config);
   const std::vector<Standing> standings = rank_rows(result.rows);
   output.set_document(result.rows);
   output.write(ranking_text(result, standings));

@@ -1,80 +1,165 @@
 #include "inference/backend.h"
 
+#include <map>
+#include <utility>
+
+#include "backends/cpu/cpu_backend.h"
+#include "backends/xla/xla_backend.h"
 #include "base/error.h"
 #include "base/log.h"
-#include "base/text.h"
+#include "base/process.h"
 #include "config/keys.h"
+#include "inference/engine_report.h"
+#include "xla/options/in_force.h"
 
 namespace stridewise {
 namespace {
 
-void check_one_device(const Config& config) {
-  const auto check = [&](std::string_view key) {
-    if (config.integer(key) <= 1) return;
-    throw InputError("{}={} needs several devices, and the cpu back end is one: set it to 1", key,
-                     config.text(key));
-  };
-  check("device_count");
-  for (const Key& key : other_maxtext_keys()) {
-    const bool is_mesh = key.name.starts_with("ici_") || key.name.starts_with("dcn_");
-    if (is_mesh && key.name.ends_with("_parallelism") && key.type == KeyType::integer) check(key.name);
+using xla::Platform;
+
+Platform platform_of_hardware(std::string_view hardware) {
+  if (hardware == "cpu") return Platform::cpu;
+  return hardware == "tpu" ? Platform::tpu : Platform::cuda;
+}
+
+// `backend=auto` makes do with the processor when the accelerator's plugin is missing.
+std::optional<xla::PluginFile> accelerator_plugin(Platform platform, const Config& config) {
+  try {
+    return xla::require_plugin(platform);
+  } catch (const InputError& missing) {
+    if (config.text("backend") == "xla" || config.demanded("hardware")) throw;
+    report_fallback(fmt::format("running on the processor, since {}", missing.what()), config);
+    return std::nullopt;
   }
 }
 
-void check_hardware(const Config& config) {
+std::optional<xla::PluginFile> preferred_plugin(const Config& config) {
+  const std::string backend = config.text("backend");
+  if (const std::string given = config.text("pjrt_plugin"); !given.empty()) {
+    if (backend == "cpu")
+      throw InputError("backend=cpu uses no plugin: leave out pjrt_plugin, or use backend=xla");
+    return xla::describe_plugin(given);
+  }
+  if (backend == "cpu") return std::nullopt;
+  static const std::optional<Platform> attached = xla::attached_accelerator();
+  if (attached && config.text("hardware") != "cpu") return accelerator_plugin(*attached, config);
+  if (backend == "xla" || config.integer("device_count") > 1) return xla::require_plugin(Platform::cpu);
+  return std::nullopt;
+}
+
+void check_hardware(const Config& config, Platform platform) {
   const std::string hardware = config.text("hardware");
-  if (hardware == "cpu" || config.origin("hardware") == Origin::builtin) return;
-  if (config.demanded("hardware")) {
-    throw InputError("hardware={} needs the xla back end, which this build lacks: use hardware=cpu",
-                     hardware);
+  if (hardware == "gpu_multiprocess" && config.demanded("hardware")) {
+    throw InputError(
+        "hardware=gpu_multiprocess is not built: one process drives all of a host's GPUs, so use "
+        "hardware=gpu");
   }
-  note("the config says `hardware: {}`; using this machine's processor instead", hardware);
+  if (platform_of_hardware(hardware) == platform || config.origin("hardware") == Origin::builtin) return;
+  const char* found = platform == Platform::cpu ? "processor" : platform == Platform::tpu ? "TPU" : "GPU";
+  if (config.demanded("hardware")) {
+    throw InputError(
+        "hardware={} is asked for, but this would run on the {}: leave it out, or use `estimate` with "
+        "target= to compile for hardware that is not here",
+        hardware, found);
+  }
+  note("the config says `hardware: {}`; using this machine's {} instead", hardware, found);
 }
 
-// A file that only repeats a default, as base.yml does, asks for nothing.
-bool was_set(const Config& config, const std::string& key) {
-  return config.demanded(key) ||
-         (config.origin(key) == Origin::file && config.text(key) != find_key(key)->default_value);
+void check_target(const Config& config, Platform platform) {
+  const std::string target = config.text("target");
+  if (target.empty() || xla::parse_target(target).platform == platform) return;
+  throw InputError(
+      "target={} is not on this machine, so nothing can run on it: `estimate` and `sweep` compile for it, "
+      "and other commands need it left out",
+      target);
+}
+
+constexpr std::array<std::string_view, 4> kMeshKeys = {"ici_data_parallelism", "ici_fsdp_parallelism",
+                                                       "ici_tensor_parallelism",
+                                                       "ici_autoregressive_parallelism"};
+
+void check_cpu_kernels(const Config& config) {
+  const auto require_one = [&](std::string_view key) {
+    if (config.integer(key) <= 1) return;
+    throw InputError(
+        "{}={} needs several devices, and the cpu back end is one: set it to 1, or use backend=xla with "
+        "device_count",
+        key, config.text(key));
+  };
+  require_one("device_count");
+  for (const std::string_view key : kMeshKeys) require_one(key);
+  if (config.flag("dump_hlo")) note("dump_hlo has nothing to dump on the cpu back end; use backend=xla");
+}
+
+// Defaults depend on a TPU's version, and must be set before its plugin can be asked.
+xla::Target attached_target(const Config& config, Platform platform) {
+  if (!config.text("target").empty()) return xla::parse_target(config.text("target"));
+  return {.platform = platform};
 }
 
 }  // namespace
 
-void check_backend(const Config& config) {
-  if (config.text("backend") == "xla") throw InputError("backend=xla is not in this build: use backend=cpu");
-  for (const char* key : {"target", "pjrt_plugin"}) {
-    if (config.text(key).empty()) continue;
-    throw InputError("{}={} needs the xla back end, which this build lacks: leave it out", key,
-                     config.text(key));
+void refuse_unbuilt_parallelism(const Config& config) {
+  for (const Key& key : other_maxtext_keys()) {
+    const bool across_slices = key.name.starts_with("dcn_");
+    const bool is_mesh =
+        (across_slices || key.name.starts_with("ici_")) && key.name.ends_with("_parallelism");
+    if (!is_mesh || key.type != KeyType::integer || config.integer(key.name) <= 1) continue;
+    throw InputError(
+        "{}={} is not built: a model is split within one slice, by the data, fsdp, tensor and autoregressive "
+        "ici_ keys; set it to 1",
+        key.name, config.text(key.name));
   }
-  if (config.text("attention") == "cudnn_flash_te") {
+}
+
+std::optional<xla::PluginFile> choose_plugin(const Config& config) {
+  refuse_unbuilt_parallelism(config);
+  std::optional<xla::PluginFile> plugin = preferred_plugin(config);
+  const Platform platform = plugin ? plugin->platform : Platform::cpu;
+  check_target(config, platform);
+  check_hardware(config, platform);
+  if (platform != Platform::cuda && config.text("attention") == "cudnn_flash_te") {
     throw InputError(
         "attention=cudnn_flash_te needs an NVIDIA GPU and the xla back end: use attention=flash");
   }
-  check_one_device(config);
-  check_hardware(config);
+  if (!plugin) check_cpu_kernels(config);
+  return plugin;
 }
 
-void report_engine(const EngineInfo& info, const Model& model) {
-  note("{}{} on {} ({}, {}, {} thread{})", model.name, model.path.empty() ? " with random weights" : "",
-       info.backend, info.device, info.isa, info.threads, info.threads == 1 ? "" : "s");
-  note("weights: {}; matmul: {}", info.weight_format, info.matmul_kernel);
-  note("cache: {}; attention: {}", info.cache_format, info.attention_kernel);
-}
+Backend& open_backend(const Config& config) {
+  const std::optional<xla::PluginFile> plugin = choose_plugin(config);
+  if (!plugin) return cpu::backend();
 
-void report_keys_without_effect(const EngineInfo& info, const Config& config) {
-  std::vector<std::string> keys;
-  for (const std::string& key : info.no_effect) {
-    if (was_set(config, key)) keys.push_back(key);
+  // Never destroyed: a plugin's threads may still be at work while the process ends.
+  static auto& opened = *new std::map<std::pair<std::filesystem::path, int>, std::unique_ptr<Backend>>;
+  const auto asked = static_cast<int>(config.integer("device_count"));
+  std::unique_ptr<Backend>& backend = opened[{plugin->path, plugin->platform == Platform::cpu ? asked : 0}];
+  if (!backend) {
+    change_environment(xla::options_in_force(config, attached_target(config, plugin->platform)).environment);
+    backend = xla::make_backend(xla::open_client(*plugin, {.cpu_devices = asked}));
   }
-  if (!keys.empty()) note("no effect on the {} back end: {}", info.backend, join(keys, ", "));
+  if (config.origin("device_count") != Origin::builtin && backend->devices() != asked) {
+    throw InputError(
+        "device_count={}, but the {} plugin has {}: leave the key out, or choose devices by the plugin's own "
+        "variable, such as CUDA_VISIBLE_DEVICES",
+        asked, xla::platform_name(plugin->platform), backend->devices());
+  }
+  return *backend;
 }
 
-void report_fallbacks(const EngineInfo& info, const Config& config) {
-  for (const std::string& fallback : info.fallbacks) {
-    if (!config.flag("allow_fallback"))
-      throw RunError("{}; set allow_fallback=true to accept that", fallback);
-    warn("{}", fallback);
-  }
+EngineSettings run_settings(const Config& config) {
+  const std::optional<xla::PluginFile> plugin = choose_plugin(config);
+  if (!plugin) return engine_settings(config);
+  return xla_run_settings(config, attached_target(config, plugin->platform), open_backend(config).devices());
+}
+
+EngineSettings xla_run_settings(const Config& config, const xla::Target& target, int devices) {
+  EngineSettings settings = engine_settings(config, devices);
+  xla::OptionsInForce options = xla::options_in_force(config, target);
+  settings.compile_options = std::move(options.per_compile);
+  settings.options_text = std::move(options.text);
+  if (config.flag("dump_hlo")) settings.dump_folder = config.text("dump_hlo_local_dir");
+  return settings;
 }
 
 }  // namespace stridewise

@@ -1,22 +1,29 @@
-// Whether this build can run where and how a config asks.
+// Choosing and opening the back end that a config asks for.
 #pragma once
 
+#include <memory>
+#include <optional>
+
 #include "config/config.h"
-#include "engine/engine.h"
-#include "model/model.h"
+#include "engine/backend.h"
+#include "xla/pjrt/plugin_file.h"
 
 namespace stridewise {
 
-/// Refuses by name what needs an accelerator or several devices. `hardware` from a file gets a note.
-void check_backend(const Config& config);
+/// The plugin that is to run the config; empty for our own CPU kernels. Loads nothing. Refuses by name what
+/// this machine cannot do, and says so when a mere preference gives way.
+std::optional<xla::PluginFile> choose_plugin(const Config& config);
 
-/// Says on standard error what runs.
-void report_engine(const EngineInfo& info, const Model& model);
+/// Configs that run on the same devices get the same object, which lives as long as the process.
+Backend& open_backend(const Config& config);
 
-/// Names the keys that the user set and that cannot matter to this engine.
-void report_keys_without_effect(const EngineInfo& info, const Config& config);
+/// The settings of an engine on that back end.
+EngineSettings run_settings(const Config& config);
 
-/// Warns of each fallback; with `allow_fallback=false` the first is an error.
-void report_fallbacks(const EngineInfo& info, const Config& config);
+/// The same for XLA on any devices, present or not: with the compiler's options and the folder for dumps.
+EngineSettings xla_run_settings(const Config& config, const xla::Target& target, int devices);
+
+/// Refuses by name the axes of MaxText's mesh that no back end splits along.
+void refuse_unbuilt_parallelism(const Config& config);
 
 }  // namespace stridewise

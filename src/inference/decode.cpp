@@ -29,9 +29,9 @@ int64_t tokens_within_positions(const Model& model, int64_t prompt_size, int64_t
   return std::min(wanted, positions - prompt_size + 1);
 }
 
-// One slot, no larger than this request needs.
+// One slot a device, so that any mesh divides them, and no larger than this request needs.
 EngineSettings settings_for_request(const Config& config, int64_t prompt_size, int64_t new_tokens) {
-  EngineSettings settings = engine_settings(config.with(
+  EngineSettings settings = run_settings(config.with(
       {{"per_device_batch_size", "1"}, {"max_prefill_predict_length", "1"}, {"max_target_length", "2"}}));
   settings.prefill_capacity = static_cast<int>(prompt_size);
   settings.ar_capacity = static_cast<int>(new_tokens);
@@ -105,8 +105,8 @@ Decoded decode(const Config& config, const std::function<void(std::string_view)>
 
   const std::unique_ptr<Engine> engine =
       session.open(config, settings_for_request(config, prompt_size, limit));
-  decoded.engine = engine->info();
   generate_text(*engine, *tokenizer, limit, decoded, on_text);
+  decoded.engine = engine->info();
   return decoded;
 }
 

@@ -7,7 +7,6 @@
 
 #include "base/error.h"
 #include "base/files.h"
-#include "base/host.h"
 #include "base/log.h"
 #include "base/progress.h"
 #include "base/text.h"
@@ -86,7 +85,7 @@ Pass plan_pass(const Config& config, const std::shared_ptr<Session>& candidate =
   Pass pass{
       .config = config,
       .session = candidate && candidate->can_run(config) ? candidate : std::make_shared<Session>(config),
-      .settings = engine_settings(config)};
+      .settings = run_settings(config)};
   pass.settings.sampling = {};  // the drawn tokens are thrown away
   return pass;
 }
@@ -104,7 +103,7 @@ int64_t bytes_for_slots(const std::vector<Pass>& passes, int slots) {
 }
 
 int choose_slots(const std::vector<Pass>& passes, int64_t windows) {
-  const int64_t available = available_memory_bytes();
+  const int64_t available = passes.front().session->available_bytes();
   int slots = passes.front().settings.slots;
   if (!passes.front().config.demanded("per_device_batch_size")) {
     const auto leaves_room = [&](int n) { return bytes_for_slots(passes, n) <= available / 10 * 9; };

@@ -1,49 +1,44 @@
 #include "inference/session.h"
 
-#include <nlohmann/json.hpp>
 #include <utility>
 
-#include "backends/cpu/cpu_backend.h"
 #include "base/error.h"
 #include "base/host.h"
 #include "base/text.h"
-#include "inference/backend.h"
 
 namespace stridewise {
-namespace {
-
-Model model_for_backend(const Config& config) {
-  check_backend(config);
-  return find_model(config);
-}
-
-}  // namespace
 
 Session::Session(const Config& config)
     : config_(config),
       weight_settings_(weight_settings(config)),
-      model_(model_for_backend(config)),
-      weight_sizes_(cpu::weight_sizes(
+      backend_(&open_backend(config)),
+      model_(find_model(config)),
+      weight_sizes_(backend_->weight_sizes(
           model_.architecture, [&](const TensorId& id) { return model_.type_of(id); }, weight_settings_)) {}
 
 bool Session::can_run(const Config& other) const {
-  if (weight_settings(other) != weight_settings_) return false;
-  const Model model = model_for_backend(other);
+  if (weight_settings(other) != weight_settings_ || &open_backend(other) != backend_) return false;
+  const Model model = find_model(other);
   if (model.path != model_.path || model.architecture != model_.architecture) return false;
   const auto same = [&](const char* key) { return other.text(key) == config_.text(key); };
   return !model.path.empty() || (same("model_name") && same("weight_dtype") && same("init_weights_seed"));
 }
 
 EngineBytes Session::engine_bytes(const EngineSettings& settings) const {
-  return cpu::engine_bytes(model_.architecture, settings);
+  return backend_->engine_bytes(model_.architecture, weight_settings_, settings);
 }
 
 int64_t Session::bytes_to_open(const EngineSettings& settings) const {
   return engine_bytes(settings).total() + (loaded_ ? 0 : weight_sizes_.bytes);
 }
 
+int64_t Session::available_bytes() const {
+  const std::optional<int64_t> on_devices = backend_->device_memory();
+  return on_devices ? *on_devices - (loaded_ ? weight_sizes_.bytes : 0) : available_memory_bytes();
+}
+
 void Session::require_memory(const EngineSettings& settings) const {
-  const int64_t available = available_memory_bytes();
+  const int64_t available = available_bytes();
   if (bytes_to_open(settings) <= available) return;
   const EngineBytes engine = engine_bytes(settings);
   const int64_t weights = loaded_ ? 0 : weight_sizes_.bytes;
@@ -58,20 +53,19 @@ void Session::require_memory(const EngineSettings& settings) const {
 }
 
 std::unique_ptr<Engine> Session::open(const Config& config, const EngineSettings& settings) {
-  check_backend(config);
   require_memory(settings);
   if (!loaded_) {
     const std::unique_ptr<WeightSource> source = open_weights(model_, config_);
     // Weights that had to be downloaded may have another type than their config states.
-    weight_sizes_ = cpu::weight_sizes(
+    weight_sizes_ = backend_->weight_sizes(
         model_.architecture, [&](const TensorId& id) { return source->type(id); }, weight_settings_);
     require_memory(settings);
-    loaded_ = cpu::load_model(model_.architecture, *source, weight_settings_, settings.threads);
+    loaded_ = backend_->load(model_.architecture, *source, weight_settings_, settings.threads);
   }
   std::unique_ptr<Engine> engine = loaded_->open(settings);
   if (!std::exchange(reported_, true)) report_engine(engine->info(), model_);
-  report_keys_without_effect(engine->info(), config);
-  report_fallbacks(engine->info(), config);
+  report_notes(engine->info(), config);
+  for (const std::string& fallback : engine->info().fallbacks) report_fallback(fallback, config);
   return engine;
 }
 
@@ -80,18 +74,6 @@ Config exact_mode(const Config& config) {
                       {"weight_dtype", "float32"},
                       {"quantization", ""},
                       {"quantize_kvcache", "false"}});
-}
-
-Json engine_json(const EngineInfo& info) {
-  return {{"backend", info.backend},
-          {"device", info.device},
-          {"isa", info.isa},
-          {"threads", info.threads},
-          {"attention_kernel", info.attention_kernel},
-          {"matmul_kernel", info.matmul_kernel},
-          {"weight_format", info.weight_format},
-          {"cache_format", info.cache_format},
-          {"fallbacks", info.fallbacks}};
 }
 
 }  // namespace stridewise

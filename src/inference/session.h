@@ -4,9 +4,10 @@
 #include <cstdint>
 #include <memory>
 
-#include "base/json.h"
 #include "config/config.h"
-#include "engine/engine.h"
+#include "engine/backend.h"
+#include "inference/backend.h"
+#include "inference/engine_report.h"
 #include "model/model.h"
 
 namespace stridewise {
@@ -17,6 +18,7 @@ class Session {
   /// Chooses the back end and finds the model. The weights are loaded by the first `open`.
   explicit Session(const Config& config);
 
+  const Backend& backend() const { return *backend_; }
   const Model& model() const { return model_; }
   const Architecture& architecture() const { return model_.architecture; }
 
@@ -30,10 +32,16 @@ class Session {
   /// What `open` would add to this process: an engine, and the weights if they are not loaded yet.
   int64_t bytes_to_open(const EngineSettings& settings) const;
 
+  /// What `open` may still take, of the host's memory or the devices'.
+  int64_t available_bytes() const;
+
+  /// For a config that this session can run.
+  static EngineSettings settings(const Config& config) { return run_settings(config); }
+
   /// Opens an engine for a config that this session can run, and the first time says what runs.
   /// Throws OutOfMemory, with the figures, before anything is allocated.
   std::unique_ptr<Engine> open(const Config& config, const EngineSettings& settings);
-  std::unique_ptr<Engine> open(const Config& config) { return open(config, engine_settings(config)); }
+  std::unique_ptr<Engine> open(const Config& config) { return open(config, run_settings(config)); }
 
   /// Frees the weights, which the next `open` loads again. No engine of this session may be left.
   void unload() { loaded_.reset(); }
@@ -43,6 +51,7 @@ class Session {
 
   Config config_;
   WeightSettings weight_settings_;
+  Backend* backend_;
   Model model_;
   WeightSizes weight_sizes_;
   std::unique_ptr<LoadedModel> loaded_;
@@ -51,8 +60,5 @@ class Session {
 
 /// The same run in float32 with nothing quantized: what every other mode is judged against.
 Config exact_mode(const Config& config);
-
-/// What ran, as the keys that every result carries: `backend`, `device`, `isa`, the kernels and formats.
-Json engine_json(const EngineInfo& info);
 
 }  // namespace stridewise

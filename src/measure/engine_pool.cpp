@@ -7,11 +7,20 @@
 #include "base/text.h"
 
 namespace stridewise {
+namespace {
+
+void add_compile_cost(CompileCost& cost, const std::unique_ptr<Workload>& workload) {
+  if (!workload) return;
+  cost.seconds += workload->engine().info().compile_seconds;
+  cost.programs += workload->engine().info().programs_compiled;
+}
+
+}  // namespace
 
 EnginePool::EnginePool(Machine machine) : machine_(std::move(machine)), room_(machine_.available_memory()) {}
 
 BenchSetup EnginePool::prepare(const Config& config) {
-  const EngineSettings settings = engine_settings(config);
+  const EngineSettings settings = run_settings(config);
   BenchPlan plan = bench_plan(config, settings);
   const auto found =
       std::ranges::find_if(sessions_, [&](const Session& held) { return held.can_run(config); });
@@ -26,7 +35,7 @@ void EnginePool::require_fit(const BenchSetup& setup) const {
       "needs {} of memory ({} of weights, {} of cache) and {} is free; lower per_device_batch_size or "
       "max_target_length, or quantize",
       text(setup.total_bytes()), text(setup.session->weight_sizes().bytes), text(setup.engine_bytes().cache),
-      text(room_));
+      text(room_for(setup)));
 }
 
 bool EnginePool::fits_beside_anchor(const BenchSetup& setup) const {
@@ -34,12 +43,13 @@ bool EnginePool::fits_beside_anchor(const BenchSetup& setup) const {
   const bool shares_weights = anchor_setup_->session == setup.session;
   const int64_t added = shares_weights ? setup.engine_bytes().total() : setup.total_bytes();
   // A tenth stays free, for what the sizes leave out and for other programs.
-  return anchor_setup_->total_bytes() + added <= room_ - room_ / 10;
+  const int64_t room = room_for(setup);
+  return !apart_ && anchor_setup_->total_bytes() + added <= room - room / 10;
 }
 
-void EnginePool::set_anchor(const BenchSetup& setup) {
-  anchor_.reset();
-  current_.reset();
+void EnginePool::set_anchor(const std::optional<BenchSetup>& setup) {
+  close(anchor_);
+  close(current_);
   current_setup_.reset();
   anchor_setup_ = setup;
 }
@@ -48,7 +58,7 @@ Workload& EnginePool::anchor() {
   if (anchor_) return *anchor_;
   const BenchSetup& setup = anchor_setup_.value();
   if (!current_setup_ || !fits_beside_anchor(*current_setup_)) {
-    current_.reset();
+    close(current_);
     unload_all_but(setup.session, nullptr);
   }
   anchor_ = open_workload(setup);
@@ -56,7 +66,7 @@ Workload& EnginePool::anchor() {
 }
 
 Workload& EnginePool::open(const BenchSetup& setup) {
-  current_.reset();
+  close(current_);
   current_setup_ = setup;
   return current();
 }
@@ -65,10 +75,35 @@ Workload& EnginePool::current() {
   if (current_) return *current_;
   const BenchSetup& setup = current_setup_.value();
   const bool keeps_anchor = anchor_setup_ && fits_beside_anchor(setup);
-  if (!keeps_anchor) anchor_.reset();
+  if (!keeps_anchor) close(anchor_);
   unload_all_but(setup.session, keeps_anchor ? anchor_setup_->session : nullptr);
   current_ = open_workload(setup);
   return *current_;
+}
+
+void EnginePool::keep_apart(bool apart) {
+  apart_ = apart;
+  if (!apart) return;
+  close(anchor_);
+  close(current_);
+}
+
+CompileCost EnginePool::take_compile_cost() {
+  CompileCost live;
+  add_compile_cost(live, anchor_);
+  add_compile_cost(live, current_);
+  const CompileCost closed = std::exchange(closed_cost_, {-live.seconds, -live.programs});
+  const int programs = closed.programs + live.programs;
+  return {programs > 0 ? closed.seconds + live.seconds : 0, programs};
+}
+
+int64_t EnginePool::room_for(const BenchSetup& setup) const {
+  return setup.session->backend().device_memory().value_or(room_);
+}
+
+void EnginePool::close(std::unique_ptr<Workload>& workload) {
+  add_compile_cost(closed_cost_, workload);
+  workload.reset();
 }
 
 void EnginePool::unload_all_but(const Session* first, const Session* second) {

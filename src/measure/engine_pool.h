@@ -24,6 +24,11 @@ struct Machine {
   };
 };
 
+struct CompileCost {
+  double seconds = 0;
+  int programs = 0;
+};
+
 /// Holds at most two engines, an anchor's and one other, and no weights but theirs. Where the two do not fit
 /// together, opening one closes the other.
 class EnginePool {
@@ -36,12 +41,12 @@ class EnginePool {
   BenchSetup prepare(const Config& config);
 
   /// Whether the setup fits in memory when nothing else is held.
-  bool fits(const BenchSetup& setup) const { return setup.total_bytes() <= room_; }
+  bool fits(const BenchSetup& setup) const { return setup.total_bytes() <= room_for(setup); }
   /// Throws OutOfMemory, with the figures, unless it does.
   void require_fit(const BenchSetup& setup) const;
   bool fits_beside_anchor(const BenchSetup& setup) const;
 
-  void set_anchor(const BenchSetup& setup);
+  void set_anchor(const std::optional<BenchSetup>& setup);
   const std::optional<BenchSetup>& anchor_setup() const { return anchor_setup_; }
 
   /// The anchor's workload, opened if need be. A reference is good until the pool next opens something.
@@ -51,7 +56,16 @@ class EnginePool {
   /// The workload of the latest `open`, opened again if the anchor has displaced it.
   Workload& current();
 
+  /// For work that ran out of memory though its sizes fit: closes every engine, and keeps the anchor's closed
+  /// beside any other until `keep_apart(false)`.
+  void keep_apart(bool apart);
+
+  /// What all engines have spent on compiling since the last call.
+  CompileCost take_compile_cost();
+
  private:
+  int64_t room_for(const BenchSetup& setup) const;
+  void close(std::unique_ptr<Workload>& workload);
   void unload_all_but(const Session* first, const Session* second);
   std::unique_ptr<Workload> open_workload(const BenchSetup& setup);
 
@@ -62,6 +76,8 @@ class EnginePool {
   std::optional<BenchSetup> current_setup_;
   std::unique_ptr<Workload> anchor_;
   std::unique_ptr<Workload> current_;
+  bool apart_ = false;
+  CompileCost closed_cost_;  ///< of the engines that are gone, less all that has been taken
 };
 
 }  // namespace stridewise

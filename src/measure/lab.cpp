@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <functional>
 
+#include "base/error.h"
 #include "base/log.h"
 #include "measure/roofline.h"
 
@@ -43,7 +44,8 @@ bool exceeds_kl_limit(const Config& config, const Measurement& measurement) {
   return limit >= 0 && measurement.quality && !(measurement.quality->distance.mean_kl() <= limit);
 }
 
-const cpu::Limits& Lab::limits(const BenchSetup& setup) {
+std::optional<cpu::Limits> Lab::limits(const BenchSetup& setup) {
+  if (setup.session->backend().device_memory()) return std::nullopt;
   const std::pair key(weight_settings(setup.config).isa, setup.settings.threads);
   if (!limits_.contains(key)) {
     constexpr int64_t kSmallestProbeBytes = 1 << 20;
@@ -56,25 +58,43 @@ const cpu::Limits& Lab::limits(const BenchSetup& setup) {
 
 void Lab::set_anchor(const BenchSetup& setup) {
   pool_.set_anchor(setup);
-  pool_.anchor().ranked_call();
+  try {
+    pool_.anchor().ranked_call();
+  } catch (...) {
+    pool_.set_anchor(std::nullopt);
+    throw;
+  }
 }
 
 Measurement Lab::measure(const BenchSetup& setup, bool with_quality) {
   pool_.require_fit(setup);
+  pool_.keep_apart(false);
+  try {
+    return measure_once(setup, with_quality);
+  } catch (const OutOfMemory&) {
+    // A compiled program's scratch space is not known beforehand, so the anchor may have been in the way.
+    if (!pool_.anchor_setup() || !pool_.fits_beside_anchor(setup)) throw;
+  }
+  pool_.keep_apart(true);
+  return measure_once(setup, with_quality);
+}
+
+Measurement Lab::measure_once(const BenchSetup& setup, bool with_quality) {
   Measurement measurement{.limits = limits(setup)};
   if (with_quality) measurement.quality = quality_of(setup);
 
   const BenchSetup probed = sized_for_probe(setup);
   const Probe probe = probe_logits(pool_.open(probed), probed);
   if (probed.engine_bytes().cache != setup.engine_bytes().cache) pool_.open(setup);
-  measurement.engine = pool_.current().engine().info();
 
   Samples& ranked =
       setup.plan.generate ? measurement.generate : measurement.prefill[setup.plan.longest_prefill()];
   ranked = time_ranked_call(setup, measurement);
   time_prefills(setup, measurement);
   if (setup.plan.profile) measurement.profiles = take_profiles(pool_.current(), setup.plan);
+  measurement.engine = pool_.current().engine().info();
   measurement.check = check_output(reference_probe(probed), probe, setup);
+  measurement.compile = pool_.take_compile_cost();
   measurement.peak_memory_bytes = peak_memory_bytes();
   return measurement;
 }

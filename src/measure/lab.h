@@ -18,8 +18,9 @@ namespace stridewise {
 /// A stage that was not timed has no samples.
 struct Measurement {
   EngineInfo engine;
-  cpu::Limits limits;
-  std::map<int, Samples> prefill;  ///< by prompt length
+  std::optional<cpu::Limits> limits;  ///< empty on an accelerator
+  CompileCost compile;                ///< since the measurement before, references and the anchor included
+  std::map<int, Samples> prefill;     ///< by prompt length
   std::map<int, Samples> insert;
   std::map<int, std::map<int, Samples>> multisampling;  ///< by prompt length, then by first tokens drawn
   Samples generate;
@@ -46,12 +47,13 @@ class Lab {
 
   /// The machine's limits for this instruction set and thread count, measured once. The probe is no larger
   /// than the setup, so it adds nothing to the peak memory if this is called before anything is loaded.
-  const cpu::Limits& limits(const BenchSetup& setup);
+  std::optional<cpu::Limits> limits(const BenchSetup& setup);
 
   /// Opens the setup that later points are timed in turns with. It must rank by the same stage as they do.
+  /// If that fails, there is no anchor.
   void set_anchor(const BenchSetup& setup);
 
-  /// Checks the setup's output and times its stages. Throws OutOfMemory before anything is allocated.
+  /// Checks the setup's output and times its stages. Throws OutOfMemory if it does not fit even alone.
   Measurement measure(const BenchSetup& setup, bool with_quality);
 
  private:
@@ -61,6 +63,7 @@ class Lab {
     ReferenceText text;
   };
 
+  Measurement measure_once(const BenchSetup& setup, bool with_quality);
   Config on_anchors_isa(const Config& config) const;
   const Probe& reference_probe(const BenchSetup& setup);
   const NamedText& reference_text(const BenchSetup& setup);

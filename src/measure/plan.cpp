@@ -81,6 +81,7 @@ BenchPlan bench_plan(const Config& config, const EngineSettings& settings) {
   plan.iterations = static_cast<int>(iterations);
   plan.cache_fill = checked_cache_fill(config, settings);
   plan.profile = !config.text("profiler").empty();
+  plan.device_profile = config.text("profiler") == "xplane";
   return plan;
 }
 

@@ -15,6 +15,7 @@ struct BenchPlan {
   int cache_fill = 0;  ///< tokens in each slot before a timed step
   int iterations = 10;
   bool profile = false;
+  bool device_profile = false;  ///< by the plugin's own profiler too
 
   int longest_prefill() const;
 };

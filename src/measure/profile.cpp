@@ -8,28 +8,39 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
+#include "base/log.h"
+
 namespace stridewise {
 namespace {
 
-Profile trace_calls(Engine& engine, std::string name, int calls, const std::function<void()>& call) {
-  Profile profile{.name = std::move(name), .calls = calls};
+Profile trace_calls(Engine& engine, std::string name, const BenchPlan& plan,
+                    const std::function<void()>& call) {
+  Profile profile{.name = std::move(name), .calls = std::min(plan.iterations, 3)};
+  const auto all_calls = [&] {
+    for (int i = 0; i < profile.calls; ++i) call();
+  };
   engine.trace_into(&profile.spans);
-  for (int i = 0; i < calls; ++i) call();
+  all_calls();
   engine.trace_into(nullptr);
+  if (plan.device_profile) {
+    profile.xspace = engine.device_trace(all_calls);
+    if (profile.xspace.empty())
+      note("profiler=xplane: {} has no profiler of its own here, so only our trace is written",
+           engine.info().device);
+  }
   return profile;
 }
 
 }  // namespace
 
 std::vector<Profile> take_profiles(Workload& workload, const BenchPlan& plan) {
-  const int calls = std::min(plan.iterations, 3);
   std::vector<Profile> profiles;
   if (plan.generate) {
     workload.generate();
-    profiles.push_back(trace_calls(workload.engine(), "autoregress", calls, [&] { workload.generate(); }));
+    profiles.push_back(trace_calls(workload.engine(), "autoregress", plan, [&] { workload.generate(); }));
   }
   for (const int length : plan.prefill_lengths) {
-    profiles.push_back(trace_calls(workload.engine(), fmt::format("prefill_insert_{}", length), calls, [&] {
+    profiles.push_back(trace_calls(workload.engine(), fmt::format("prefill_insert_{}", length), plan, [&] {
       workload.prefill(length);
       workload.insert();
     }));

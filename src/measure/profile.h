@@ -14,6 +14,7 @@ struct Profile {
   std::string name;  ///< MaxText's: `prefill_insert_64`, `autoregress`
   int calls = 0;
   std::vector<TraceSpan> spans;
+  std::string xspace;  ///< the plugin's own trace, if it has a profiler
 };
 
 /// One profile for each prefill length and one for generate, as far as the plan names them.

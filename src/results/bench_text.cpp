@@ -115,13 +115,19 @@ std::string maxtext_lines(const Json& groups) {
 }
 
 std::string bench_summary(const Json& groups, const Measurement& measurement) {
-  const Json& machine = groups["machine"];
   const Json& memory = groups["memory"];
   const OutputCheck& check = measurement.check;
-  std::string text = stage_table(groups);
-  text += fmt::format("\nLimits:  {:.1f} GB/s from memory, {:.0f} GFLOP/s, {:.0f} GOP/s in int8\n",
-                      figure(machine, "memory_GB_per_second"), figure(machine, "float_gigaops_per_second"),
-                      figure(machine, "int8_gigaops_per_second"));
+  std::string text = stage_table(groups) + '\n';
+  if (groups.contains("machine")) {
+    const Json& machine = groups["machine"];
+    text += fmt::format("Limits:  {:.1f} GB/s from memory, {:.0f} GFLOP/s, {:.0f} GOP/s in int8\n",
+                        figure(machine, "memory_GB_per_second"), figure(machine, "float_gigaops_per_second"),
+                        figure(machine, "int8_gigaops_per_second"));
+  }
+  if (groups.contains("compile")) {
+    text += fmt::format("Compile: {:.1f} s for {} programs, which the times above leave out\n",
+                        measurement.compile.seconds, measurement.compile.programs);
+  }
   text +=
       fmt::format("Kernels: {}; {}\n", measurement.engine.matmul_kernel, measurement.engine.attention_kernel);
   text += fmt::format("Memory:  {} at the peak; weights {}, caches {}\n",

@@ -46,10 +46,11 @@ void add_spread(Json& group, const std::string& time_key, const Samples& samples
 }
 
 void add_traffic(Json& group, const Work& work, double seconds, const Measurement& measurement) {
-  const LimitShares shares =
-      limit_shares(work, seconds, measurement.limits, measurement.engine.integer_matmul);
   group["traffic_GB_per_second"] = in_billions(work.bytes) / seconds;
   group["gigaops_per_second"] = in_billions(work.matmul_ops + work.attention_ops) / seconds;
+  if (!measurement.limits) return;
+  const LimitShares shares =
+      limit_shares(work, seconds, *measurement.limits, measurement.engine.integer_matmul);
   group["share_of_memory_limit"] = shares.memory;
   group["share_of_arithmetic_limit"] = shares.arithmetic;
   group["share_of_limit"] = std::max(shares.memory, shares.arithmetic);
@@ -134,7 +135,11 @@ void add_own_groups(Json& groups, const BenchSetup& setup, const Measurement& me
                          {"positions", distance.positions()}};
   }
   if (measurement.turns) groups["anchor"] = anchor_group(*measurement.turns);
-  groups["machine"] = limits_json(measurement.limits);
+  if (measurement.limits) groups["machine"] = limits_json(*measurement.limits);
+  if (measurement.engine.backend == "xla") {
+    groups["compile"] = {{"seconds", measurement.compile.seconds},
+                         {"programs", measurement.compile.programs}};
+  }
   groups["memory"] = {{"weight_bytes", setup.session->weight_sizes().bytes},
                       {"cache_bytes", setup.engine_bytes().cache},
                       {"peak_bytes", measurement.peak_memory_bytes}};

@@ -60,7 +60,11 @@ Json run_dimensions(const BenchSetup& setup, const Measurement& measurement) {
   dimensions["threads"] = std::to_string(engine.threads);
   dimensions["fallbacks"] = join(engine.fallbacks, "; ");
   dimensions["device_count"] = std::to_string(engine.devices);
-  dimensions["compiler_options"] = engine.compiler_options;
+  dimensions.erase("compile_seconds");  // a metric
+  if (!engine.prefill_fusion.empty()) dimensions["prefill_fusion"] = engine.prefill_fusion;
+  if (!engine.generate_fusion.empty()) dimensions["generate_fusion"] = engine.generate_fusion;
+  const std::string& ranked_fusion = setup.plan.generate ? engine.generate_fusion : engine.prefill_fusion;
+  if (!ranked_fusion.empty()) dimensions["fusion_verdict"] = ranked_fusion;
   dimensions["no_effect"] = join(engine.no_effect, ",");
   dimensions["cache_fill"] = std::to_string(setup.plan.cache_fill);
   if (measurement.quality) dimensions["quality_reference"] = measurement.quality->reference;

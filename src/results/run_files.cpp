@@ -1,5 +1,11 @@
 #include "results/run_files.h"
 
+#include <fmt/chrono.h>
+#include <unistd.h>
+
+#include <array>
+#include <climits>
+#include <ctime>
 #include <nlohmann/json.hpp>
 #include <string>
 
@@ -16,6 +22,14 @@ std::filesystem::path local_path(const Config& config, std::string_view key,
   if (path.find("://") == std::string::npos) return path;
   warn("this build does not upload to {}; writing to {} instead", path, local.string());
   return local;
+}
+
+// Where JAX's profiler writes below its folder, and so where TensorBoard and XProf look.
+std::filesystem::path xplane_file() {
+  std::array<char, HOST_NAME_MAX + 1> host{};
+  gethostname(host.data(), host.size() - 1);
+  return fmt::format("plugins/profile/{:%Y_%m_%d_%H_%M_%S}/{}.xplane.pb", fmt::localtime(std::time(nullptr)),
+                     host.data());
 }
 
 }  // namespace
@@ -35,6 +49,7 @@ void save_profiles(const Config& config, const std::vector<Profile>& profiles) {
     const std::filesystem::path folder = profile_folder(config) / profile.name;
     write_file(folder / "trace.json", dump_json(trace_json(profile)));
     write_file(folder / "operations.txt", operation_table(profile));
+    if (!profile.xspace.empty()) write_file(folder / xplane_file(), profile.xspace);
   }
 }
 

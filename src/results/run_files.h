@@ -20,7 +20,8 @@ std::filesystem::path profile_folder(const Config& config);
 /// Writes `config.yml`, without secrets, in the run's folder.
 void save_config(const Config& config);
 
-/// Writes `trace.json` and `operations.txt` for each profile, in its own folder below `profile_folder`.
+/// Writes `trace.json`, `operations.txt` and any XSpace for each profile, in its own folder below
+/// `profile_folder`.
 void save_profiles(const Config& config, const std::vector<Profile>& profiles);
 
 /// Writes the result where `inference_microbenchmark_log_file_path` and `gcs_metrics` ask for it.

@@ -56,10 +56,9 @@ Survey survey_points(const Config& config, const std::vector<SweepPoint>& points
   }
   std::iota(survey.order.begin(), survey.order.end(), 0);
   std::ranges::stable_sort(survey.order, {}, [&](size_t index) { return sort_keys[index]; });
-  if (!fitting.empty()) {
-    const bool plain = can_be_anchor(config, kinds.front(), largest_fitting, lab);
-    survey.anchor = plain ? Overrides{} : points[fitting.front()].settings;
-  }
+  if (!fitting.empty() && can_be_anchor(config, kinds.front(), largest_fitting, lab))
+    survey.anchors.emplace_back();
+  for (const size_t index : fitting) survey.anchors.push_back(points[index].settings);
   return survey;
 }
 

@@ -1,7 +1,6 @@
 // What a sweep must know of all its points before it measures any.
 #pragma once
 
-#include <optional>
 #include <vector>
 
 #include "measure/lab.h"
@@ -13,14 +12,14 @@ struct Survey {
   /// The points in the order in which to measure them: those that share weights, and among them those that
   /// share a reference output, follow each other.
   std::vector<size_t> order;
-  /// The settings that make the anchor of the sweep's config; nothing if no point fits in memory.
-  std::optional<Overrides> anchor;
+  /// Settings that would make an anchor of the sweep's config, best first; none if no point fits in memory.
+  std::vector<Overrides> anchors;
   bool with_quality = false;
 };
 
 /// Throws InputError for a fault in any point's config. Measures the machine's limits for each point, since
-/// nothing is loaded yet. The anchor is the config without the swept values; if that cannot run, or is larger
-/// than every point that fits, it is the first such point.
+/// nothing is loaded yet. The first anchor is the config without the swept values, unless that cannot run or
+/// is larger than every point that fits. Those points follow.
 Survey survey_points(const Config& config, const std::vector<SweepPoint>& points, Lab& lab);
 
 }  // namespace stridewise

@@ -24,8 +24,16 @@ struct Outcome {
   std::optional<Measurement> measurement;
 };
 
-Outcome measure_point(Lab& lab, const BenchSetup& setup, bool with_quality) {
+// Throws for a task that has ended a process before.
+void begin_task(const Aborts& aborts, const std::string& task) {
+  if (const auto ending = aborts.endings.find(task); ending != aborts.endings.end())
+    throw RunError("{}", ending->second);
+  aborts.announce(task);
+}
+
+Outcome measure_point(Lab& lab, const BenchSetup& setup, bool with_quality, const Aborts& aborts) {
   try {
+    begin_task(aborts, setup.config.text("run_name"));
     Measurement measurement = lab.measure(setup, with_quality);
     if (!measurement.check.passed())
       return {"wrong", wrong_output_text(measurement.check), std::move(measurement)};
@@ -81,11 +89,31 @@ std::optional<Overrides> recorded_anchor(const Journal& journal) {
   return std::nullopt;
 }
 
+// The first that runs. If none does, the points will fail too, each with its own reason.
+Overrides open_anchor(const Config& config, const std::vector<Overrides>& candidates, Lab& lab,
+                      const Aborts& aborts) {
+  for (const Overrides& candidate : candidates) {
+    const std::string name = candidate.empty() ? "the config as given" : arguments_text(candidate);
+    try {
+      begin_task(aborts, "anchor " + name);
+      lab.set_anchor(lab.prepare(config.with(candidate)));
+      return candidate;
+    } catch (const RunError& error) {
+      warn("{} cannot be the anchor: {}", name, error.what());
+    }
+  }
+  return {};
+}
+
 }  // namespace
 
-SweepResult sweep(const Config& given, Lab& lab) {
-  const std::string metadata_file = given.text("inference_metadata_file");
-  const Metadata metadata = metadata_file.empty() ? Metadata{} : read_metadata(metadata_file);
+Metadata sweep_metadata(const Config& config) {
+  const std::string file = config.text("inference_metadata_file");
+  return file.empty() ? Metadata{} : read_metadata(file);
+}
+
+SweepResult sweep(const Config& given, Lab& lab, const Aborts& aborts) {
+  const Metadata metadata = sweep_metadata(given);
   SweepResult result{.points = sweep_points(given, metadata.pairs)};
   const Survey survey = survey_points(given, result.points, lab);
 
@@ -93,9 +121,12 @@ SweepResult sweep(const Config& given, Lab& lab) {
   const Config& config = journal.config();
   result.folder = run_folder(config);
   save_config(config);
-  if (survey.anchor) {
-    result.anchor = recorded_anchor(journal).value_or(*survey.anchor);
+  if (const std::optional<Overrides> recorded = recorded_anchor(journal)) {
+    result.anchor = *recorded;
+    aborts.announce("the recorded anchor");
     lab.set_anchor(lab.prepare(config.with(result.anchor)));
+  } else {
+    result.anchor = open_anchor(config, survey.anchors, lab, aborts);
   }
 
   const auto done = [&] { return static_cast<double>(journal.rows().size()); };
@@ -108,7 +139,7 @@ SweepResult sweep(const Config& given, Lab& lab) {
     const BenchSetup setup = lab.prepare(config.with(settings));
     save_config(setup.config);
 
-    const Outcome outcome = measure_point(lab, setup, survey.with_quality);
+    const Outcome outcome = measure_point(lab, setup, survey.with_quality, aborts);
     journal.record(index, row_of(point, setup, outcome, metadata.labels, result.anchor));
     if (!outcome.reason.empty()) warn("at {}: {}", arguments_text(point.settings), outcome.reason);
     if (outcome.measurement) {

@@ -59,10 +59,9 @@ TEST(Session, RefusesWhatDoesNotFitAndStaysUsable) {
 }
 
 TEST(Fallback, CanBeMadeAnError) {
-  const EngineInfo info{.fallbacks = {"a slow kernel stands in"}};
-  EXPECT_NO_THROW(report_fallbacks(info, config_of({})));
-  EXPECT_NO_THROW(report_fallbacks({}, config_of({"allow_fallback=false"})));
-  EXPECT_THAT([&] { report_fallbacks(info, config_of({"allow_fallback=false"})); },
+  const char* fallback = "a slow kernel stands in";
+  EXPECT_NO_THROW(report_fallback(fallback, config_of({})));
+  EXPECT_THAT([&] { report_fallback(fallback, config_of({"allow_fallback=false"})); },
               ThrowsMessage<RunError>(HasSubstr("a slow kernel stands in")));
 }
 

@@ -6,9 +6,11 @@
 #include <string>
 #include <vector>
 
-#include "engine/engine.h"
+#include "engine/backend.h"
 
 namespace stridewise::cpu {
+
+Backend& backend();
 
 /// Repacks the weights for the kernels, on `threads` threads.
 std::unique_ptr<LoadedModel> load_model(const Architecture& architecture, const WeightSource& source,

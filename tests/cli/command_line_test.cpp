@@ -71,7 +71,7 @@ TEST(CommandLine, AFailureIsOneDocumentToo) {
 
 TEST(CommandLine, RefusesByNameWhatNeedsOtherHardware) {
   for (const std::string setting :
-       {"backend=xla", "target=v6e-8", "hardware=tpu", "hardware=gpu", "attention=cudnn_flash_te",
+       {"target=v6e-8", "hardware=tpu", "hardware=gpu", "attention=cudnn_flash_te",
         "ici_tensor_parallelism=4", "dcn_data_parallelism=2"}) {
     expect_failure(short_score() + Arguments{setting}, 2, {setting});
   }

@@ -52,9 +52,11 @@ inline ::testing::AssertionResult all_near(const float* actual, const plain::Vec
 #define STRIDEWISE_BUILT_ISAS "avx512", "avx2", "portable"
 #endif
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name to declare
 #define STRIDEWISE_KERNEL_SUITE(Suite)                                          \
   using Suite = KernelTest;                                                     \
   INSTANTIATE_TEST_SUITE_P(On, Suite, ::testing::Values(STRIDEWISE_BUILT_ISAS), \
                            [](const auto& isa) { return isa.param; })
+// NOLINTEND(bugprone-macro-parentheses)
 
 }  // namespace stridewise::cpu

@@ -1,0 +1,1 @@
+stridewise_test(history stridewise_history stridewise_test_program)

@@ -1,0 +1,171 @@
+#include "xla/fusion/judgement.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <nlohmann/json.hpp>
+#include <span>
+
+namespace stridewise::xla {
+namespace {
+
+struct SiteKind {
+  const char* key;
+  const char* label;
+  std::vector<AttentionSite> AttentionCensus::*sites;
+};
+
+constexpr std::array<SiteKind, 4> kSiteKinds = {{
+    {"fused_forward", "fused forward", &AttentionCensus::fused_forward},
+    {"fused_backward", "fused backward", &AttentionCensus::fused_backward},
+    {"unfused", "unfused", &AttentionCensus::unfused},
+    {"unknown_kernels", "unknown kernel", &AttentionCensus::unknown_kernels},
+}};
+
+constexpr size_t kMostSitesShown = 100;  // of each kind, in each module
+
+AttentionCensus total_of(std::span<const ProcessDump> processes) {
+  AttentionCensus total;
+  for (const ProcessDump& process : processes) {
+    for (const JudgedModule& module : process.modules) {
+      const AttentionCensus& census = module.census.attention;
+      for (const SiteKind& kind : kSiteKinds)
+        std::ranges::copy(census.*kind.sites, back_inserter(total.*kind.sites));
+      if (!census.incomplete || total.incomplete) continue;
+      total.incomplete = true;
+      total.damage = fmt::format("{}: {}", module.file, census.damage);
+    }
+  }
+  return total;
+}
+
+std::string counted(size_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+std::string reason_for(std::string_view word, const AttentionCensus& total, const ProcessDump& process) {
+  if (word == "incomplete") return fmt::format("the dump is incomplete ({}); dump it again", total.damage);
+  if (word == "no_attention") {
+    return fmt::format(
+        "no attention was found in {} of {}; {}", counted(process.modules.size(), "module"), process.source,
+        total.unknown_kernels.empty() ? "check that the model's step was compiled"
+                                      : "if an unknown kernel is attention, name it with --kernel");
+  }
+  const AttentionSite& first = total.unfused.front();
+  return fmt::format("attention is not fused at {} in {}, the first being {}",
+                     counted(total.unfused.size(), "site"), process.source,
+                     first.scope.empty() ? "%" + first.instruction : first.scope);
+}
+
+Verdict judge_process(const ProcessDump& process, const FusionRules& rules) {
+  if (process.modules.empty()) {
+    return {"no_dump",
+            fmt::format("no dump: {} holds no optimized module{}. XLA writes them, as "
+                        "*after_optimizations.txt, when it compiles under --xla_dump_to",
+                        process.source, rules.module_patterns.empty() ? "" : " that --module matches")};
+  }
+  const AttentionCensus total = total_of({&process, 1});
+  const std::string word(fusion_verdict(total));
+  if (word != "fused") return {word, reason_for(word, total, process)};
+  if (!rules.require_backward || !total.fused_backward.empty()) return {word};
+  return {"no_backward", fmt::format("{} has no fused backward call; give --evaluate if no gradient is taken",
+                                     process.source)};
+}
+
+Json counts_json(std::string_view verdict, const AttentionCensus& census) {
+  Json object = {{"verdict", verdict}};
+  for (const SiteKind& kind : kSiteKinds) object[kind.key] = (census.*kind.sites).size();
+  return object;
+}
+
+std::string counts_text(std::string verdict, const AttentionCensus& census) {
+  std::ranges::replace(verdict, '_', ' ');
+  const size_t unknown = census.unknown_kernels.size();
+  return fmt::format("{} ({} fused forward, {} fused backward, {} unfused{})", verdict,
+                     census.fused_forward.size(), census.fused_backward.size(), census.unfused.size(),
+                     unknown == 0 ? "" : ", " + counted(unknown, "unknown kernel"));
+}
+
+std::string module_text(const JudgedModule& module) {
+  const AttentionCensus& census = module.census.attention;
+  std::string text = module.file.empty() ? module.census.name + "\n" : module.file + "\n";
+  if (census.incomplete) text += fmt::format("  {:<16}{}\n", "incomplete", census.damage);
+  for (const SiteKind& kind : kSiteKinds) {
+    const std::span sites(census.*kind.sites);
+    for (const AttentionSite& site : sites.first(std::min(sites.size(), kMostSitesShown))) {
+      text += fmt::format("  {:<16}{}  {}  {}\n", kind.label, site.kernel, site.shape,
+                          site.scope.empty() ? "%" + site.instruction : site.scope);
+    }
+    if (sites.size() > kMostSitesShown) {
+      text += fmt::format("  {:<16}and {} more, which --json lists\n", kind.label,
+                          sites.size() - kMostSitesShown);
+    }
+  }
+  return text;
+}
+
+void add_module_json(const JudgedModule& module, Json& document) {
+  const AttentionCensus& census = module.census.attention;
+  Json entry = {{"name", module.census.name}, {"file", module.file}, {"optimized", module.census.optimized}};
+  entry.update(counts_json(fusion_verdict(census), census));
+  if (census.incomplete) entry["damage"] = census.damage;
+  document["modules"].push_back(std::move(entry));
+  for (const SiteKind& kind : kSiteKinds) {
+    for (const AttentionSite& site : census.*kind.sites) {
+      document["sites"].push_back({{"kind", kind.key},
+                                   {"kernel", site.kernel},
+                                   {"shape", site.shape},
+                                   {"scope", site.scope},
+                                   {"instruction", site.instruction},
+                                   {"module", module.census.name},
+                                   {"file", module.file}});
+    }
+  }
+}
+
+}  // namespace
+
+Verdict judge(const std::vector<ProcessDump>& processes, const FusionRules& rules) {
+  for (const ProcessDump& process : processes) {
+    Verdict verdict = judge_process(process, rules);
+    if (verdict.word == "unfused") verdict.word = fusion_verdict(total_of(processes));
+    if (!verdict.passed()) return verdict;
+  }
+  return processes.empty() ? Verdict{"no_dump", "no dump was given"} : Verdict{"fused"};
+}
+
+std::string fusion_text(const std::vector<ProcessDump>& processes, const FusionRules& rules,
+                        const Verdict& verdict) {
+  std::string text;
+  size_t quiet = 0;
+  for (const ProcessDump& process : processes) {
+    for (const JudgedModule& module : process.modules) {
+      const AttentionCensus& census = module.census.attention;
+      const bool is_quiet = !census.has_attention() && !census.incomplete && census.unknown_kernels.empty();
+      quiet += is_quiet ? 1 : 0;
+      if (!is_quiet) text += module_text(module);
+    }
+    if (!rules.per_process) continue;
+    text += fmt::format("Process {}: {}\n", process.source,
+                        counts_text(judge_process(process, rules).word, total_of({&process, 1})));
+  }
+  if (quiet > 0) text += fmt::format("{} without attention\n", counted(quiet, "module"));
+  return text + fmt::format("Verdict: {}\n", counts_text(verdict.word, total_of(processes)));
+}
+
+Json fusion_json(const std::vector<ProcessDump>& processes, const FusionRules& rules,
+                 const Verdict& verdict) {
+  Json document = counts_json(verdict.word, total_of(processes));
+  for (const char* list : {"sites", "modules"}) document[list] = Json::array();
+  for (const ProcessDump& process : processes) {
+    for (const JudgedModule& module : process.modules) add_module_json(module, document);
+    if (!rules.per_process) continue;
+    Json entry = counts_json(judge_process(process, rules).word, total_of({&process, 1}));
+    entry["folder"] = process.source;
+    document["processes"].push_back(std::move(entry));
+  }
+  return document;
+}
+
+}  // namespace stridewise::xla

@@ -18,10 +18,7 @@ plugin_folder=${STRIDEWISE_PLUGINS:-${XDG_CACHE_HOME:-$HOME/.cache}/stridewise/p
 cpu_wheel=xla-cpu-pjrt==0.0.1
 compiler_wheels=(libtpu==0.0.42.1 jax-cuda13-pjrt==0.10.2)
 # What the CUDA compiler takes from a toolkit.
-cuda_wheels=(
-  nvidia-cuda-nvcc==13.0.88 nvidia-nvvm==13.0.88 nvidia-cuda-runtime==13.0.96 nvidia-cuda-nvrtc==13.0.88
-  nvidia-cublas==13.1.0.3 nvidia-cudnn-cu13==9.19.0.56
-)
+cuda_wheels=(nvidia-cuda-nvcc==13.0.88 nvidia-nvvm==13.0.88 nvidia-cuda-runtime==13.0.96)
 
 is_installed() {
   local choices
@@ -87,10 +84,8 @@ fetch_cpu_plugin() {
 }
 
 has_cuda_toolkit() {
-  local libraries
-  libraries=$(PATH=$PATH:/sbin ldconfig -p) || return
-  [[ -d ${CUDA_HOME:-/usr/local/cuda}/nvvm/libdevice && $libraries == *libcudart.so.13* &&
-    $libraries == *libcudnn.so.9* ]]
+  local toolkit=${CUDA_HOME:-/usr/local/cuda}
+  [[ -d $toolkit/nvvm/libdevice && -x $toolkit/bin/ptxas && -e $toolkit/lib64/libcudart.so.13 ]]
 }
 
 fetch_compilers() {

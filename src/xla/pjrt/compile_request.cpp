@@ -2,6 +2,7 @@
 
 #include <protozero/pbf_writer.hpp>
 
+#include "base/log.h"
 #include "base/process.h"
 
 namespace stridewise::xla {
@@ -53,10 +54,15 @@ void write_override(pbf_writer entry, const std::string& name, const OptionValue
 CompileOptions plugin_defaults(const PluginFile& plugin, PluginUse use) {
   CompileOptions defaults;
   if (plugin.platform != Platform::cuda) return defaults;
-  const bool has_folder =
-      environment_value("XLA_FLAGS").find("--xla_gpu_cuda_data_dir=") != std::string::npos;
-  if (const auto folder = cuda_data_folder(plugin); !has_folder && !folder.empty()) {
-    defaults["xla_gpu_cuda_data_dir"] = folder.string();
+  if (environment_value("XLA_FLAGS").find("--xla_gpu_cuda_data_dir=") == std::string::npos) {
+    const auto folder = cuda_data_folder(plugin);
+    if (folder.empty()) {
+      warn(
+          "CUDA's ptxas and libdevice were not found. Set CUDA_HOME, or run: pip install nvidia-cuda-nvcc "
+          "nvidia-nvvm");
+    } else {
+      defaults["xla_gpu_cuda_data_dir"] = folder.string();
+    }
   }
   if (use == PluginUse::compiler_only)
     defaults["xla_gpu_autotune_level"] = int64_t{0};  // tuning runs kernels

@@ -35,6 +35,10 @@ constexpr std::array<Wheel, 5> kWheels = {{
 std::string_view pip_command(Platform platform) {
   if (platform == Platform::cpu) return "pip install xla-cpu-pjrt==0.0.1";
   if (platform == Platform::tpu) return "pip install libtpu==0.0.42.1";
+  if (attached_accelerator() != Platform::cuda) {  // compiling alone needs none of the large libraries
+    return "pip install jax-cuda13-pjrt==0.10.2 nvidia-cuda-nvcc==13.0.88 nvidia-nvvm==13.0.88 "
+           "nvidia-cuda-runtime==13.0.96";
+  }
   return "pip install jax-cuda13-pjrt==0.10.2 'jax-cuda13-plugin[with-cuda]==0.10.2'";
 }
 

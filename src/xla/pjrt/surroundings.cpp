@@ -58,14 +58,15 @@ Paths toolkit_folders() {
   }
   if (const auto ptxas = find_program("ptxas")) folders.push_back(ptxas->parent_path().parent_path());
   folders.emplace_back("/usr/local/cuda");
+  folders.emplace_back("/usr/lib/cuda");  // Debian's
   return folders;
 }
 
 }  // namespace
 
 void set_plugin_variables(Platform platform, PluginUse use) {
-  // Errors come back through the API. What a plugin logs beside them is noise, unless it ends the process.
-  set_if_unset("TF_CPP_MIN_LOG_LEVEL", use == PluginUse::devices ? "2" : "3");
+  // Errors only. One may be all that explains an abort.
+  set_if_unset("TF_CPP_MIN_LOG_LEVEL", "2");
   set_if_unset("GRPC_VERBOSITY", "ERROR");
 
   const bool has_tpu = attached_accelerator() == Platform::tpu;
@@ -80,6 +81,7 @@ void set_plugin_variables(Platform platform, PluginUse use) {
   // Neither the lock nor the log folder in /tmp, so that any processes and users can compile at once.
   set_if_unset("ALLOW_MULTIPLE_LIBTPU_LOAD", "1");
   set_if_unset("TPU_LOG_DIR", "disabled");
+  set_if_unset("TPU_MIN_LOG_LEVEL", "3");  // or it would leave its log files in /tmp itself
 }
 
 void refuse_unsupported_hosts(Platform platform) {

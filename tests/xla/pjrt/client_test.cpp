@@ -12,6 +12,10 @@
 #include "xla/pjrt/package_folders.h"
 #include "xla/pjrt/shards.h"
 
+// One test asks for more memory than there is, which AddressSanitizer would take for a bug.
+// NOLINTNEXTLINE(bugprone-reserved-identifier)
+extern "C" const char* __asan_default_options() { return "allocator_may_return_null=1"; }
+
 namespace stridewise::xla {
 namespace {
 

@@ -77,7 +77,7 @@ TEST(RealCompilerCuda, CompilesForGpusThatAreNotThere) {
   EXPECT_THAT(executable->optimized_module(), HasSubstr("all-reduce"));
 }
 
-TEST(RealCompilerCuda, FindsTheLibrariesThatFusedAttentionNeeds) {
+TEST(RealCompilerCuda, CompilesFusedAttentionAsJaxWritesIt) {
   SKIP_WITHOUT_PLUGIN(Platform::cuda);
   SKIP_WITHOUT_SHARED();
   const std::string program =

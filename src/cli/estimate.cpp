@@ -3,25 +3,23 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "base/host.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "engine/maxtext_sizes.h"
+#include "inference/targets/estimate_json.h"
+#include "inference/targets/estimate_text.h"
 
 namespace stridewise {
 namespace {
 
-std::string with_thousands(int64_t count) {
-  std::string digits = std::to_string(count);
-  for (auto at = std::ssize(digits) - 3; at > 0; at -= 3) digits.insert(at, ",");
-  return digits;
-}
-
-void print_estimate(const Estimate& sizes, const Model& model, const EngineSettings& settings,
+void print_estimate(const Estimate& sizes, const Session& session, const EngineSettings& settings,
                     Output& output) {
+  const Backend& backend = session.backend();
   const int length = settings.prefill_capacity + settings.ar_capacity;
-  output.print("{}: {} parameters\nEstimate for a batch of {} and {} tokens, on the cpu back end:\n",
-               model.name, with_thousands(sizes.parameters), settings.slots, length);
+  output.print("{}: {} parameters\nEstimate for a batch of {} and {} tokens, on the {} back end{}:\n",
+               session.model().name, with_thousands(sizes.parameters), settings.slots, length, backend.name(),
+               backend.devices() > 1 ? fmt::format(", over all {} devices", backend.devices()) : "");
   const auto row = [&](const char* name, int64_t bytes) {
     output.print("  {:<10}{:>12}\n", name, bytes_text(static_cast<double>(bytes)));
   };
@@ -50,18 +48,29 @@ Config with_prefill_within_length(const Config& config) {
   return config.with({{kPrefill, std::to_string(std::min(config.integer(kPrefill), room))}});
 }
 
-}  // namespace
+void estimate_for_target(const Config& config, Output& output) {
+  const TargetSetup setup = prepare_target(config);
+  note("compiling for {}", setup.target.name);
+  TargetCompiler compiler;
+  const TargetEstimate estimate = estimate_on_target(setup, compiler);
+  const bool compiler_reorders = setup.target.platform == xla::Platform::tpu;
+  const EqualOrders equal_orders =
+      compiler_reorders && estimate.compiled() ? find_equal_orders(setup, compiler) : EqualOrders{};
+  output.write(estimate_text(setup, estimate, equal_orders));
+  output.set_document(estimate_document(setup, estimate, equal_orders));
+}
 
-void run_estimate(const Config& config, Output& output) {
+void estimate_for_this_machine(const Config& config, Output& output) {
   const Session session(config);
   const Model& model = session.model();
-  const EngineSettings settings = engine_settings(with_prefill_within_length(config));
-  const Estimate sizes = estimate(session, settings, available_memory_bytes());
-  print_estimate(sizes, model, settings, output);
+  const EngineSettings settings = Session::settings(config);
+  const Estimate sizes = estimate(session, settings, session.available_bytes());
+  print_estimate(sizes, session, settings, output);
   output.set_document({
       {"model", model.name},
-      {"backend", "cpu"},
-      {"device", processor_name()},
+      {"backend", session.backend().name()},
+      {"device", session.backend().device()},
+      {"devices", session.backend().devices()},
       {"global_batch_size", settings.slots},
       {"max_target_length", settings.prefill_capacity + settings.ar_capacity},
       {"parameters", sizes.parameters},
@@ -77,6 +86,17 @@ void run_estimate(const Config& config, Output& output) {
        maxtext_weight_sizes(model.architecture, weight_settings(config), model.stored_type).bytes},
       {"maxtext_cache_bytes", maxtext_cache_sizes(model.architecture, settings).bytes},
   });
+}
+
+}  // namespace
+
+void run_estimate(const Config& given, Output& output) {
+  const Config config = with_prefill_within_length(given);
+  if (config.text("target").empty()) {
+    estimate_for_this_machine(config, output);
+  } else {
+    estimate_for_target(config, output);
+  }
 }
 
 }  // namespace stridewise

@@ -1,0 +1,38 @@
+#include "cli/target_sweep.h"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+#include "base/files.h"
+#include "search/target_ranking_text.h"
+#include "search/target_sweep.h"
+
+namespace stridewise {
+namespace {
+
+// That a point does not fit is an answer, and no failure.
+void require_compiled_points(const std::vector<Json>& rows) {
+  const auto failed = [](const Json& row) { return row["dimensions"].value("status", "") == "failed"; };
+  if (const auto first = std::ranges::find_if(rows, failed); first != rows.end()) {
+    throw RunError("{} of {} points failed to compile; the first: {}", std::ranges::count_if(rows, failed),
+                   rows.size(), (*first)["dimensions"].value("reason", ""));
+  }
+}
+
+}  // namespace
+
+void run_target_sweep(const Config& config, Output& output) {
+  const SweepResult result = sweep_target(config);
+  const TargetRanking ranking = rank_estimates(config, result);
+  output.set_document(result.rows);
+  output.write(target_ranking_text(result, ranking, write_shortlist(result, ranking)));
+
+  std::string lines;
+  for (const Json& row : result.rows) lines += dump_json(row) + '\n';
+  write_file(result.folder / "ranking.json", dump_json(target_ranking_json(result, ranking), 2) + '\n');
+  write_file("inference_microbenchmark_sweep_results.jsonl", lines);
+  require_compiled_points(result.rows);
+}
+
+}  // namespace stridewise

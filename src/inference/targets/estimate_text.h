@@ -1,0 +1,25 @@
+// An estimate for a target, for people.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "inference/targets/equal_orders.h"
+#include "inference/targets/target_estimate.h"
+
+namespace stridewise {
+
+std::string estimate_text(const TargetSetup& setup, const TargetEstimate& estimate,
+                          const EqualOrders& equal_orders);
+
+/// One line: what is needed and what there is.
+std::string fit_text(const TargetEstimate& estimate);
+
+/// "6,738,415,616"
+std::string with_thousands(int64_t count);
+
+/// Lines up the cells of each row, indented. `alignments` has `<` or `>` for each column.
+std::string aligned_rows(const std::vector<std::vector<std::string>>& rows, std::string_view alignments);
+
+}  // namespace stridewise

@@ -1,0 +1,44 @@
+#include "inference/targets/target_setup.h"
+
+#include "base/error.h"
+#include "base/log.h"
+#include "inference/backend.h"
+#include "model/model.h"
+#include "xla/options/in_force.h"
+
+namespace stridewise {
+namespace {
+
+void refuse_contradictions(const Config& config, const xla::Target& target) {
+  const auto refuse = [&](const char* key) {
+    throw InputError("{0}={1} contradicts target={2}: leave {0} out", key, config.text(key),
+                     config.text("target"));
+  };
+  if (config.demanded("backend") && config.text("backend") == "cpu") refuse("backend");
+  const std::string_view other_kind = target.platform == xla::Platform::tpu ? "gpu" : "tpu";
+  if (config.demanded("hardware") && config.text("hardware").starts_with(other_kind)) refuse("hardware");
+  if (config.demanded("device_count") && config.integer("device_count") != target.devices)
+    refuse("device_count");
+}
+
+}  // namespace
+
+TargetSetup prepare_target(const Config& config) {
+  const xla::Target target = xla::parse_target(config.text("target"));
+  xla::require_compilable(target);
+  refuse_contradictions(config, target);
+  refuse_unbuilt_parallelism(config);
+  const Model model = find_model(config);
+  TargetSetup setup{
+      .target = target,
+      .model_name = model.name,
+      .spec = {model.architecture, model.stored_type, weight_settings(config),
+               xla_run_settings(config, target, target.devices), target.platform, target.devices}};
+  setup.notes = xla::check_spec(setup.spec);
+  setup.plugin = xla::require_plugin(target.platform, config.text("pjrt_plugin"));
+  setup.environment = xla::options_in_force(config, target).environment;
+  for (const std::string& line : setup.notes) note("{}", line);
+  return setup;
+}
+
+}  // namespace stridewise

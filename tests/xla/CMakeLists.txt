@@ -1,0 +1,1 @@
+stridewise_test(xla stridewise_xla)

@@ -4,15 +4,18 @@
 #include "cli/commands.h"
 #include "measure/lab.h"
 #include "results/bench_text.h"
+#include "results/history/history.h"
 #include "results/result.h"
 #include "results/run_files.h"
+#include "search/outcome.h"
 
 namespace stridewise {
 
 void run_bench(const Config& config, Output& output) {
   Lab lab;
   const BenchSetup setup = lab.prepare(config);
-  const Measurement measurement = lab.measure(setup, asks_for_quality(config));
+  const Outcome outcome = outcome_of(setup, lab.measure(setup, asks_for_quality(config)));
+  const Measurement& measurement = outcome.measurement.value();
   warn_of_large_loss(measurement, "these settings");
 
   const Json groups = result_groups(setup, measurement);
@@ -24,12 +27,12 @@ void run_bench(const Config& config, Output& output) {
     output.print("Traces for Perfetto are below {}\n\n", profile_folder(config).string());
   output.print("{}\n", dump_json(groups));  // MaxText's last line
 
+  const Json row = point_row(lone_point(config), setup, outcome);
+  record_run(config.text("history_file"), "bench", {&row, 1});
   save_profiles(config, measurement.profiles);
   save_requested_logs(config, document);
   if (config.flag("save_config_to_gcs")) save_config(config);
-  if (!measurement.check.passed()) throw RunError("{}", wrong_output_text(measurement.check));
-  if (exceeds_kl_limit(config, measurement))
-    throw RunError("the mean KL is above max_kl={}", config.text("max_kl"));
+  if (!outcome.reason.empty()) throw RunError("{}", outcome.reason);
 }
 
 }  // namespace stridewise

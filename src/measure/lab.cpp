@@ -90,6 +90,7 @@ Measurement Lab::measure_once(const BenchSetup& setup, bool with_quality) {
   Samples& ranked =
       setup.plan.generate ? measurement.generate : measurement.prefill[setup.plan.longest_prefill()];
   ranked = time_ranked_call(setup, measurement);
+  if (measurement.turns) measurement.ranked_profile = profile_ranked_call(pool_.current(), setup.plan);
   time_prefills(setup, measurement);
   if (setup.plan.profile) measurement.profiles = take_profiles(pool_.current(), setup.plan);
   measurement.engine = pool_.current().engine().info();

@@ -27,7 +27,8 @@ struct Measurement {
   std::optional<Turns> turns;  ///< with an anchor
   OutputCheck check;
   std::optional<Quality> quality;
-  std::vector<Profile> profiles;
+  std::vector<Profile> profiles;  ///< those that `profiler` asks for
+  Profile ranked_profile;         ///< taken with an anchor
   int64_t peak_memory_bytes = 0;  ///< of the process, so far
 };
 

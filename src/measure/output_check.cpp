@@ -14,7 +14,8 @@
 namespace stridewise {
 namespace {
 
-constexpr std::array kProbeLengths = {35, 7, 18};  // none is a multiple of a vector's width
+constexpr std::array kProbeLengths = {35, 7, 18};           // none is a multiple of a vector's width
+constexpr std::array kCompiledProbeLengths = {35, 33, 34};  // padded alike, so one program takes them all
 constexpr int kProbeSteps = 3;
 
 // Made-up keys and values put a trained model in states that it has never met, where it magnifies rounding
@@ -37,8 +38,9 @@ void take_forced_step(Engine& engine, const BenchSetup& setup, int step) {
 void probe_prompts(Engine& engine, const BenchSetup& setup, Probe& probe) {
   const std::set<int> slots = probed_slots(setup.settings.slots);
   const std::unique_ptr<Prefix> prefix = engine.make_prefix();
+  const auto& lengths = setup.session->backend().name() == "cpu" ? kProbeLengths : kCompiledProbeLengths;
   for (const int slot : slots) {
-    const int length = std::min(kProbeLengths.at(probe.prompts.size()), setup.settings.prefill_capacity);
+    const int length = std::min(lengths.at(probe.prompts.size()), setup.settings.prefill_capacity);
     engine.prefill(random_tokens(length, setup.architecture().vocab, slot), *prefix);
     keep_row(prefix->logits(), probe.prompts);
     engine.insert(*prefix, slot);

@@ -31,16 +31,26 @@ Profile trace_calls(Engine& engine, std::string name, const BenchPlan& plan,
   return profile;
 }
 
+constexpr const char* kStepProfile = "autoregress";
+
+std::string prefill_profile(int length) { return fmt::format("prefill_insert_{}", length); }
+
 }  // namespace
+
+Profile profile_ranked_call(Workload& workload, const BenchPlan& plan) {
+  return trace_calls(workload.engine(),
+                     plan.generate ? kStepProfile : prefill_profile(plan.longest_prefill()),
+                     {.iterations = 1}, [&] { workload.ranked_call(); });
+}
 
 std::vector<Profile> take_profiles(Workload& workload, const BenchPlan& plan) {
   std::vector<Profile> profiles;
   if (plan.generate) {
     workload.generate();
-    profiles.push_back(trace_calls(workload.engine(), "autoregress", plan, [&] { workload.generate(); }));
+    profiles.push_back(trace_calls(workload.engine(), kStepProfile, plan, [&] { workload.generate(); }));
   }
   for (const int length : plan.prefill_lengths) {
-    profiles.push_back(trace_calls(workload.engine(), fmt::format("prefill_insert_{}", length), plan, [&] {
+    profiles.push_back(trace_calls(workload.engine(), prefill_profile(length), plan, [&] {
       workload.prefill(length);
       workload.insert();
     }));

@@ -20,6 +20,9 @@ struct Profile {
 /// One profile for each prefill length and one for generate, as far as the plan names them.
 std::vector<Profile> take_profiles(Workload& workload, const BenchPlan& plan);
 
+/// One more of the call that points are compared by, for a report on a run without `profiler`.
+Profile profile_ranked_call(Workload& workload, const BenchPlan& plan);
+
 /// The operations, slowest first, with their milliseconds a call and share of the whole.
 std::string operation_table(const Profile& profile);
 

@@ -44,11 +44,15 @@ std::filesystem::path run_folder(const Config& config) {
 
 void save_config(const Config& config) { write_file(run_folder(config) / "config.yml", config.to_yaml()); }
 
+void save_operations(const Config& config, const Profile& profile) {
+  write_file(profile_folder(config) / profile.name / "operations.txt", operation_table(profile));
+}
+
 void save_profiles(const Config& config, const std::vector<Profile>& profiles) {
   for (const Profile& profile : profiles) {
     const std::filesystem::path folder = profile_folder(config) / profile.name;
     write_file(folder / "trace.json", dump_json(trace_json(profile)));
-    write_file(folder / "operations.txt", operation_table(profile));
+    save_operations(config, profile);
     if (!profile.xspace.empty()) write_file(folder / xplane_file(), profile.xspace);
   }
 }

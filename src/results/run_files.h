@@ -24,6 +24,9 @@ void save_config(const Config& config);
 /// `profile_folder`.
 void save_profiles(const Config& config, const std::vector<Profile>& profiles);
 
+/// Writes only `operations.txt`.
+void save_operations(const Config& config, const Profile& profile);
+
 /// Writes the result where `inference_microbenchmark_log_file_path` and `gcs_metrics` ask for it.
 void save_requested_logs(const Config& config, const Json& document);
 

@@ -117,6 +117,12 @@ std::vector<SweepPoint> sweep_points(const Config& config, const std::vector<Lay
   return points;
 }
 
+SweepPoint lone_point(const Config& config) {
+  std::vector<SweepPoint> points(1);
+  name_points(points, config);
+  return points.front();
+}
+
 std::string arguments_text(const Overrides& settings) {
   std::vector<std::string> words;
   for (const auto& [key, value] : settings) words.push_back(shell_word(fmt::format("{}={}", key, value)));

@@ -22,6 +22,9 @@ struct SweepPoint {
 /// With neither axes nor pairs, the 24 points that give both caches the same order.
 std::vector<SweepPoint> sweep_points(const Config& config, const std::vector<LayoutPair>& pairs);
 
+/// The one point of a config without axes.
+SweepPoint lone_point(const Config& config);
+
 /// `key=value key=value`, ready for a shell.
 std::string arguments_text(const Overrides& settings);
 

@@ -19,7 +19,7 @@ struct Survey {
 
 /// Throws InputError for a fault in any point's config. Measures the machine's limits for each point, since
 /// nothing is loaded yet. The first anchor is the config without the swept values, unless that cannot run or
-/// is larger than every point that fits. Those points follow.
+/// is larger than every point that fits. The first, middle and last of those follow.
 Survey survey_points(const Config& config, const std::vector<SweepPoint>& points, Lab& lab);
 
 }  // namespace stridewise

@@ -10,19 +10,13 @@
 #include "base/progress.h"
 #include "results/bench_text.h"
 #include "results/result.h"
-#include "results/row.h"
 #include "results/run_files.h"
 #include "search/journal.h"
+#include "search/outcome.h"
 #include "search/survey.h"
 
 namespace stridewise {
 namespace {
-
-struct Outcome {
-  std::string status = "ok";
-  std::string reason;
-  std::optional<Measurement> measurement;
-};
 
 // Throws for a task that has ended a process before.
 void begin_task(const Aborts& aborts, const std::string& task) {
@@ -34,14 +28,7 @@ void begin_task(const Aborts& aborts, const std::string& task) {
 Outcome measure_point(Lab& lab, const BenchSetup& setup, bool with_quality, const Aborts& aborts) {
   try {
     begin_task(aborts, setup.config.text("run_name"));
-    Measurement measurement = lab.measure(setup, with_quality);
-    if (!measurement.check.passed())
-      return {"wrong", wrong_output_text(measurement.check), std::move(measurement)};
-    if (exceeds_kl_limit(setup.config, measurement)) {
-      return {"over_max_kl", "the mean KL is above max_kl=" + setup.config.text("max_kl"),
-              std::move(measurement)};
-    }
-    return {.measurement = std::move(measurement)};
+    return outcome_of(setup, lab.measure(setup, with_quality));
   } catch (const OutOfMemory& error) {
     return {"oom", error.what()};
   } catch (const std::bad_alloc&) {
@@ -51,26 +38,10 @@ Outcome measure_point(Lab& lab, const BenchSetup& setup, bool with_quality, cons
   }
 }
 
-Json row_of(const SweepPoint& point, const BenchSetup& setup, const Outcome& outcome, const Overrides& labels,
-            const Overrides& anchor) {
-  const std::optional<Measurement>& measurement = outcome.measurement;
-  Json dimensions = maxtext_dimensions(setup.config, point.pair_id, point.run_tag);
-  for (const auto& [key, value] : labels) dimensions[key] = value;
-  dimensions["oom"] = outcome.status == "oom" ? "True" : "False";
-
-  const Json own = measurement ? run_dimensions(setup, *measurement) : build_dimensions(setup.config);
-  dimensions.insert(own.begin(), own.end());  // these two leave a key that is there already
-  for (const auto& [key, value] : point.settings) dimensions.emplace(key, value);
-  dimensions["anchor"] = dump_json(anchor);
-  dimensions["status"] = outcome.status;
-  dimensions["reason"] = outcome.reason;
-  return {{"metrics", measurement ? row_metrics(result_groups(setup, *measurement)) : Json::object()},
-          {"dimensions", std::move(dimensions)}};
-}
-
 void save_point_files(const BenchSetup& setup, const Measurement& measurement) {
   const Json document = result_document(setup, measurement);
   write_file(run_folder(setup.config) / "result.json", dump_json(document, 2) + '\n');
+  if (measurement.turns) save_operations(setup.config, measurement.ranked_profile);
   save_profiles(setup.config, measurement.profiles);
   save_requested_logs(setup.config, document);
 }
@@ -140,7 +111,7 @@ SweepResult sweep(const Config& given, Lab& lab, const Aborts& aborts) {
     save_config(setup.config);
 
     const Outcome outcome = measure_point(lab, setup, survey.with_quality, aborts);
-    journal.record(index, row_of(point, setup, outcome, metadata.labels, result.anchor));
+    journal.record(index, point_row(point, setup, outcome, metadata.labels, result.anchor));
     if (!outcome.reason.empty()) warn("at {}: {}", arguments_text(point.settings), outcome.reason);
     if (outcome.measurement) {
       warn_of_large_loss(*outcome.measurement, arguments_text(point.settings));

@@ -1,1 +1,1 @@
-stridewise_test(cli stridewise_test_program)
+stridewise_test(cli stridewise_test_plugins stridewise_test_program)

@@ -1,0 +1,27 @@
+// What became of one point, and its row.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "base/json.h"
+#include "measure/lab.h"
+#include "search/points.h"
+
+namespace stridewise {
+
+struct Outcome {
+  std::string status = "ok";  ///< or `wrong`, `over_max_kl`, `oom` or `failed`
+  std::string reason;
+  std::optional<Measurement> measurement;
+};
+
+/// Judges a measurement by its output and the config's limit on KL.
+Outcome outcome_of(const BenchSetup& setup, Measurement measurement);
+
+/// `labels` are a metadata file's further dimensions, and `anchor` the settings of what the point was timed
+/// with.
+Json point_row(const SweepPoint& point, const BenchSetup& setup, const Outcome& outcome,
+               const Overrides& labels = {}, const Overrides& anchor = {});
+
+}  // namespace stridewise

@@ -1,12 +1,188 @@
+#include <algorithm>
+#include <cstdio>
+#include <nlohmann/json.hpp>
+
 #include "base/error.h"
+#include "base/log.h"
+#include "base/process.h"
+#include "base/text.h"
 #include "cli/commands.h"
+#include "config/keys.h"
+#include "xla/options/describe.h"
+#include "xla/options/plan.h"
 
 namespace stridewise {
+namespace {
 
-std::string flags_usage() { return ""; }
+struct FlagsRequest {
+  bool check = false;
+  bool explain = false;
+  bool list = false;
+  bool no_plugin = false;
+  std::vector<std::string> settings;
+  std::optional<std::vector<std::string>> command;
+};
 
-void run_flags(std::span<const std::string> /*words*/, Output& /*output*/) {
-  throw InputError("flags is not built yet");
+FlagsRequest read_flags_request(std::span<const std::string> words) {
+  FlagsRequest request;
+  const std::map<std::string, bool*> options = {{"--check", &request.check},
+                                                {"--explain", &request.explain},
+                                                {"--list", &request.list},
+                                                {"--no-plugin", &request.no_plugin}};
+  const auto end = std::ranges::find(words, "--");
+  if (end != words.end()) request.command.emplace(end + 1, words.end());
+  for (const std::string& word : std::span(words.begin(), end)) {
+    if (options.contains(word)) {
+      *options.at(word) = true;
+    } else if (!word.starts_with('-')) {
+      request.settings.push_back(word);
+    } else if (word.starts_with("--") && is_compiler_flag(xla::flag_of_word(word).name)) {
+      throw InputError("give a compiler flag as a key, without dashes: {}", word.substr(2));
+    } else {
+      throw InputError("unknown option {}: flags takes --check, --explain, --list, --no-plugin and --json",
+                       word);
+    }
+  }
+  if (request.command && (request.check || request.list)) {
+    throw InputError(
+        "--check and --list run no command; without them, the flags are checked before it starts");
+  }
+  return request;
+}
+
+/// AXLearn's launcher describes a job in two variables, which stand in for keys that were not given.
+Config with_launcher_variables(const Config& config) {
+  Overrides keys;
+  for (const auto& [key, variable] : {std::pair{"target", "TPU_TYPE"}, {"num_slices", "NUM_TPU_SLICES"}}) {
+    const std::string value = environment_value(variable);
+    const bool is_given = config.text(key) != find_key(key)->default_value;
+    if (is_given || value.empty() || value == "none") continue;
+    note("using {}={} from {}", key, value, variable);
+    keys.emplace_back(key, value);
+  }
+  return config.with(keys);
+}
+
+/// The target's plugin. With no target, all that are installed, led by the one that the variables are for.
+std::vector<xla::PluginFile> plugins_to_ask(const Config& config, const std::optional<xla::Target>& target) {
+  using enum xla::Platform;
+  if (const std::string given = config.text("pjrt_plugin"); !given.empty()) {
+    return {target ? xla::require_plugin(target->platform, given) : xla::describe_plugin(given)};
+  }
+  std::vector<xla::Platform> platforms = {xla::attached_accelerator().value_or(cpu), cuda, tpu, cpu};
+  if (!environment_value("LIBTPU_INIT_ARGS").empty()) platforms.insert(platforms.begin(), tpu);
+  if (environment_value("XLA_FLAGS").find("xla_gpu_") != std::string::npos)
+    platforms.insert(platforms.begin(), cuda);
+  if (target) platforms = {target->platform};
+  std::vector<xla::PluginFile> plugins;
+  for (const xla::Platform platform : platforms) {
+    if (const auto plugin = xla::find_plugin(platform)) plugins.push_back(*plugin);
+  }
+  return plugins;
+}
+
+Json referees_json(const xla::Referee& referee) {
+  Json names;
+  for (const xla::Channel channel : xla::kChannels) names[variable_name(channel)] = referee.name(channel);
+  return names;
+}
+
+void report_flag_check(const xla::Findings& findings, const xla::FlagVariables& variables,
+                       const xla::Referee& referee, Output& output) {
+  Json document = {
+      {"faults", Json::array()}, {"warnings", Json::array()}, {"checked_by", referees_json(referee)}};
+  for (const auto& [channel, text] : variables) {
+    document[variable_name(channel)] = text;
+    output.print("{}: {}\n", variable_name(channel),
+                 text.empty() ? "empty" : "checked by " + referee.name(channel));
+  }
+  for (const xla::Finding& finding : findings) {
+    output.print("{}: {}\n", finding.is_fault() ? "fault" : "warning", finding.text());
+    document[finding.is_fault() ? "faults" : "warnings"].push_back(xla::finding_json(finding));
+  }
+  const size_t faults = document["faults"].size();
+  document["ok"] = faults == 0;
+  output.set_document(std::move(document));
+  if (faults > 0)
+    throw RunError("the flags have {} fault{}; mend them before launch", faults, faults == 1 ? "" : "s");
+  output.write("No faults.\n");
+}
+
+std::string in_single_quotes(std::string_view text) {
+  std::string quoted = "'";
+  for (const char letter : text) quoted += letter == '\'' ? std::string("'\\''") : std::string(1, letter);
+  return quoted + "'";
+}
+
+void give_flags(const FlagsRequest& request, const xla::SourcedFlags& planned,
+                const xla::FlagVariables& variables, const xla::Referee& referee, Output& output) {
+  const xla::SourcedFlags flags = xla::winning_flags(planned);
+  Json document;
+  EnvironmentChanges changes;
+  std::string exports;
+  for (const auto& [channel, before] : variables) {
+    const std::string text = xla::flags_text(xla::flags_in(flags, channel), channel);
+    document[variable_name(channel)] = text;
+    if (text.empty() && before.empty()) continue;
+    changes[variable_name(channel)] = text;
+    exports += fmt::format("export {}={}\n", variable_name(channel), in_single_quotes(text));
+  }
+  const std::string explanation = request.explain ? xla::origins_text(planned, referee) : "";
+  if (request.command) {
+    std::fputs(explanation.c_str(), stderr);
+    replace_process(*request.command, changes);
+  }
+  output.write(exports + explanation);
+  document["flags"] = xla::origins_json(planned);
+  document["checked_by"] = referees_json(referee);
+  output.set_document(std::move(document));
+}
+
+}  // namespace
+
+std::string flags_usage() {
+  KeyGroup keys = {"Keys, with their defaults", {}};
+  for (const char* name : {"target", "num_slices", "flag_defaults", "flag_groups", "compile_xla_flags",
+                           "dump_hlo", "dump_hlo_local_dir", "pjrt_plugin"}) {
+    keys.keys.push_back(*find_key(name));
+  }
+  return "Usage: stridewise flags [CONFIG.yml] [key=value ...] [--explain] [--json]\n"
+         "       stridewise flags [CONFIG.yml] [key=value ...] -- COMMAND ...\n"
+         "       stridewise flags --check [target=...]\n"
+         "       stridewise flags --list\n\n"
+         "Prints LIBTPU_INIT_ARGS and XLA_FLAGS as exports for `eval`, or runs COMMAND under them.\n"
+         "What the two variables already hold wins over the defaults and groups.\n\n"
+         "Options:\n"
+         "  --explain    Add each flag's origin and purpose, as shell comments\n"
+         "  --check      Report every fault in the two variables; exit 1 if there is one\n"
+         "  --list       Print the catalogue of flags and the groups\n"
+         "  --no-plugin  Judge by the catalogue, even if a plugin is installed\n\n" +
+         key_group_help(keys) +
+         "Any compiler flag is a key too, as in xla_tpu_scoped_vmem_limit_kib=98304.\n";
+}
+
+void run_flags(std::span<const std::string> words, Output& output) {
+  const FlagsRequest request = read_flags_request(words);
+  if (request.list) {
+    output.write(xla::catalogue_text());
+    output.set_document(xla::catalogue_json());
+    return;
+  }
+  const Config config = with_launcher_variables(load_config(request.settings, process_environment()));
+  if (!config.sweep_axes().empty()) {
+    throw InputError("flags takes no sweep.{} axis: give one value", config.sweep_axes().front().key);
+  }
+  std::optional<xla::Target> target;
+  if (!config.text("target").empty()) target = xla::parse_target(config.text("target"));
+  xla::Referee referee = request.no_plugin ? xla::Referee() : xla::Referee(plugins_to_ask(config, target));
+  const xla::FlagVariables variables = xla::flag_variables_now();
+
+  if (request.check) {
+    report_flag_check(xla::check_flags(config, target, variables, referee), variables, referee, output);
+    return;
+  }
+  if (!target) note("no target is given, so no defaults are added; name one, as in target=v6e-8");
+  give_flags(request, xla::plan_flags(config, target, variables, referee), variables, referee, output);
 }
 
 }  // namespace stridewise

@@ -1,0 +1,1 @@
+stridewise_test(options stridewise_options stridewise_test_plugins stridewise_test_program)

@@ -33,6 +33,7 @@ std::shared_ptr<Compiler> compiler_without_devices(const PluginFile& plugin) {
 ChildResult run_plugin(const PluginFile& plugin, Channel channel, const std::string& flags,
                        const CompileOptions& options = {}) {
   EnvironmentChanges environment = {{"TPU_SKIP_MDS_QUERY", "1"}, {"ALLOW_MULTIPLE_LIBTPU_LOAD", "1"}};
+  environment["TF_CPP_MIN_LOG_LEVEL"] = "2";  // bad values are logged as errors
   for (const Channel each : kChannels) environment[variable_name(each)] = each == channel ? flags : "";
   const auto work = [&] {
     const rlimit no_core_file{};
@@ -56,6 +57,8 @@ std::string line_from(const std::string& log, const std::string& start) {
 PluginAnswer libtpu_complaint(const std::string& log, const Flag& flag) {
   const std::string unknown = line_from(log, fmt::format("Unknown command line flag '{}'", flag.name));
   if (!unknown.empty()) return {Reply::unknown_flag, unknown};
+  const std::string no_file = line_from(log, "Can't open flagfile");
+  if (flag.name == "flagfile" && !no_file.empty()) return {Reply::bad_value, no_file};
   const std::string illegal = line_from(
       log, fmt::format("Illegal value '{}' specified for flag '{}'", flag.value.value_or(""), flag.name));
   return illegal.empty() ? PluginAnswer{} : PluginAnswer{Reply::bad_value, illegal};

@@ -27,7 +27,7 @@ std::span<const FlagSpec> libtpu_catalogue() {
       {"xla_tpu_host_transfer_overlap_limit", int64, "Host transfers in flight"},
       {"xla_tpu_aggressive_opt_barrier_removal", tristate, "Drops more optimization barriers"},
       {"xla_tpu_use_bundle_aware_cost_model_for_fusions", tristate, "Prices fusions by instruction bundles"},
-      {"xla_tpu_use_enhanced_launch_barrier", boolean, "Brings failed launches to light"},
+      {"xla_tpu_use_enhanced_launch_barrier", boolean, "Brings failed launches to light", start_up},
       {"xla_tpu_iova_dma_chunk_size_bytes", int64, "The size of one DMA to or from the host"},
       {"xla_jf_dump_to", text, "A folder for the TPU compiler's low-level dumps"},
 

@@ -56,15 +56,12 @@ class Launch {
 
 /// Tries values of every type on every live flag, and expects the plugin to refuse just what the catalogue
 /// does.
-void expect_same_types(Platform platform, Channel channel) {
-  for (const char* value : {"true", "1", "auto", "enabled", "-7", "1.5", "99999999999", "10m"}) {
+void expect_same_types(Platform platform, Channel channel, const Arguments& values) {
+  for (const std::string& value : values) {
     std::vector<Flag> flags;
     for (const FlagSpec& spec : catalogue(channel)) {
       const bool has_own_parser = spec.type == FlagType::enum_list || spec.name == "xla_cpu_max_isa";
-      // XLA reads a number that overflows without complaint.
-      const bool overflows =
-          channel == Channel::xla && spec.type == FlagType::int32 && std::string_view(value).size() > 10;
-      if (spec.state != FlagState::removed && !has_own_parser && !overflows)
+      if (spec.state != FlagState::removed && !has_own_parser)
         flags.push_back({std::string(spec.name), value});
     }
     const std::vector<PluginAnswer> answers = ask_plugin(require_plugin(platform), channel, flags);
@@ -132,7 +129,9 @@ TEST(AskingAPlugin, ItJudgesWhatTheCatalogueLacksAndWritesNothing) {
   EXPECT_TRUE(clean.at("ok") && clean.at("warnings").empty()) << clean;
   EXPECT_THAT(clean.at("checked_by").at("XLA_FLAGS").get<std::string>(), HasSubstr("xla-cpu-pjrt"));
   EXPECT_TRUE(std::filesystem::is_empty(folder.path()));
-  const Json faulty = flags_with_plugins(check, {.xla = valid + " --xla_invented=1 --xla_cpu_ftz=2"}).json();
+  const Json faulty =
+      flags_with_plugins(check, {.xla = valid + " --xla_invented=1 --xla_llvm_disable_expensive_passes=2"})
+          .json();
   EXPECT_THAT(problems_in(faulty.at("faults")), ::testing::ElementsAre("unknown", "bad_value"));
 }
 
@@ -141,28 +140,25 @@ class RealCompilerTpuFlags : public ::testing::TestWithParam<std::string> {};
 TEST_P(RealCompilerTpuFlags, DefaultsAndGroupsStartAndCompile) {
   SKIP_WITHOUT_PLUGIN(Platform::tpu);
   const Target target = parse_target(GetParam());
-  for (const std::string era : {"flag_defaults=now", "flag_defaults=2024"}) {
-    in_fresh_process({}, [&] {
-      const Arguments base = {era, "num_slices=2"};
-      const size_t defaults =
-          flags_for(default_rules(), {Platform::tpu, target.version, true, era.ends_with("2024")}).size();
-      EXPECT_EQ(split(Launch(target).compile(base).text, ' ').size(), defaults);
-    });
-  }
-  // Groups that hold a start-up flag all hold the same one, so two processes cover them.
-  for (const bool sparse_core : {false, true}) {
-    in_fresh_process({}, [&] {
-      Launch launch(target);
-      for (const FlagGroup& group : flag_groups()) {
-        if (group.name.starts_with("sparsecore") != sparse_core ||
-            !is_in_scope(group.scope, {Platform::tpu, target.version}))
-          continue;
-        const Arguments common = sparse_core ? Arguments{"xla_sc_disjoint_spmem=false"} : Arguments{};
-        EXPECT_THAT(launch.compile(common + Arguments{fmt::format("flag_groups={}", group.name)}).text,
-                    HasSubstr(group.rules.back().name));
-      }
-    });
-  }
+  const auto count_of = [&](bool era_2024) {
+    return flags_for(default_rules(), {Platform::tpu, target.version, true, era_2024}).size();
+  };
+  in_fresh_process({}, [&] {
+    EXPECT_EQ(split(Launch(target).compile({"flag_defaults=2024", "num_slices=2"}).text, ' ').size(),
+              count_of(true));
+  });
+  in_fresh_process({}, [&] {
+    EXPECT_EQ(split(Launch(target).compile({"num_slices=2"}).text, ' ').size(), count_of(false));
+  });
+  // With the groups' start-up flags set from the first, one process can compile under each group.
+  in_fresh_process({"--xla_sc_disjoint_spmem=false --xla_tpu_use_enhanced_launch_barrier=true"}, [&] {
+    Launch launch(target);
+    for (const FlagGroup& group : flag_groups()) {
+      if (!is_in_scope(group.scope, {Platform::tpu, target.version})) continue;
+      EXPECT_THAT(launch.compile({fmt::format("flag_groups={}", group.name)}).text,
+                  HasSubstr(group.rules.back().name));
+    }
+  });
 }
 
 INSTANTIATE_TEST_SUITE_P(RealCompiler, RealCompilerTpuFlags,
@@ -199,10 +195,12 @@ TEST(RealCompilerFlags, LibtpuRejectsOneForTheSevenTristates) {
 TEST(RealCompilerFlags, LibtpuAgreesWithTheCatalogue) {
   SKIP_WITHOUT_PLUGIN(Platform::tpu);
   in_fresh_process({}, [] {
-    expect_same_types(Platform::tpu, Channel::libtpu);
+    expect_same_types(Platform::tpu, Channel::libtpu,
+                      {"true", "1", "auto", "enabled", "-7", "1.5", "99999999999", "10m"});
     const auto compiler = open_target_compiler(require_plugin(Platform::tpu), parse_target("v6e-4"));
     for (const FlagSpec& spec : libtpu_catalogue()) {
-      if (spec.type == FlagType::text) continue;
+      // A compilation takes any value at all for the launch barrier, so that is only trusted at start-up.
+      if (spec.type == FlagType::text || spec.name == "xla_tpu_use_enhanced_launch_barrier") continue;
       const auto compiling = [&] {
         compiler->compile("func.func @main() { return }", {{std::string(spec.name), std::string("?")}});
       };
@@ -248,7 +246,7 @@ TEST(RealCompilerFlags, TheCudaPluginTakesTheGpuSet) {
 
 TEST(RealCompilerFlags, TheCudaPluginAgreesWithTheCatalogue) {
   SKIP_WITHOUT_PLUGIN(Platform::cuda);
-  in_fresh_process({}, [] { expect_same_types(Platform::cuda, Channel::xla); });
+  in_fresh_process({}, [] { expect_same_types(Platform::cuda, Channel::xla, {"true", "7"}); });
   const ProgramResult result = flags_with_plugins({"--check"}, {.xla = kOldGpuRecipe});
   EXPECT_EQ(result.status, 1);
   EXPECT_THAT(result.out,

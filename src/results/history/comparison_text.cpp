@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <functional>
 
 #include "base/text.h"
 #include "results/history/text_table.h"
@@ -18,12 +17,11 @@ constexpr std::array kChangeNames = {"slower",  "faster",          "same",
 const char* change_name(Change change) { return kChangeNames[static_cast<size_t>(change)]; }
 
 // Points are named by the settings that tell them apart.
-template <typename Points, typename Projection>
-std::vector<std::string> telling_keys(const Points& points, Projection settings_of,
-                                      const Comparison& comparison) {
+std::vector<std::string> telling_keys(const Comparison& comparison) {
   std::vector<const PointSettings*> all;
   for (const PointSettings& settings : comparison.points) all.push_back(&settings);
-  for (const auto& point : points) all.push_back(&std::invoke(settings_of, point));
+  for (const UnmatchedPoint& point : comparison.unmatched) all.push_back(&point.settings);
+  for (const NewFailure& failure : comparison.new_failures) all.push_back(&failure.settings);
   return varying_keys(all);
 }
 
@@ -54,7 +52,7 @@ std::string ratio_table(const Comparison& comparison) {
     return changed ? std::pair(ratio.change, -ratio.slowdown()) : std::pair(Change::same, 0.0);
   });
   const auto shown = static_cast<size_t>(std::max(kMostRatios, comparison.count(Change::slower)));
-  const std::vector<std::string> keys = telling_keys(comparison.points, std::identity(), comparison);
+  const std::vector<std::string> keys = telling_keys(comparison);
   TextRows rows = {{"point", "metric", "A", "B", "B/A", "95% interval", "samples", "B is"}};
   for (size_t i = 0; i < std::min(shown, ratios.size()); ++i)
     rows.push_back(ratio_cells(ratios[i], settings_text(comparison.points[ratios[i].point], keys)));
@@ -66,8 +64,7 @@ std::string ratio_table(const Comparison& comparison) {
 
 std::string unmatched_lines(const Comparison& comparison) {
   constexpr int kMostOfOneSide = 5;
-  const std::vector<std::string> keys =
-      telling_keys(comparison.unmatched, &UnmatchedPoint::settings, comparison);
+  const std::vector<std::string> keys = telling_keys(comparison);
   std::string text;
   for (const char side : {'A', 'B'}) {
     int count = 0;
@@ -86,8 +83,7 @@ std::string unmatched_lines(const Comparison& comparison) {
 }
 
 std::string failure_lines(const Comparison& comparison) {
-  const std::vector<std::string> keys =
-      telling_keys(comparison.new_failures, &NewFailure::settings, comparison);
+  const std::vector<std::string> keys = telling_keys(comparison);
   std::string text;
   for (const NewFailure& failure : comparison.new_failures) {
     text += fmt::format("Newly fails in B: {}: {}{}{}\n", point_name(failure.settings, keys), failure.status,

@@ -129,6 +129,8 @@ Json parse_python_json(std::string_view text) {
 
 std::optional<Json> clean_row(const Json& document) {
   if (has_object(document, "metrics") && has_object(document, "dimensions")) {
+    if (std::ranges::any_of(document["metrics"], &Json::is_string))
+      warn("metrics that are text are dropped; write numbers without quotes");
     Json row = row_from(document["metrics"], document["dimensions"]);
     for (const char* exported : {"run_id", "timestamp"}) {
       if (document.contains(exported)) row[exported] = document[exported];

@@ -139,7 +139,7 @@ Json ratio_json(const MetricRatio& ratio, const PointSettings& settings) {
 }  // namespace
 
 std::string comparison_text(const Comparison& comparison, double threshold) {
-  const std::string remarks = unmatched_lines(comparison) + failure_lines(comparison);
+  std::string remarks = unmatched_lines(comparison) + failure_lines(comparison);
   if (comparison.ratios.empty()) return remarks;
   return ratio_table(comparison) + remarks + summary_lines(comparison, threshold);
 }

@@ -69,6 +69,7 @@ std::string build_of_row(const Json& row) {
 
 std::string machine_of_row(const Json& row) {
   std::vector<std::string> names;
+  names.reserve(kMachineKeys.size());
   for (const char* key : kMachineKeys) names.push_back(dimension_of(row, key));
   std::erase(names, "");
   return join(names, ", ");

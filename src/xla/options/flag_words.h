@@ -28,7 +28,7 @@ struct Flag {
   std::string name;                  ///< without dashes
   std::optional<std::string> value;  ///< without quotes; none for a bare `--name`
 
-  auto operator<=>(const Flag&) const = default;
+  auto operator<=>(const Flag&) const = default;  // NOLINT(modernize-use-nullptr): a fault of clang-tidy 14
 };
 
 /// The flag in a word such as `--name=value`, whose quotes are already gone.

@@ -1,3 +1,3 @@
 add_subdirectory(allocation)
 add_subdirectory(kernels)
-stridewise_test(cpu stridewise_cpu)
+stridewise_test(cpu stridewise_test_backends)

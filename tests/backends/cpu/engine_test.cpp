@@ -1,10 +1,9 @@
+// What only the CPU engine has: instruction sets, threads and its own quantized formats.
 #include <gmock/gmock.h>
 
-#include <nlohmann/json.hpp>
-
-#include "backends/cpu/scenario.h"
+#include "backends/support/backends.h"
+#include "backends/support/scenario.h"
 #include "base/error.h"
-#include "base/json.h"
 #include "model/model.h"
 #include "support/files.h"
 
@@ -12,41 +11,16 @@ namespace stridewise::cpu {
 namespace {
 
 using ::testing::HasSubstr;
+using testing::odd_llama;
+using testing::quantized;
+using testing::Scenario;
 using ::testing::ThrowsMessage;
 
-Model tiny_model(const std::string& family) {
-  return find_model(
-      load_config(std::vector{"model=" + testing::data_path("tiny-models/" + family).string()}));
-}
-
 class Family : public ::testing::TestWithParam<std::string> {};
-INSTANTIATE_TEST_SUITE_P(Tiny, Family,
-                         ::testing::Values("llama", "llama3.1", "mistral", "mixtral", "qwen2", "qwen3",
-                                           "gemma", "gemma2", "gpt2"));
-
-TEST_P(Family, ThePlainModelAgreesWithTransformers) {
-  const Model model = tiny_model(GetParam());
-  const Json expected = read_json(model.path / "expected.json");
-  const auto tokens = expected["tokens"].get<std::vector<int32_t>>();
-  const auto logits = plain::run_model(model.architecture, *open_weights(model, load_config({})), tokens);
-  for (size_t i = 1; i < tokens.size(); ++i) {
-    EXPECT_NEAR(std::log(plain::softmax(logits[i - 1])[tokens[i]]), expected["logprobs"][i - 1].get<double>(),
-                1e-4);
-  }
-}
-
-TEST_P(Family, RunsInEveryOrder) {
-  const Scenario scenario(tiny_model(GetParam()).architecture, 19, 11);
-  const auto model = scenario.load();
-  for (const AxisOrder& order : all_axis_orders()) {
-    EngineSettings settings = scenario.settings(3);
-    settings.prefill_order = settings.ar_order = order;
-    EXPECT_LT(scenario.worst_error(*model->open(settings)), 2e-5) << order_text(order);
-  }
-}
+INSTANTIATE_TEST_SUITE_P(Tiny, Family, ::testing::ValuesIn(testing::tiny_families()));
 
 TEST_P(Family, RunsUnderEveryQuantizationOnEveryInstructionSet) {
-  Architecture architecture = tiny_model(GetParam()).architecture;
+  Architecture architecture = testing::tiny_model(GetParam()).model.architecture;
   architecture.experts_per_token = architecture.experts;  // rounding may change which experts come first
   const Scenario scenario(architecture, 19, 4);
   for (const std::string& isa : available_isas()) {
@@ -57,17 +31,6 @@ TEST_P(Family, RunsUnderEveryQuantizationOnEveryInstructionSet) {
           tolerance)
           << isa << " " << quantization;
     }
-  }
-}
-
-TEST(CpuEngine, FloatWeightsTakeTheTypeAskedFor) {
-  const Scenario scenario(odd_llama(), 13, 3);
-  for (const auto& [type, tolerance] : {std::pair{ElementType::f16, 2e-3}, {ElementType::bf16, 2e-2}}) {
-    const auto model = scenario.load({.weight_dtype = type});
-    const auto engine = model->open(scenario.settings(2));
-    EXPECT_LT(scenario.worst_error(*engine), tolerance);
-    EXPECT_EQ(engine->info().weight_format, type_name(type));
-    EXPECT_EQ(model->sizes().bytes, 2 * parameter_count(scenario.architecture));
   }
 }
 
@@ -116,63 +79,6 @@ TEST(CpuEngine, ResultsDoNotDependOnTheThreads) {
   }
 }
 
-TEST(CpuEngine, GreedyStepsFeedTheirOwnTokens) {
-  const Scenario scenario(odd_llama(), 4, 6);
-  const auto model = scenario.load();
-  const auto engine = model->open(scenario.settings(2));
-  const auto prefix = engine->make_prefix();
-  std::vector<int32_t> text = {5, 9, 2};
-  engine->prefill(text, *prefix);
-  engine->insert(*prefix, 1);
-  text.push_back(prefix->first_token());
-  for (int step = 0; step < 6; ++step) {
-    const std::span<const int32_t> tokens = engine->generate();
-    EXPECT_EQ(tokens[0], -1);
-    text.push_back(tokens[1]);
-  }
-  const auto logits = plain::run_model(scenario.architecture, *scenario.source, text);
-  for (size_t i = 3; i < text.size(); ++i)
-    EXPECT_EQ(text[i], std::ranges::max_element(logits[i - 1]) - logits[i - 1].begin());
-  EXPECT_THAT([&] { engine->generate(); }, ThrowsMessage<RunError>(HasSubstr("slot 1 is full")));
-  engine->release(1);
-  EXPECT_THAT(engine->generate(), ::testing::Each(-1));
-}
-
-TEST(CpuEngine, RefusesMisuseByName) {
-  const Scenario scenario(odd_llama(), 4, 2);
-  const auto model = scenario.load();
-  const auto engine = model->open(scenario.settings(2));
-  const auto prefix = engine->make_prefix();
-  const auto refused = [](const char* text) { return ThrowsMessage<InputError>(HasSubstr(text)); };
-  EXPECT_THAT([&] { engine->insert(*prefix, 0); }, refused("never prefilled"));
-  EXPECT_THAT([&] { engine->prefill(std::vector<int32_t>(5), *prefix); }, refused("5 tokens"));
-  EXPECT_THAT([&] { engine->prefill(std::vector{53}, *prefix); }, refused("token id 53"));
-  EXPECT_THAT([&] { engine->insert(*prefix, 2); }, refused("no slot 2"));
-  EXPECT_THAT([&] { engine->logits(0); }, refused("no logits"));
-  EXPECT_THAT([&] { engine->fill(6); }, refused("cache_fill=6"));
-  EXPECT_THAT([&] { model->open(scenario.settings(1))->insert(*prefix, 0); }, refused("another engine"));
-  EXPECT_THAT([&] { scenario.load({.isa = "mmx"}); }, refused("isa=mmx"));
-}
-
-// Zeros, but for one tensor.
-struct SpoiltWeights final : WeightSource {
-  ElementType type(const TensorId& /*id*/) const override { return ElementType::f32; }
-  void read_rows(const TensorId& id, int64_t /*first*/, int64_t count, float* out) const override {
-    std::fill_n(out, count * shape_of(odd_llama(), id).columns, id == spoilt ? std::nanf("") : 0);
-  }
-  void read_blocks(const TensorId&, int64_t, int64_t, WeightBlock*) const override { FAIL(); }
-  TensorId spoilt;
-};
-
-TEST(CpuEngine, NamesATensorThatIsNotFinite) {
-  SpoiltWeights source;
-  for (const Role role : {Role::mlp_norm, Role::down}) {
-    source.spoilt = {role, 1};
-    EXPECT_THAT([&] { load_model(odd_llama(), source, quantized("int4"), 2); },
-                ThrowsMessage<InputError>(HasSubstr(tensor_text(source.spoilt))));
-  }
-}
-
 TEST(CpuEngine, AQuantizedFileKeepsItsValuesInTheBitsAskedFor) {
   const Config config =
       load_config(std::vector{"model=" + testing::data_path("gguf/quantized.gguf").string()});
@@ -192,6 +98,11 @@ TEST(CpuEngine, AQuantizedFileKeepsItsValuesInTheBitsAskedFor) {
       EXPECT_EQ(engine->info().weight_format.find("int4") != std::string::npos, quantization.empty());
     }
   }
+}
+
+TEST(CpuEngine, RefusesAnInstructionSetByName) {
+  EXPECT_THAT([] { Scenario(odd_llama(), 4, 2).load({.isa = "mmx"}); },
+              ThrowsMessage<InputError>(HasSubstr("isa=mmx")));
 }
 
 TEST(CpuEngine, SizesAnyBatchWithoutOverflow) {

@@ -1,4 +1,4 @@
-#include "backends/cpu/plain_model.h"
+#include "backends/support/plain_model.h"
 
 #include <numeric>
 
@@ -8,6 +8,7 @@ namespace {
 struct PlainModel {
   const Architecture& architecture;
   const WeightSource& source;
+  const Rounding& rounding;
   std::vector<TensorId> ids = tensors_of(architecture);
   std::vector<Vector> tensors = std::vector<Vector>(ids.size());
 
@@ -19,14 +20,19 @@ struct PlainModel {
     Vector& values = tensors[found - ids.begin()];
     if (values.empty()) {
       const TensorShape shape = shape_of(architecture, id);
-      std::vector<float> floats(shape.rows * shape.columns);
-      source.read_rows(id, 0, shape.rows, floats.data());
-      values.assign(floats.begin(), floats.end());
+      std::vector<float> floats(shape.columns);
+      for (int64_t index = 0; index < shape.rows; ++index) {
+        source.read_rows(id, index, 1, floats.data());
+        Vector row(floats.begin(), floats.end());
+        if (rounding.weight_row) rounding.weight_row(id, row);
+        values.insert(values.end(), row.begin(), row.end());
+      }
     }
     return values;
   }
 
-  Vector linear(const Vector& x, Role role, int layer = 0, int expert = 0) {
+  Vector linear(Vector x, Role role, int layer = 0, int expert = 0) {
+    if (rounding.input) rounding.input({role, layer, expert}, x);
     const std::span<const double> matrix = tensor({role, layer, expert});
     Vector out = tensor({role, layer, expert, true});
     out.resize(matrix.size() / x.size());
@@ -79,9 +85,19 @@ struct PlainModel {
     for (size_t i = 0; i < x.size(); ++i) x[i] += factor * y[i];
   }
 
+  // `heads` is [head][position].
+  void round_cached(Role role, std::vector<std::vector<Vector>>& heads, size_t position) const {
+    Vector all;
+    for (const std::vector<Vector>& head : heads)
+      all.insert(all.end(), head[position].begin(), head[position].end());
+    rounding.cached(role, all);
+    for (int head = 0; head < architecture.kv_heads; ++head) heads[head][position] = head_of(all, head);
+  }
+
   void run_layer(int layer, std::vector<Vector>& residual) {
     std::vector<std::vector<Vector>> keys(architecture.kv_heads);
     std::vector<std::vector<Vector>> values(architecture.kv_heads);
+    size_t rounded = 0;
     for (size_t position = 0; position < residual.size(); ++position) {
       Vector& x = residual[position];
       const Vector normed = norm(x, Role::attention_norm, layer);
@@ -91,6 +107,10 @@ struct PlainModel {
       for (int head = 0; head < architecture.kv_heads; ++head) {
         keys[head].push_back(placed(head_of(key, head), Role::key_norm, layer, position));
         values[head].push_back(head_of(value, head));
+      }
+      for (; rounding.cached && position >= rounding.prompt_length && rounded <= position; ++rounded) {
+        round_cached(Role::key, keys, rounded);
+        round_cached(Role::value, values, rounded);
       }
       const size_t seen = architecture.window(layer) > 0
                               ? std::min<size_t>(architecture.window(layer), position + 1)
@@ -112,8 +132,8 @@ struct PlainModel {
 }  // namespace
 
 std::vector<Vector> run_model(const Architecture& architecture, const WeightSource& source,
-                              std::span<const int32_t> tokens) {
-  PlainModel model = {architecture, source};
+                              std::span<const int32_t> tokens, const Rounding& rounding) {
+  PlainModel model = {architecture, source, rounding};
   const size_t width = architecture.width;
   std::vector<Vector> rows(tokens.size(), Vector(width));
   for (size_t i = 0; i < tokens.size(); ++i) {

@@ -1,21 +1,21 @@
-#include "backends/cpu/scenario.h"
+#include "backends/support/scenario.h"
 
 #include <cmath>
 
 #include "model/random_weights.h"
 
-namespace stridewise::cpu {
+namespace stridewise::testing {
 namespace {
 
 constexpr int kTexts = 3;
+
+}  // namespace
 
 double logit_error(std::span<const float> actual, const plain::Vector& expected) {
   double squares = 0;
   for (size_t i = 0; i < expected.size(); ++i) squares += std::pow(actual[i] - expected[i], 2);
   return std::isnan(squares) ? 1e30 : std::sqrt(squares / static_cast<double>(expected.size()));
 }
-
-}  // namespace
 
 Architecture odd_llama(int kv_heads, int group, int head_dim) {
   Architecture architecture = {.family = "llama",
@@ -36,9 +36,10 @@ WeightSettings quantized(const std::string& quantization, const std::string& isa
   return weight_settings(load_config(std::vector<std::string>{"quantization=" + quantization, "isa=" + isa}));
 }
 
-Scenario::Scenario(Architecture shape, int prefill, int steps)
+Scenario::Scenario(Architecture shape, int prefill, int steps, Backend& backend)
     : architecture(std::move(shape)),
       source(random_weights(architecture, ElementType::f32, 1)),
+      backend_(backend),
       prefill_(prefill),
       steps_(steps) {
   for (int text = 0; text < kTexts; ++text) {
@@ -55,7 +56,7 @@ EngineSettings Scenario::settings(int slots) const {
 }
 
 std::unique_ptr<LoadedModel> Scenario::load(const WeightSettings& settings) const {
-  return load_model(architecture, *source, settings, 1);
+  return backend_.load(architecture, *source, settings, 1);
 }
 
 double Scenario::worst_error(Engine& engine) const {
@@ -89,4 +90,4 @@ double Scenario::worst_error(Engine& engine) const {
   return worst;
 }
 
-}  // namespace stridewise::cpu
+}  // namespace stridewise::testing

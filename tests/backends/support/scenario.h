@@ -5,9 +5,11 @@
 #include <vector>
 
 #include "backends/cpu/cpu_backend.h"
-#include "backends/cpu/plain_model.h"
+#include "backends/support/plain_model.h"
 
-namespace stridewise::cpu {
+namespace stridewise::testing {
+
+namespace plain = cpu::plain;
 
 /// A Llama none of whose sizes is a multiple of a vector.
 Architecture odd_llama(int kv_heads = 3, int group = 2, int head_dim = 10);
@@ -15,10 +17,13 @@ Architecture odd_llama(int kv_heads = 3, int group = 2, int head_dim = 10);
 /// `int8`, `int4w` and so on, as the `quantization` key gives them.
 WeightSettings quantized(const std::string& quantization, const std::string& isa = "auto");
 
+/// The root mean square of the differences.
+double logit_error(std::span<const float> actual, const plain::Vector& expected);
+
 class Scenario {
  public:
   /// Prompts are up to `prefill` tokens long, and continue for `steps`.
-  Scenario(Architecture shape, int prefill, int steps);
+  Scenario(Architecture shape, int prefill, int steps, Backend& backend = cpu::backend());
 
   /// Settings that the scenario just fits.
   EngineSettings settings(int slots) const;
@@ -32,10 +37,11 @@ class Scenario {
   std::unique_ptr<WeightSource> source;
 
  private:
+  Backend& backend_;
   int prefill_;
   int steps_;
   std::vector<std::vector<int32_t>> texts_;
   std::vector<std::vector<plain::Vector>> logits_;
 };
 
-}  // namespace stridewise::cpu
+}  // namespace stridewise::testing

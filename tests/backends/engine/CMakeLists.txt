@@ -1,0 +1,1 @@
+stridewise_test(backends stridewise_test_backends)

@@ -1,0 +1,84 @@
+#include "backends/support/backends.h"
+
+#include <cmath>
+#include <map>
+
+#include "backends/cpu/cpu_backend.h"
+#include "backends/xla/xla_backend.h"
+#include "base/process.h"
+#include "support/files.h"
+
+namespace stridewise::testing {
+
+Backend& xla_backend(int devices) {
+  static std::map<int, std::unique_ptr<Backend>> backends;
+  std::unique_ptr<Backend>& backend = backends[devices];
+  if (!backend)
+    backend = xla::make_backend(
+        xla::open_client(xla::require_plugin(xla::Platform::cpu), {.cpu_devices = devices}));
+  return *backend;
+}
+
+void OnEachBackend::SetUp() {
+  if (!on_xla()) return;
+  SKIP_WITHOUT_PLUGIN(xla::Platform::cpu);
+}
+
+Backend& OnEachBackend::backend() { return on_xla() ? xla_backend() : cpu::backend(); }
+
+std::vector<AxisOrder> orders_to_try(const Backend& backend, int first, int stride) {
+  std::vector<AxisOrder> all = all_axis_orders();
+  if (backend.name() == "cpu" || !environment_value("STRIDEWISE_ALL_ORDERS").empty()) return all;
+  std::vector<AxisOrder> some;
+  for (size_t i = first; i < all.size(); i += stride) some.push_back(all[i]);
+  return some;
+}
+
+const std::vector<std::string>& tiny_families() {
+  static const std::vector<std::string> families = {"llama", "llama3.1", "mistral", "mixtral", "qwen2",
+                                                    "qwen3", "gemma",    "gemma2",  "gpt2"};
+  return families;
+}
+
+OpenModel::OpenModel(const std::string& name_or_path) {
+  const Config config = load_config(std::vector{"model=" + name_or_path});
+  model = find_model(config);
+  source = open_weights(model, config);
+}
+
+OpenModel tiny_model(const std::string& family) {
+  return OpenModel(data_path("tiny-models/" + family).string());
+}
+
+double logprob_of(std::span<const float> logits, int32_t token) {
+  double total = 0;
+  for (const float logit : logits) total += std::exp(static_cast<double>(logit) - logits[token]);
+  return -std::log(total);
+}
+
+std::vector<std::vector<double>> forced_logprobs(Engine& engine, const std::vector<int32_t>& tokens,
+                                                 const std::vector<int>& prompt_lengths) {
+  const int slots = static_cast<int>(prompt_lengths.size());
+  const std::unique_ptr<Prefix> prefix = engine.make_prefix();
+  std::vector<std::vector<double>> logprobs;
+  for (int slot = 0; slot < slots; ++slot) {
+    engine.prefill(std::span(tokens).first(prompt_lengths[slot]), *prefix);
+    engine.insert(*prefix, slot);
+    logprobs.push_back({logprob_of(prefix->logits(), tokens[prompt_lengths[slot]])});
+  }
+  const auto scored_next = [&](int slot) { return prompt_lengths[slot] + logprobs[slot].size(); };
+  while (true) {
+    for (int slot = 0; slot < slots; ++slot) {
+      engine.set_next_token(slot, tokens[scored_next(slot) - 1]);
+      if (scored_next(slot) == tokens.size()) engine.release(slot);
+    }
+    const std::span<const int32_t> drawn = engine.generate();
+    if (std::ranges::count(drawn, -1) == slots) return logprobs;
+    for (int slot = 0; slot < slots; ++slot) {
+      if (drawn[slot] >= 0)
+        logprobs[slot].push_back(logprob_of(engine.logits(slot), tokens[scored_next(slot)]));
+    }
+  }
+}
+
+}  // namespace stridewise::testing

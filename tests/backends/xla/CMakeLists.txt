@@ -1,0 +1,1 @@
+stridewise_test(xla_backend stridewise_test_backends)

@@ -7,6 +7,7 @@
 #include <map>
 
 #include "backends/xla/mesh.h"
+#include "backends/xla/storage.h"
 #include "base/numbers.h"
 
 namespace stridewise::xla {
@@ -38,14 +39,16 @@ std::array<MeshAxes, 2> tensor_splits(const Architecture& model, const Mesh& mes
 WeightArray unstacked_weight(const ProgramSpec& spec, const Mesh& mesh, const TensorId& id) {
   const auto [rows, columns] = shape_of(spec.architecture, id);
   const auto [row_split, column_split] = tensor_splits(spec.architecture, mesh, id);
-  WeightArray array = {
-      .quantization = quantization_of(spec.weights, id),
-      .tile = columns,
-      .values = {{array_type(held_type(spec)), {rows, columns}}, mesh.sharding({row_split, column_split})}};
+  WeightArray array = {.quantization = quantization_of(spec.weights, id),
+                       .tile = columns,
+                       .values = {{storage_type(spec.platform, array_type(held_type(spec))), {rows, columns}},
+                                  mesh.sharding({row_split, column_split})}};
   if (array.quantization.weight_bits == 0) return array;
   if (array.quantization.tile_size > 0) array.tile = std::min<int64_t>(array.quantization.tile_size, columns);
-  array.values.shape.type = array.quantization.weight_bits == 4 ? Type::s4 : Type::s8;
-  array.scales = {{kScaleType, {ceil_div(columns, array.tile), rows}}, mesh.sharding({{}, row_split})};
+  array.values.shape.type =
+      storage_type(spec.platform, array.quantization.weight_bits == 4 ? Type::s4 : Type::s8);
+  array.scales = {{storage_type(spec.platform, kScaleType), {ceil_div(columns, array.tile), rows}},
+                  mesh.sharding({{}, row_split})};
   return array;
 }
 
@@ -132,10 +135,11 @@ std::vector<ProgramArgument> cache_arrays(const ProgramSpec& spec, const CacheLa
        {std::pair{"key", spec.engine.key_type}, {"value", spec.engine.value_type}}) {
     const std::string name = fmt::format("{}_{}", layout.name, side);
     planes.push_back(
-        {name, ArgumentKind::cache, cache_plane(mesh, array_type(type), data_dims, layout.order)});
+        {name, ArgumentKind::cache,
+         cache_plane(mesh, storage_type(spec.platform, array_type(type)), data_dims, layout.order)});
     if (!is_quantized(type)) continue;
     planes.push_back({name + "_scale", ArgumentKind::cache_scale,
-                      cache_plane(mesh, kScaleType, scale_dims, layout.order)});
+                      cache_plane(mesh, storage_type(spec.platform, kScaleType), scale_dims, layout.order)});
   }
   if (scans_layers(spec)) {
     for (ProgramArgument& plane : planes) stack_array(plane.array, model.layers);

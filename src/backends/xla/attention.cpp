@@ -94,7 +94,7 @@ Value attend_prompt(const ProgramSpec& spec, const Layer& layer, const Heads& he
 }
 
 Value attend_step(const ProgramSpec& spec, const Layer& layer, const Heads& heads, const SlotLengths& lengths,
-                  const Cache& prefill, Cache& ar) {
+                  StepCaches& caches) {
   const Architecture& model = spec.architecture;
   const EngineSettings& settings = spec.engine;
   // Split like the caches, so that it is the new token that moves between devices and never a cache.
@@ -102,35 +102,41 @@ Value attend_step(const ProgramSpec& spec, const Layer& layer, const Heads& head
   const Sharding like_caches =
       mesh.sharding({mesh.for_slots(settings.slots), {}, mesh.for_model(model.kv_heads)});
   const auto one_token = [&](const Value& x) { return with_sharding(unsqueeze(x, 1), like_caches); };
-  ar.write(layer, one_token(heads.key), one_token(heads.value), lengths.ring_index);
+  Builder& builder = *heads.query.builder;
+  const Value column = caches.newest ? constant(builder, 0, {Type::s32}) : lengths.ring_index;
+  (caches.newest ? *caches.newest : caches.ar)
+      .write(layer, one_token(heads.key), one_token(heads.value), column);
 
   const Value prompt = reshape(lengths.prompt, {-1, 1, 1});
   const Value generated = reshape(lengths.generated, {-1, 1, 1});
-  const KeySource prompts = {
-      settings.prefill_capacity, [&](const Columns& columns) { return prefill.read(layer, columns); },
-      [&](const Value& columns) {
-        return within_window(model, layer, columns < prompt, prompt + generated - columns);
-      }};
+  const auto seen_in_prompt = [&](const Value& columns) {
+    return within_window(model, layer, columns < prompt, prompt + generated - columns);
+  };
   // An occupied slot takes part in every step, so a column's age in steps is its distance in tokens.
-  const KeySource ring = {settings.ar_capacity,
-                          [&](const Columns& columns) { return ar.read(layer, columns); },
-                          [&](const Value& columns) {
-                            const Value behind = lengths.ring_index - columns;
-                            const Value age = where(behind < 0, behind + settings.ar_capacity, behind);
-                            return within_window(model, layer, age <= generated, age);
-                          }};
+  const auto seen_in_ring = [&](const Value& columns) {
+    const Value behind = lengths.ring_index - columns;
+    const Value age = where(behind < 0, behind + settings.ar_capacity, behind);
+    return within_window(model, layer, caches.newest ? (age > 0) & (age <= generated) : age <= generated,
+                         age);
+  };
+  const auto always_seen = [&](const Value& /*columns*/) {
+    return constant(builder, 1, {Type::pred, {1, 1, 1}});
+  };
 
   const AttentionKernel kernel = step_kernel(spec);
   Value query = grouped(model, one_token(heads.query));
   if (settings.reshape_q || kernel == AttentionKernel::cudnn)  // which takes a mask only with even lengths
     query = broadcast(query, {query.dim(0), 2, query.dim(2), query.dim(3), query.dim(4)});
-  const auto attend = [&](const KeySource& source, const AxisOrder& order) {
-    return kernel == AttentionKernel::cudnn ? attend_cache_fused(spec, query, source, order)
+  const auto attend = [&](const Cache& cache, int length, const std::function<Value(const Value&)>& seen) {
+    const KeySource source = {length, [&](const Columns& columns) { return cache.read(layer, columns); },
+                              seen};
+    return kernel == AttentionKernel::cudnn ? attend_cache_fused(spec, query, source, cache.order())
                                             : attend_with(kernel, spec, query, source);
   };
-  const PartialSoftmax from_prompts = attend(prompts, settings.prefill_order);
-  const Value output = finish(merge(from_prompts, attend(ring, settings.ar_order)));
-  return reshape(convert(slice(output, 1, 0, 1), query.type()), {settings.slots, -1});
+  PartialSoftmax merged = attend(caches.prefill, settings.prefill_capacity, seen_in_prompt);
+  merged = merge(merged, attend(caches.ar, settings.ar_capacity, seen_in_ring));
+  if (caches.newest) merged = merge(merged, attend(*caches.newest, 1, always_seen));
+  return reshape(convert(slice(finish(merged), 1, 0, 1), query.type()), {settings.slots, -1});
 }
 
 }  // namespace stridewise::xla

@@ -37,8 +37,15 @@ struct SlotLengths {
   Value ring_index;  ///< a scalar
 };
 
-/// Stores each slot's new key and value in the ring of `ar`, and attends to both caches.
+struct StepCaches {
+  Cache prefill;
+  Cache ar;
+  /// A cache of one column. If there is one, it takes the new tokens in place of `ar`, which is only read.
+  std::optional<Cache> newest;
+};
+
+/// Stores each slot's new key and value, and attends to all the caches.
 Value attend_step(const ProgramSpec& spec, const Layer& layer, const Heads& heads, const SlotLengths& lengths,
-                  const Cache& prefill, Cache& ar);
+                  StepCaches& caches);
 
 }  // namespace stridewise::xla

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "xla/stablehlo/elementwise.h"
+#include "backends/xla/storage.h"
 #include "xla/stablehlo/reductions.h"
 
 namespace stridewise::xla {
@@ -27,7 +27,7 @@ void Cache::write(const Layer& layer, const Value& keys, const Value& values, co
   size_t next = first_array(layer);
   const auto store = [&](const Value& logical) {
     Value& array = arrays.at(next++);
-    Value update = transpose(convert(logical, array.type()), {order_.begin(), order_.end()});
+    Value update = transpose(to_storage(logical, array.type()), {order_.begin(), order_.end()});
     std::vector<Offset> offsets = {{stored_axis(order_, kSequenceAxis), column}};
     if (layer.counter) {
       update = unsqueeze(update, 0);
@@ -55,13 +55,11 @@ KeysAndValues Cache::read(const Layer& layer, const Columns& columns) const {
   for (int stored = 0; stored < std::ssize(order_); ++stored) to_logical[order_.at(stored)] = stored;
   size_t next = first_array(layer);
   const auto load = [&] {
-    return transpose(columns.of(layer.part_of(arrays.at(next++)), stored_axis(order_, kSequenceAxis)),
-                     to_logical);
+    return from_storage(transpose(
+        columns.of(layer.part_of(arrays.at(next++)), stored_axis(order_, kSequenceAxis)), to_logical));
   };
   const auto plane = [&](CacheType type) {
-    Plane result = {load()};
-    if (is_quantized(type)) result.scales = load();
-    return result;
+    return is_quantized(type) ? Plane{load(), load(), code_range(bits_of(array_type(type)))} : Plane{load()};
   };
   return {plane(settings_.key_type), plane(settings_.value_type)};
 }

@@ -9,10 +9,11 @@
 namespace stridewise::xla {
 
 /// Keys or values, [slots, positions, heads, dim]. With scales, which have 1 for the axes that share one, an
-/// element stands for `data * scales / code_range`.
+/// element stands for `data * scales / range`.
 struct Plane {
   Value data;
   std::optional<Value> scales;
+  float range = 1;
 };
 
 struct KeysAndValues {
@@ -40,6 +41,7 @@ class Cache {
   /// Stores keys and values, [slots, tokens, heads, dim], from position `column` on.
   void write(const Layer& layer, const Value& keys, const Value& values, const Value& column);
   KeysAndValues read(const Layer& layer, const Columns& columns) const;
+  const AxisOrder& order() const { return order_; }
 
   Values arrays;
 

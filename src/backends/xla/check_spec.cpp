@@ -1,7 +1,10 @@
 // What the programs cannot do at all, and what they do otherwise than was asked.
+#include <algorithm>
+
 #include "backends/xla/attention.h"
 #include "backends/xla/mesh.h"
 #include "backends/xla/programs.h"
+#include "backends/xla/storage.h"
 #include "base/error.h"
 
 namespace stridewise::xla {
@@ -35,6 +38,11 @@ std::vector<std::string> check_spec(const ProgramSpec& spec) {
   if (spec.weights.scan_layers && !scans_layers(spec))
     notes.emplace_back(
         "the layers are unrolled despite scan_layers: quant_cfg_path quantizes them differently");
+  const auto four_bits = [](const QuantizationRule& rule) { return rule.quantization.weight_bits == 4; };
+  if (storage_type(spec.platform, Type::s4) != Type::s4 &&
+      (spec.engine.key_type == CacheType::int4 || spec.engine.value_type == CacheType::int4 ||
+       std::ranges::any_of(spec.weights.rules, four_bits)))
+    notes.emplace_back("on XLA's CPU plugin a 4-bit value takes a byte, though sizes count half of one");
   if (!is_float(spec.stored_type) && !spec.weights.weight_dtype) {
     notes.push_back(
         fmt::format("the file's {} weights are decoded: what `quantization` leaves out is held in bf16",

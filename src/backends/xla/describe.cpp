@@ -8,6 +8,7 @@
 #include "backends/xla/attention.h"
 #include "backends/xla/mesh.h"
 #include "backends/xla/softmax.h"
+#include "backends/xla/storage.h"
 #include "base/host.h"
 #include "base/numbers.h"
 #include "base/text.h"
@@ -25,21 +26,23 @@ std::string all_of_text(const std::set<std::string>& texts) {
 }
 
 void describe_weights(const ProgramSpec& spec, EngineInfo& info) {
+  const std::string tables = element_text(array_type(held_type(spec)));
   std::set<std::string> formats;
   std::set<std::string> inputs;
   for (const WeightArray& array : weight_arrays(spec)) {
     if (!is_projection(array.tensors.front())) continue;
     const std::string group =
         array.tile < array.values.shape.dims.back() ? fmt::format("{} inputs", array.tile) : "";
-    formats.insert(element_text(array.values.shape.type) +
-                   (array.scales ? " with a bf16 scale per " + (group.empty() ? "channel" : group) : ""));
+    formats.insert(array.scales
+                       ? fmt::format("int{} with a bf16 scale per {}", array.quantization.weight_bits,
+                                     group.empty() ? "channel" : group)
+                       : tables);
     const bool integer = array.quantization.activation_bits != 0;
     inputs.insert(integer ? fmt::format("int8 activations with a scale per {}, int32 sums",
                                         group.empty() ? "token" : group)
                           : element_text(array_type(spec.engine.dtype)) + " activations");
     info.integer_matmul |= integer;
   }
-  const std::string tables = element_text(array_type(held_type(spec)));
   info.weight_format = all_of_text(formats);
   if (info.weight_format != tables) info.weight_format += "; embedding and output " + tables;
   info.matmul_kernel =
@@ -68,17 +71,33 @@ std::string cache_text(const EngineSettings& settings) {
   return text + ", a bf16 scale per token" + (settings.scale_axis == CacheScaleAxis::dkv ? " and head" : "");
 }
 
-int64_t replicated_bytes(const ProgramSpec& spec, const EngineBytes& once) {
-  const Mesh mesh(spec);
-  const int64_t heads = mesh.parts(mesh.for_model(spec.architecture.kv_heads));
-  const int64_t slots = mesh.parts(mesh.for_slots(spec.engine.slots));
-  int64_t bytes = saturating_product({once.cache, spec.devices / heads / slots - 1}) +
-                  saturating_product({once.prefix, spec.devices / heads - 1});
-  for (const WeightArray& array : weight_arrays(spec)) {
-    const auto& [shape, sharding] = array.values;
-    bytes += shard_shape(shape, sharding).bytes() * spec.devices - shape.bytes();
+std::string options_text(const ProgramSpec& spec) {
+  std::string text = spec.engine.options_text;
+  for (const auto& [name, value] : own_compile_options(spec.platform)) {
+    if (spec.engine.compile_options.contains(name)) continue;
+    std::visit([&, &option = name](const auto& typed) { text += fmt::format(" --{}={}", option, typed); },
+               value);
   }
-  return bytes;
+  return std::string(trim(text));
+}
+
+// What the devices hold beyond MaxText's counts: replicas, and 4-bit values that take a byte.
+int64_t uncounted_bytes(ProgramSpec spec, const EngineBytes& counted) {
+  int64_t bytes = -weight_sizes(spec).bytes;
+  const auto on_all_devices = [&](const ArraySpec& array) {
+    return shard_shape(array.shape, array.sharding).bytes() * spec.devices;
+  };
+  for (const WeightArray& array : weight_arrays(spec))
+    bytes += on_all_devices(array.values) + (array.scales ? on_all_devices(*array.scales) : 0);
+
+  for (CacheType* type : {&spec.engine.key_type, &spec.engine.value_type}) {
+    if (storage_type(spec.platform, array_type(*type)) == Type::s8) *type = CacheType::int8;
+  }
+  const Mesh mesh(spec);
+  const int64_t copies = spec.devices / mesh.parts(mesh.for_model(spec.architecture.kv_heads));
+  const int64_t cache = maxtext_cache_sizes(spec.architecture, spec.engine).bytes;
+  return bytes + saturating_product({cache, copies / mesh.parts(mesh.for_slots(spec.engine.slots))}) -
+         counted.cache + saturating_product({counted.prefix, copies - 1});
 }
 
 // The larger of what a prompt and a step hold at once, in f32.
@@ -105,7 +124,7 @@ EngineInfo describe_engine(const ProgramSpec& spec) {
       .devices = spec.devices,
       .attention_kernel = attention_text(spec),
       .cache_format = cache_text(spec.engine),
-      .compiler_options = spec.engine.options_text,
+      .compiler_options = options_text(spec),
       .no_effect = {"isa", "threads", "huge_pages", "fused_qkv", "fused_mlp", "logits_dot_in_fp32"},
       .notes = check_spec(spec)};
   if (step_kernel(spec) == AttentionKernel::cudnn)
@@ -132,7 +151,7 @@ EngineBytes engine_bytes(const ProgramSpec& spec) {
       .cache = maxtext_cache_sizes(model, settings).bytes,
       .prefix = maxtext_prefix_cache_sizes(model, settings, settings.prefill_capacity).bytes +
                 maxtext_prefix_logits_sizes(model).bytes};
-  bytes.buffers = replicated_bytes(spec, bytes) + activation_bytes(spec) +
+  bytes.buffers = uncounted_bytes(spec, bytes) + activation_bytes(spec) +
                   saturating_product({settings.slots, model.vocab, 4, spec.devices + 1});
   if (spec.platform == Platform::cpu) {  // its products read f32 copies, of a layer's caches and of a matrix
     const int64_t length = int64_t{settings.prefill_capacity} + settings.ar_capacity;

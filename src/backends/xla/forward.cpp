@@ -86,9 +86,9 @@ struct Equations {
 
   Value embed(const Value& tokens, const Value& positions) const {
     const Scope scope(*tokens.builder, "embedding");
-    Value x = convert(take(weights.find(Role::embedding).value(), tokens), Type::f32) * model.embedding_scale;
-    if (const std::optional<Value> table = weights.find(Role::positions))  // only timing runs go past its end
-      x = x + convert(take(*table, positions % model.learned_positions), Type::f32);
+    Value x = weights.look_up(Role::embedding, tokens) * model.embedding_scale;
+    if (model.learned_positions > 0)  // only timing runs go past its end
+      x = x + weights.look_up(Role::positions, positions % model.learned_positions);
     return x;
   }
 

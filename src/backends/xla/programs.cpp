@@ -6,7 +6,7 @@
 #include "backends/xla/forward.h"
 #include "backends/xla/mesh.h"
 #include "backends/xla/sampling.h"
-#include "xla/stablehlo/elementwise.h"
+#include "backends/xla/storage.h"
 
 namespace stridewise::xla {
 namespace {
@@ -75,6 +75,17 @@ class ProgramWriter {
   Program program_;
 };
 
+Cache empty_cache(Builder& builder, const ProgramSpec& spec, const CacheLayout& layout) {
+  Values zeros;
+  for (const auto& [name, kind, array] : cache_arrays(spec, layout))
+    zeros.push_back(with_sharding(constant(builder, 0, array.shape), array.sharding));
+  return {spec.engine, layout.order, zeros};
+}
+
+void update_arrays(Values& arrays, const Values& updates, const Offset& offset) {
+  for (size_t i = 0; i < arrays.size(); ++i) arrays[i] = dynamic_update(arrays[i], updates[i], {offset});
+}
+
 // Uniform in [-1, 1), from a hash of each element's logical place.
 Value made_up_values(const Value& seed, const Dims& dims, const AxisOrder& order) {
   Builder& builder = *seed.builder;
@@ -100,9 +111,7 @@ Program prefill_program(const ProgramSpec& spec, int length) {
   const Value prompt = writer.integers("prompt", {int64_t{length} + 2});
 
   const std::vector<ProgramArgument> arrays = cache_arrays(spec, prefix_cache_layout(spec, length));
-  Cache prefix(spec.engine, spec.engine.prefill_order, {});
-  for (const ProgramArgument& array : arrays)
-    prefix.arrays.push_back(with_sharding(constant(builder, 0, array.array.shape), array.array.sharding));
+  Cache prefix = empty_cache(builder, spec, prefix_cache_layout(spec, length));
   const auto attend = [&](const Layer& layer, const Heads& heads) {
     return attend_prompt(spec, layer, heads, prefix);
   };
@@ -124,7 +133,7 @@ Program insert_program(const ProgramSpec& spec, int length) {
   Values cache = writer.cache(arrays, /*donated=*/true);
   const Values prefix = writer.cache(prefix_arrays, /*donated=*/false);
   const Offset slot = {stored_axis(spec.engine.prefill_order, kBatchAxis), writer.integers("slot", {})};
-  for (size_t i = 0; i < cache.size(); ++i) cache[i] = dynamic_update(cache[i], prefix[i], {slot});
+  update_arrays(cache, prefix, slot);
   writer.cache_results(cache, arrays);
   return writer.finish();
 }
@@ -134,23 +143,33 @@ Program generate_program(const ProgramSpec& spec) {
   ProgramWriter writer(spec, "generate");
   const Weights weights = writer.weights();
   const std::vector<ProgramArgument> ar_arrays = cache_arrays(spec, ar_cache_layout(spec));
-  const Cache prefill(settings, settings.prefill_order,
-                      writer.cache(cache_arrays(spec, prefill_cache_layout(spec)), /*donated=*/false));
-  Cache ar(settings, settings.ar_order, writer.cache(ar_arrays, /*donated=*/true));
+  StepCaches caches = {{settings, settings.prefill_order,
+                        writer.cache(cache_arrays(spec, prefill_cache_layout(spec)), /*donated=*/false)},
+                       {settings, settings.ar_order, writer.cache(ar_arrays, /*donated=*/true)}};
+  // A TPU's compiler gives what a loop writes a layout of its own, and would copy the whole AR cache into it
+  // and back. So a loop over the layers only reads that cache, and its new column is written afterwards.
+  if (scans_layers(spec) && step_kernel(spec) != AttentionKernel::cudnn)
+    caches.newest.emplace(
+        empty_cache(writer.builder(), spec, {"newest", settings.slots, 1, settings.ar_order}));
   const Value rows = writer.integers("slots", {kStepRows, settings.slots});
   const auto row = [&](StepRow index) { return squeeze(slice(rows, 0, index, 1), 0); };
 
   const SlotLengths lengths = {row(kPromptLengthRow), row(kGeneratedRow),
                                reshape(slice(row(kRingIndexRow), 0, 0, 1), {})};
   const auto attend = [&](const Layer& layer, const Heads& heads) {
-    return attend_step(spec, layer, heads, lengths, prefill, ar);
+    return attend_step(spec, layer, heads, lengths, caches);
   };
   const Mesh mesh(spec);
-  const Value x = run_layers(spec, weights,
-                             {row(kTokenRow), lengths.prompt + lengths.generated,
-                              mesh.sharding({mesh.for_slots(settings.slots)}), attend, ar.arrays});
+  const Value x = run_layers(
+      spec, weights,
+      {row(kTokenRow), lengths.prompt + lengths.generated, mesh.sharding({mesh.for_slots(settings.slots)}),
+       attend, (caches.newest ? *caches.newest : caches.ar).arrays});
+  if (caches.newest) {
+    update_arrays(caches.ar.arrays, caches.newest->arrays,
+                  {stored_axis(settings.ar_order, kSequenceAxis), lengths.ring_index});
+  }
   const Value logits = output_logits(spec, weights, x);
-  writer.cache_results(ar.arrays, ar_arrays);
+  writer.cache_results(caches.ar.arrays, ar_arrays);
   writer.sampled_results(logits, row(kDrawRow));
   return writer.finish();
 }
@@ -160,18 +179,25 @@ Program fill_program(const ProgramSpec& spec, CacheName cache) {
   ProgramWriter writer(spec, "fill");
   Value seed = writer.integers("seed", {});
   const std::vector<ProgramArgument> arrays = cache_arrays(spec, layout);
-  const size_t count = arrays.size() / (scans_layers(spec) ? 1 : spec.architecture.layers);
+  auto next = arrays.begin();
+  const auto give = [&](const Value& values) {
+    const ArraySpec& array = (next++)->array;
+    writer.result(broadcast(to_storage(values, array.shape.type), array.shape.dims), array.sharding);
+  };
   const Value one = constant(writer.builder(), 1, {Type::f32});
-  for (const auto& [name, kind, array] : std::span(arrays).first(count)) {
-    const Type type = array.shape.type;
-    Value values = broadcast(one, array.shape.dims);
-    if (kind == ArgumentKind::cache) {
-      seed = seed + (1 << 20);
-      values = made_up_values(seed, array.shape.dims, layout.order);
-    }
-    writer.result(convert(is_float(type) ? values : cache_codes(values, one, type), type), array.sharding);
+  for (const CacheType type : {spec.engine.key_type, spec.engine.value_type}) {
+    seed = seed + (1 << 20);
+    const Value values = made_up_values(seed, next->array.shape.dims, layout.order);
+    give(is_quantized(type) ? cache_codes(values, one, array_type(type)) : values);
+    if (is_quantized(type)) give(one);
   }
   return writer.finish();
+}
+
+CompileOptions own_compile_options(Platform platform) {
+  if (platform != Platform::cpu) return {};
+  // That scheduler starts by transposing every layer's prefill cache, and so holds a second copy of it.
+  return {{"xla_cpu_enable_concurrency_optimized_scheduler", false}};
 }
 
 }  // namespace stridewise::xla

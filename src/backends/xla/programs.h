@@ -70,6 +70,9 @@ enum class CacheName { prefill, ar };
 /// made-up values that do not depend on the layout.
 Program fill_program(const ProgramSpec& spec, CacheName cache);
 
+/// What the programs need of a compiler, unless the user says otherwise.
+CompileOptions own_compile_options(Platform platform);
+
 /// The lines for `EngineInfo::notes`: what could not be split as asked. Throws InputError for a spec that
 /// cannot run at all.
 std::vector<std::string> check_spec(const ProgramSpec& spec);

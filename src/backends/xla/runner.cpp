@@ -34,6 +34,7 @@ std::shared_ptr<CompiledProgram> Runner::prepare(Stage stage, int length) {
   const double start = now_seconds();
   Program program = program_of(spec_, stage, length);
   CompileOptions options = spec_.engine.compile_options;
+  options.merge(own_compile_options(spec_.platform));
   const bool dumps = !spec_.engine.dump_folder.empty() && stage <= Stage::generate;
   if (dumps) {
     options["xla_dump_to"] = spec_.engine.dump_folder.string();

@@ -25,12 +25,11 @@ PartialSoftmax attend_run(const ProgramSpec& spec, const Value& query, const Key
     const Value data = convert(plane.data, query.type());
     return heads_first ? transpose(data, {0, 2, 1, 3}) : data;
   };
-  const auto range = [](const Plane& plane) { return code_range(bits_of(plane.data.type())); };
 
   Value scores = heads_first ? einsum("bkgtd,bksd->bkgts", transpose(query, {0, 2, 3, 1, 4}),
                                       operand(run.keys), Type::f32)
                              : einsum("btkgd,bskd->bkgts", query, operand(run.keys), Type::f32);
-  if (run.keys.scales) scores = scores * (scales_by_key(*run.keys.scales) / range(run.keys));
+  if (run.keys.scales) scores = scores * (scales_by_key(*run.keys.scales) / run.keys.range);
   scores = soft_cap(scores * spec.architecture.query_scale, spec.architecture.attention_cap);
   scores = where(unsqueeze(unsqueeze(visible, 1), 1), scores, kMaskedScore);
 
@@ -39,7 +38,7 @@ PartialSoftmax attend_run(const ProgramSpec& spec, const Value& query, const Key
   const Value scaled = run.values.scales ? shares * scales_by_key(*run.values.scales) : shares;
   const Value weighted = einsum(heads_first ? "bkgts,bksd->bkgtd" : "bkgts,bskd->bkgtd",
                                 convert(scaled, query.type()), operand(run.values), Type::f32);
-  return {top, reduce_sum(shares, {-1}), run.values.scales ? weighted / range(run.values) : weighted};
+  return {top, reduce_sum(shares, {-1}), run.values.scales ? weighted / run.values.range : weighted};
 }
 
 }  // namespace

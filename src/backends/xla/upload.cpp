@@ -28,12 +28,11 @@ uint16_t quantize_tile(std::span<const float> weights, const MatrixQuantization&
   constexpr float kRounder = 0x1.8p23F;  // adding it rounds to the nearest even integer
   const float range = code_range(quantization.weight_bits);
   const uint16_t scale = float_to_bf16(largest_magnitude(weights) * quantization.weight_clip / range);
-  const float step = bf16_to_float(scale);
-  const float rate = step >= std::numeric_limits<float>::min() ? 1 / step : 0;
+  const float step = std::max(bf16_to_float(scale), std::numeric_limits<float>::min());
   const float limit = range - 0.5F;
   for (size_t i = 0; i < weights.size(); ++i)
     codes[i] =
-        static_cast<int8_t>(std::min(std::max(weights[i] * rate, -limit), limit) + kRounder - kRounder);
+        static_cast<int8_t>(std::min(std::max(weights[i] / step, -limit), limit) + kRounder - kRounder);
   return scale;
 }
 
@@ -65,6 +64,7 @@ class HostArray {
         std::ranges::transform(floats, at<uint16_t>(start), [](float x) { return float_to_f16(x); });
         break;
       case Type::bf16:
+      case Type::u16:
         std::ranges::transform(floats, at<uint16_t>(start), [](float x) { return float_to_bf16(x); });
         break;
       default:

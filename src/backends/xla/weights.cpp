@@ -1,5 +1,6 @@
 #include "backends/xla/weights.h"
 
+#include "backends/xla/storage.h"
 #include "base/numbers.h"
 #include "xla/stablehlo/elementwise.h"
 #include "xla/stablehlo/reductions.h"
@@ -71,15 +72,19 @@ Weights::Weights(const std::vector<WeightArray>& arrays, std::span<const Value> 
 std::optional<Value> Weights::find(Role role, const Layer& layer, bool bias) const {
   const auto found = tensors_.find({role, layer.number, 0, bias});
   if (found == tensors_.end()) return std::nullopt;
-  return layer.part_of(found->second.values);
+  return from_storage(layer.part_of(found->second.values));
+}
+
+Value Weights::look_up(Role table, const Value& indices) const {
+  return convert(from_storage(take(tensors_.at({table}).values, indices)), Type::f32);
 }
 
 Value Weights::project(const Value& x, Role role, const Layer& layer) const {
   const Tensor& tensor = tensors_.at({role, layer.number});
-  const Value w = layer.part_of(tensor.values);
+  const Value w = from_storage(layer.part_of(tensor.values));
   Value product;
   if (tensor.scales) {
-    const Value scales = convert(layer.part_of(*tensor.scales), Type::f32);
+    const Value scales = convert(from_storage(layer.part_of(*tensor.scales)), Type::f32);
     product = tensor.activation_bits != 0 ? integer_product(x, w, scales, tensor.tile)
                                           : weight_only_product(x, w, scales, tensor.tile);
   } else {

@@ -16,7 +16,10 @@ class Weights {
   Weights(const std::vector<WeightArray>& arrays, std::span<const Value> arguments);
 
   /// A tensor that is never quantized, as [rows, columns]; empty if the model has none such.
-  std::optional<Value> find(Role role, const Layer& layer = {}, bool bias = false) const;
+  std::optional<Value> find(Role role, const Layer& layer, bool bias = false) const;
+
+  /// Rows of a table, in f32.
+  Value look_up(Role table, const Value& indices) const;
 
   /// [tokens, inputs] to [tokens, outputs] in f32, with the bias if there is one. Where the matrix has
   /// experts, both have a leading axis of experts.

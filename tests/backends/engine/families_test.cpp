@@ -43,7 +43,8 @@ void expect_family_to_match(Backend& backend, int index) {
                       .prefill_order = order,
                       .ar_order = {order[2], order[0], order[3], order[1]},
                       .compute_order = variant % 4 < 2 ? AxisOrder{0, 1, 2, 3} : AxisOrder{0, 2, 1, 3},
-                      .reshape_q = variant % 3 == 0});
+                      .reshape_q = variant % 3 == 0,
+                      .compile_options = quick_to_compile()});
     const auto actual =
         forced_logprobs(*engine, expected["tokens"].get<std::vector<int32_t>>(), prompt_lengths);
     for (size_t slot = 0; slot < actual.size(); ++slot) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "backends/support/backends.h"
+#include "backends/support/scenario.h"
 #include "base/json.h"
 #include "support/files.h"
 
@@ -20,8 +21,10 @@ std::vector<double> fixture_logprobs(Backend& backend, const std::string& model_
   const OpenModel file(data_path(model_path).string());
   const auto loaded =
       backend.load(file.model.architecture, *file.source, {.weight_dtype = ElementType::f32}, 1);
-  const auto engine = loaded->open(
-      {.prefill_capacity = prefilled, .ar_capacity = static_cast<int>(tokens.size()) - prefilled});
+  const auto engine =
+      loaded->open({.prefill_capacity = prefilled,
+                    .ar_capacity = static_cast<int>(tokens.size()) - prefilled,
+                    .compile_options = prefilled > 1 ? xla::CompileOptions{} : quick_to_compile()});
   return forced_logprobs(*engine, tokens, {prefilled})[0];
 }
 

@@ -1,5 +1,6 @@
 #include "backends/support/backends.h"
 
+#include <algorithm>
 #include <cmath>
 #include <map>
 

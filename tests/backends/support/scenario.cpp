@@ -17,6 +17,12 @@ double logit_error(std::span<const float> actual, const plain::Vector& expected)
   return std::isnan(squares) ? 1e30 : std::sqrt(squares / static_cast<double>(expected.size()));
 }
 
+xla::CompileOptions quick_to_compile() {
+  return {{"xla_backend_optimization_level", int64_t{0}},
+          {"xla_cpu_use_fusion_emitters", false},
+          {"xla_cpu_parallel_codegen_split_count", int64_t{1}}};
+}
+
 Architecture odd_llama(int kv_heads, int group, int head_dim) {
   Architecture architecture = {.family = "llama",
                                .layers = 2,
@@ -52,7 +58,10 @@ Scenario::Scenario(Architecture shape, int prefill, int steps, Backend& backend)
 }
 
 EngineSettings Scenario::settings(int slots) const {
-  return {.slots = slots, .prefill_capacity = prefill_, .ar_capacity = steps_};
+  return {.slots = slots,
+          .prefill_capacity = prefill_,
+          .ar_capacity = steps_,
+          .compile_options = quick_to_compile()};
 }
 
 std::unique_ptr<LoadedModel> Scenario::load(const WeightSettings& settings) const {

@@ -17,6 +17,9 @@ Architecture odd_llama(int kv_heads = 3, int group = 2, int head_dim = 10);
 /// `int8`, `int4w` and so on, as the `quantization` key gives them.
 WeightSettings quantized(const std::string& quantization, const std::string& isa = "auto");
 
+/// Options under which XLA's CPU plugin compiles ten times as fast, for tests that run each program briefly.
+xla::CompileOptions quick_to_compile();
+
 /// The root mean square of the differences.
 double logit_error(std::span<const float> actual, const plain::Vector& expected);
 

@@ -61,6 +61,7 @@ void expect_maxtext_rounding(const Architecture& architecture, const WeightSetti
                              EngineSettings settings = {}) {
   const Scenario scenario(architecture, 2, 1, xla_backend());
   settings.prefill_capacity = settings.ar_capacity = 2;
+  settings.compile_options = quick_to_compile();
   const auto model = scenario.load(weights);
   const auto engine = model->open(settings);
   const auto prefix = engine->make_prefix();

@@ -7,6 +7,7 @@
 #include <limits>
 
 #include "backends/support/backends.h"
+#include "backends/support/scenario.h"
 #include "backends/xla/programs.h"
 
 namespace stridewise::xla {
@@ -31,7 +32,7 @@ std::vector<double> drawn_shares(const SamplingSettings& settings, const std::ve
   builder.result(sample_tokens(settings, arguments[0], arguments[1]));
   const auto logits_array = client->upload(logits.data(), logits_spec);
   const auto draws_array = client->upload(numbers.data(), draws_spec);
-  client->compile(builder.finish("sample"), {})
+  client->compile(builder.finish("sample"), testing::quick_to_compile())
       ->run(std::vector<const DeviceArray*>{logits_array.get(), draws_array.get()}, {&draws_spec, 1})[0]
       ->read(numbers.data());
   std::vector<double> shares(probabilities.size());

@@ -1,0 +1,113 @@
+// What the real compilers make of the programs: no copy of a cache, a fit on the chip, a fused call.
+#include <gmock/gmock.h>
+
+#include "backends/support/backends.h"
+#include "backends/support/scenario.h"
+#include "backends/xla/programs.h"
+#include "support/configs.h"
+#include "xla/hlo/fusion.h"
+
+namespace stridewise::xla {
+namespace {
+
+using testing::config_of;
+using testing::refuses_with;
+
+using XlaModules = testing::OnXla;
+
+int64_t cache_bytes_on_a_device(const Program& program, std::string_view name) {
+  int64_t bytes = 0;
+  for (const ProgramArgument& argument : program.arguments) {
+    if (argument.name.starts_with(name))
+      bytes += shard_shape(argument.array.shape, argument.array.sharding).bytes();
+  }
+  return bytes;
+}
+
+// The products may read a transposed or widened copy of one layer's keys or values. A copy of the keys of all
+// layers would take half of a cache.
+TEST_F(XlaModules, CachesAreUpdatedInPlace) {
+  const std::shared_ptr<Client> client = open_client(require_plugin(Platform::cpu), {.cpu_devices = 2});
+  CompileOptions options = own_compile_options(Platform::cpu);
+  options["xla_backend_optimization_level"] = int64_t{0};  // LLVM's, which decides no buffer
+  for (const auto& [type, layers, scan_layers] :
+       {std::tuple{CacheType::f32, 12, false}, {CacheType::bf16, 64, true}, {CacheType::int4, 64, true}}) {
+    ProgramSpec spec = {.architecture = testing::odd_llama(2, 1, 32),
+                        .weights = {.scan_layers = scan_layers, .parallelism = {1, 1, 2, 1}},
+                        .engine = {.slots = 8,
+                                   .prefill_capacity = 512,
+                                   .ar_capacity = 512,
+                                   .key_type = type,
+                                   .value_type = type},
+                        .devices = 2};
+    spec.architecture.layers = layers;
+    for (const auto& [program, written] :
+         {std::pair{generate_program(spec), "ar_"}, {insert_program(spec, 64), "prefill_"}}) {
+      const ExecutableMemory memory = client->compile(program.text, options)->memory();
+      const int64_t cache = cache_bytes_on_a_device(program, written);
+      EXPECT_EQ(memory.aliased, cache) << program.name << " " << layers;
+      EXPECT_LT(memory.temporary, cache / 4) << program.name << " " << layers;
+    }
+  }
+}
+
+ProgramSpec llama2_on(const Target& target, std::vector<std::string> arguments) {
+  arguments.insert(arguments.end(), {"model_name=llama2-7b", "weight_dtype=bfloat16",
+                                     "ici_fsdp_parallelism=1", "ici_tensor_parallelism=-1",
+                                     "max_prefill_predict_length=1024", "max_target_length=2048"});
+  const Config config = config_of(arguments);
+  return {find_model(config).architecture,         ElementType::bf16, weight_settings(config),
+          engine_settings(config, target.devices), target.platform,   target.devices};
+}
+
+TEST(RealCompilerPrograms, Llama2StepsOnAV5eWithoutCopyingACache) {
+  SKIP_WITHOUT_PLUGIN(Platform::tpu);
+  const Target target = parse_target("v5e-4");
+  const Program step = generate_program(llama2_on(target, {"quantization=int8", "quantize_kvcache=true",
+                                                           "kv_quant_axis=dkv", "per_device_batch_size=24"}));
+  const ExecutableMemory memory =
+      open_target_compiler(require_plugin(Platform::tpu), target)->compile(step.text, {})->memory();
+  EXPECT_LT(memory.total(), target.memory_bytes);
+  EXPECT_LT(memory.temporary, cache_bytes_on_a_device(step, "ar_") / 8);
+}
+
+TEST(RealCompilerPrograms, CudnnAttentionCompilesForH100s) {
+  SKIP_WITHOUT_PLUGIN(Platform::cuda);
+  for (const char* name : {"h100", "h100-2"}) {
+    const Target target = parse_target(name);
+    ProgramSpec spec = llama2_on(target, {"attention=cudnn_flash_te", "per_device_batch_size=2"});
+    spec.architecture.layers = 2;
+    spec.architecture.kv_heads = 8;
+    spec.architecture.windows = {100, target.devices == 1 ? 100 : 0};  // cuDNN's own window, or a bias
+    const auto compiler = open_target_compiler(require_plugin(Platform::cuda), target);
+    for (const auto& [program, calls] :
+         {std::pair{prefill_program(spec, 256), 1}, {generate_program(spec), 2}}) {
+      const AttentionCensus census =
+          count_attention(parse_hlo_proto(compiler->compile(program.text, {})->optimized_module()));
+      EXPECT_EQ(fusion_verdict(census), "fused") << name << " " << program.name;
+      EXPECT_EQ(census.fused_forward.size(), calls) << name << " " << program.name;
+    }
+  }
+}
+
+TEST(XlaCudnn, SaysWhatItCannotDo) {
+  const ProgramSpec usable = llama2_on({.platform = Platform::cuda}, {"attention=cudnn_flash_te"});
+  const auto checking = [&](void (*change)(ProgramSpec&)) {
+    return [=, spec = usable]() mutable { return change(spec), check_spec(spec); };
+  };
+  const auto noting = [](const char* text) { return ::testing::ElementsAre(::testing::HasSubstr(text)); };
+  EXPECT_THAT(check_spec(usable), ::testing::IsEmpty());
+  EXPECT_THAT(checking([](ProgramSpec& spec) { spec.platform = Platform::tpu; }),
+              refuses_with("CUDA", "TPU"));
+  EXPECT_THAT(checking([](ProgramSpec& spec) { spec.engine.dtype = ElementType::f32; }),
+              refuses_with("dtype=float32"));
+  EXPECT_THAT(checking([](ProgramSpec& spec) { spec.architecture.attention_cap = 50; }), refuses_with("cap"));
+  EXPECT_THAT(checking([](ProgramSpec& spec) { spec.architecture.head_dim = 100; }),
+              refuses_with("head_dim", "100"));
+  EXPECT_THAT(checking([](ProgramSpec& spec) { spec.engine.key_type = CacheType::int8; })(),
+              noting("quantized cache"));
+  EXPECT_THAT(checking([](ProgramSpec& spec) { spec.engine.ar_order = {0, 2, 3, 1}; })(), noting("end in 3"));
+}
+
+}  // namespace
+}  // namespace stridewise::xla

@@ -93,7 +93,9 @@ TEST(RealCompilerPrograms, CudnnAttentionCompilesForH100s) {
 TEST(XlaCudnn, SaysWhatItCannotDo) {
   const ProgramSpec usable = llama2_on({.platform = Platform::cuda}, {"attention=cudnn_flash_te"});
   const auto checking = [&](void (*change)(ProgramSpec&)) {
-    return [=, spec = usable]() mutable { return change(spec), check_spec(spec); };
+    ProgramSpec spec = usable;
+    change(spec);
+    return [=] { return check_spec(spec); };
   };
   const auto noting = [](const char* text) { return ::testing::ElementsAre(::testing::HasSubstr(text)); };
   EXPECT_THAT(check_spec(usable), ::testing::IsEmpty());

@@ -1,0 +1,1 @@
+stridewise_test(report stridewise_report stridewise_test_program)

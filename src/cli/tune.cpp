@@ -1,8 +1,17 @@
+#include <nlohmann/json.hpp>
+
 #include "base/error.h"
 #include "cli/commands.h"
+#include "search/tuning/tuning_run.h"
+#include "search/tuning/tuning_text.h"
 
 namespace stridewise {
 
-void run_tune(const Config& /*config*/, Output& /*output*/) { throw InputError("tune is not built yet"); }
+void run_tune(const Config& config, Output& output) {
+  const Json document = run_tuning(config);
+  output.set_document(document);
+  output.write(tuning_text(document));
+  if (document["config_file"].is_null()) throw RunError("{}", document.value("summary", ""));
+}
 
 }  // namespace stridewise

@@ -1,0 +1,1 @@
+stridewise_test(tuning stridewise_tuning stridewise_test_program)

@@ -93,7 +93,9 @@ class DumpReader {
     std::map<fs::path, DumpFile> chosen;
     for (const DumpFile& file : files) {
       if (is_final(file)) {
-        chosen.insert_or_assign(file.path.parent_path() / stage_of(file.path), file);
+        DumpFile& kept =
+            chosen.try_emplace(file.path.parent_path() / stage_of(file.path), file).first->second;
+        if (file.path.extension() == ".txt") kept = file;
       } else if (file.named && (!has_final || compilation_of(file.path).empty())) {
         chosen.emplace(file.path, file);
       }

@@ -21,7 +21,11 @@ bool exceeds(float a, float b) { return a > 1.5F * b; }
 
 // The same origin in another role.
 Flow recast(const Flow& flow, Role role) {
-  return {.role = role, .batched = flow.batched, .of_matrix = flow.of_matrix, .origin = flow.origin};
+  return {.role = role,
+          .batched = flow.batched,
+          .of_matrix = flow.of_matrix,
+          .single_row = flow.single_row,
+          .origin = flow.origin};
 }
 
 Flow broadcast(const Flow& flow, float elements_before, float elements) {
@@ -76,6 +80,7 @@ Flow SoftmaxFlow::blend(const Flow& a, const Flow& b) {
   Flow result = strength(b) > strength(a) ? b : a;
   result.distinct = is_spread(a) && is_spread(b) ? std::max(a.distinct, b.distinct) : 0;
   result.paired = std::max(a.paired, b.paired);
+  result.bare = false;
   return result;
 }
 
@@ -115,7 +120,7 @@ Flow SoftmaxFlow::add(const Flow& a, const Flow& b, bool subtracts) {
   if (is_scores(a) && is_spread(b) && (b.role == Role::row_max || (subtracts && !is_scalar(b)))) {
     if (b.role == Role::row_max) unite(a, b);
     Flow result = recast(a, Role::shifted);
-    result.several_rows = !is_scalar(b);
+    result.single_row = is_scalar(b);
     return result;
   }
   const auto spoils = [](const Flow& x, const Flow& y) {
@@ -156,7 +161,8 @@ Flow SoftmaxFlow::multiply(const Flow& a, const Flow& b, float elements) {
 Flow SoftmaxFlow::exponential(uint32_t node, const Flow& scores) {
   if (!is_scores(scores)) return {};
   Evidence& evidence = evidence_[scores.origin];
-  const bool is_normalized = scores.several_rows || graph_.node(node).op == FlowOp::softmax;
+  const bool is_normalized =
+      (scores.role == Role::shifted && !scores.single_row) || graph_.node(node).op == FlowOp::softmax;
   if (evidence.exponential < 0 || (is_normalized && !evidence.normalized)) evidence.exponential = node;
   evidence.normalized |= is_normalized;
   return recast(scores, Role::weights);
@@ -179,7 +185,7 @@ Flow SoftmaxFlow::reduce(uint32_t node, const Flow& terms, float term_count) {
 Flow SoftmaxFlow::sum(uint32_t node, const Flow& terms, float term_count) {
   const FlowNode& at = graph_.node(node);
   if (terms.role == Role::weights) {
-    if (is_weights(terms) && at.elements > 1) evidence_[terms.origin].normalized = true;
+    if (is_weights(terms) && !terms.single_row && at.elements > 1) evidence_[terms.origin].normalized = true;
     return recast(terms, Role::row_sum);
   }
   if (terms.paired > 0) {  // the paired axes are those summed over, and any batch axes
@@ -188,11 +194,17 @@ Flow SoftmaxFlow::sum(uint32_t node, const Flow& terms, float term_count) {
     return {.role = Role::product, .batched = batched, .origin = static_cast<int32_t>(node)};
   }
   if (terms.role == Role::row_sum) return recast(terms, Role::row_sum);
-  if (terms.role != Role::product) return {};
-  // Partial sums. A plain product that was split along its inner axis only looked batched.
+  return terms.role == Role::product ? partial_sum(at, terms) : Flow{};
+}
+
+// A GPU splits a plain product along its inner axis and adds up the parts, so that it only looks batched.
+Flow SoftmaxFlow::partial_sum(const FlowNode& at, const Flow& terms) {
   Flow result = recast(terms, Role::product);
-  const FlowNode& origin = graph_.node(terms.origin);
-  if (origin.op == FlowOp::dot && origin.rank == 3 && at.rank <= 2) result.batched = false;
+  if (!terms.bare || graph_.node(terms.origin).rank != 3 || at.rank > 2) return result;
+  result.batched = false;
+  if (const auto weights = weights_of_batched_.find(terms.origin); weights != weights_of_batched_.end()) {
+    note_second_product(terms.origin, weights->second, false);
+  }
   return result;
 }
 
@@ -203,12 +215,14 @@ Flow SoftmaxFlow::matmul(uint32_t node, const Flow& a, const Flow& b) {
   return {.role = Role::product,
           .batched = batched,
           .of_matrix = a.role == Role::matrix || b.role == Role::matrix,
+          .bare = true,
           .origin = static_cast<int32_t>(node)};
 }
 
 // A router scores all tokens with one matrix, and then mixes token by token. Attention has batch axes on both
 // sides, or on neither if there is one sequence and one head of keys.
 void SoftmaxFlow::note_second_product(uint32_t node, const Flow& weights, bool batched) {
+  if (batched && !weights.batched) weights_of_batched_[static_cast<int32_t>(node)] = weights;
   if (weights.batched != batched || (!batched && weights.of_matrix)) return;
   Evidence& evidence = evidence_[weights.origin];
   if (evidence.second_product < 0) evidence.second_product = node;

@@ -29,9 +29,10 @@ enum class Role : uint8_t {
 /// What is known about one value.
 struct Flow {
   Role role = Role::other;
-  bool batched : 1 = false;       ///< the product has batch axes
-  bool of_matrix : 1 = false;     ///< a factor of the product is a `matrix`
-  bool several_rows : 1 = false;  ///< of `shifted`
+  bool batched : 1 = false;     ///< the product has batch axes
+  bool of_matrix : 1 = false;   ///< a factor of the product is a `matrix`
+  bool bare : 1 = false;        ///< the product has met no other value since
+  bool single_row : 1 = false;  ///< one maximum served all of it, as for the router of a single token
   bool padded : 1 = false;
   int32_t origin = -1;  ///< the product's node, or the tuple's number
   float distinct = 0;   ///< elements before it was broadcast; 0 if it was not
@@ -67,13 +68,15 @@ class SoftmaxFlow {
   Flow exponential(uint32_t node, const Flow& scores);
   Flow reduce(uint32_t node, const Flow& terms, float term_count);
   Flow sum(uint32_t node, const Flow& terms, float term_count);
+  Flow partial_sum(const FlowNode& at, const Flow& terms);
   Flow matmul(uint32_t node, const Flow& a, const Flow& b);
   void note_second_product(uint32_t node, const Flow& weights, bool batched);
   void unite(const Flow& a, const Flow& b);
   int32_t leader(int32_t origin);
 
   const FlowGraph& graph_;
-  std::map<int32_t, Evidence> evidence_;  // by the product's node
+  std::map<int32_t, Evidence> evidence_;        // by the product's node
+  std::map<int32_t, Flow> weights_of_batched_;  // by a batched product's node, if they have no batch axes
 };
 
 }  // namespace stridewise::xla

@@ -1,0 +1,1 @@
+stridewise_test(hlo stridewise_hlo)

@@ -1,5 +1,7 @@
 #include "results/report/points.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cctype>
 #include <cmath>

@@ -1,5 +1,7 @@
 #include "search/tuning/aim.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <array>
 #include <new>

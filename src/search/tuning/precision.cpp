@@ -1,5 +1,7 @@
 #include "search/tuning/precision.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <set>
 

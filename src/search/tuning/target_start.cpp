@@ -1,5 +1,6 @@
 #include "search/tuning/target_start.h"
 
+#include <fmt/core.h>
 #include <unistd.h>
 
 #include <algorithm>

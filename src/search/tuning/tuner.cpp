@@ -1,5 +1,7 @@
 #include "search/tuning/tuner.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cmath>
 #include <nlohmann/json.hpp>

@@ -1,5 +1,7 @@
 #include "search/tuning/tuning_run.h"
 
+#include <fmt/core.h>
+
 #include <nlohmann/json.hpp>
 #include <random>
 

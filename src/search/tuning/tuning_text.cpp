@@ -1,5 +1,7 @@
 #include "search/tuning/tuning_text.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <array>
 #include <cmath>

@@ -1,4 +1,5 @@
 // The search, on a simulated machine whose true speeds the tests know.
+#include <fmt/core.h>
 #include <gmock/gmock.h>
 
 #include <nlohmann/json.hpp>

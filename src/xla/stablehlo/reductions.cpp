@@ -116,31 +116,6 @@ Value argmax(const Value& x) {
   return squeeze(reduce_min(largest, {-1}), -1);
 }
 
-Value cumulative_sum(const Value& x) {
-  Dims window(x.rank(), 1);
-  window.back() = x.dim(-1);
-  std::string padding;
-  for (const int64_t length : window)
-    padding += fmt::format("{}[{}, 0]", padding.empty() ? "" : ", ", length - 1);
-  Builder& builder = *x.builder;
-  const Value zero = constant(builder, 0, {x.type()});
-  return builder.emit("reduce_window", {x, zero}, {x.shape},
-                      fmt::format("window_dimensions = {}, padding = dense<[{}]> : tensor<{}x2xi64>",
-                                  mlir_array(window), padding, x.rank()),
-                      {combining_region(builder, x.type(), operator+)})[0];
-}
-
-Values sort_descending(const Values& values) {
-  const Value& keys = values.at(0);
-  std::vector<Shape> pairs;
-  for (const Value& value : values) pairs.insert(pairs.end(), 2, {value.type()});
-  const std::string comparison =
-      keys.builder->region(pairs, [](const Values& pair) { return Values{pair[0] > pair[1]}; });
-  return keys.builder->emit("sort", values, shapes_of(values),
-                            fmt::format("dimension = {} : i64, is_stable = true", keys.rank() - 1),
-                            {comparison});
-}
-
 Values for_loop(const Value& count, const Values& initial,
                 const std::function<Values(const Value&, const Values&)>& body) {
   Builder& builder = *count.builder;

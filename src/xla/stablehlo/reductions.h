@@ -1,4 +1,4 @@
-// Operations that combine many elements: products, reductions, sorting and loops.
+// Operations that combine many elements: products, reductions and loops.
 #pragma once
 
 #include <optional>
@@ -18,12 +18,6 @@ Value reduce_min(const Value& x, const std::vector<int>& axes);
 
 /// The first index of the largest element along the last axis, which is dropped. NaN never wins.
 Value argmax(const Value& x);
-
-/// Running sums along the last axis.
-Value cumulative_sum(const Value& x);
-
-/// Sorts along the last axis by the first value, largest first; the others follow it. Ties keep their order.
-Values sort_descending(const Values& values);
 
 /// Calls `body(i, carried)` for i from 0 to `count`, an s32 scalar, and returns what the last call did.
 Values for_loop(const Value& count, const Values& initial,

@@ -1,0 +1,1 @@
+stridewise_test(stablehlo stridewise_stablehlo)

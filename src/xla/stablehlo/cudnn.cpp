@@ -63,6 +63,7 @@ Values call_cudnn(const CudnnAttention& call, Values operands, std::vector<Shape
     operand_layouts.push_back(
         layout_text(operands[i].shape, i == 1 || i == 2 ? call.key_order : Dims{0, 1, 2, 3}));
   std::vector<std::string> result_layouts;
+  result_layouts.reserve(results.size());
   for (const Shape& shape : results) result_layouts.push_back(layout_text(shape, heads_and_tokens_swapped()));
   const std::string target = fmt::format("__cudnn$fmha{}Softmax{}{}", call.bias ? "ScaleBias" : "",
                                          call.dropout > 0 ? "Dropout" : "", backward ? "Backward" : "");

@@ -21,10 +21,12 @@ class OnEachBackend : public ::testing::TestWithParam<std::string> {
   static Backend& backend();
 };
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name
 #define RUN_ON_EACH_BACKEND(suite)                                   \
   using suite = ::stridewise::testing::OnEachBackend;                \
   INSTANTIATE_TEST_SUITE_P(, suite, ::testing::Values("cpu", "xla"), \
                            [](const auto& test) { return test.param; })
+// NOLINTEND(bugprone-macro-parentheses)
 
 /// A test of the XLA back end alone.
 class OnXla : public ::testing::Test {

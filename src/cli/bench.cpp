@@ -31,7 +31,7 @@ void run_bench(const Config& config, Output& output) {
   record_run(config.text("history_file"), "bench", {&row, 1});
   save_profiles(config, measurement.profiles);
   save_requested_logs(config, document);
-  if (config.flag("save_config_to_gcs")) save_config(config);
+  upload_requested_logs(config);
   if (!outcome.reason.empty()) throw RunError("{}", outcome.reason);
 }
 

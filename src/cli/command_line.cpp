@@ -11,6 +11,7 @@
 #include "cli/command_table.h"
 #include "cli/help.h"
 #include "results/build.h"
+#include "results/run_files.h"
 
 namespace stridewise {
 namespace {
@@ -58,6 +59,26 @@ void echo_config_on_request(const Config& config) {
   for (const std::string& key : keys) fmt::print(stderr, "Config param {}: {}\n", key, config.text(key));
 }
 
+// A run that fails leaves files too, and its own error comes last.
+void run_and_upload(const Command& command, const Config& config, Output& output) {
+  check_output_addresses(config);
+  const auto upload = [&] {
+    if (config.flag("save_config_to_gcs") && command.name != "sweep") save_config(config);
+    upload_run_folder(config);
+  };
+  try {
+    command.run(config, output);
+  } catch (const RunError&) {
+    try {
+      upload();
+    } catch (const RunError& error) {
+      warn("{}", error.what());
+    }
+    throw;
+  }
+  upload();
+}
+
 void dispatch(const Options& options, const std::vector<std::string>& words, Output& output) {
   if (options.version) {
     output.print("stridewise {}\n", build_name());
@@ -79,7 +100,9 @@ void dispatch(const Options& options, const std::vector<std::string>& words, Out
     throw InputError("{} runs one point and takes no sweep.{} axis: use the sweep command, or give one value",
                      command.name, config.sweep_axes().front().key);
   }
-  command.run(config, output);
+  if (!config.text("sweep_shard").empty() && (command.name != "sweep" || !config.text("target").empty()))
+    throw InputError("only a sweep that measures has shards; leave sweep_shard out");
+  run_and_upload(command, config, output);
 }
 
 // Returns the exit status.

@@ -119,6 +119,8 @@ std::vector<Key> measuring_keys() {
       integer_key("inference_microbenchmark_loop_iters", "10", 1, "Timed calls for each figure"),
       integer_key("cache_fill", "-1", -1, "Tokens in each slot when generate is timed; -1 for nearly full"),
       path_key("inference_metadata_file", "MaxText's JSON list of layout pairs for `sweep`"),
+      {"sweep_shard", KeyType::word, "",
+       "`INDEX/COUNT`, from 0: measure only this run of a sweep's points, and one that all runs share"},
       number_key(
           "max_kl", "-1.0", -1,
           "The largest KL divergence from the reference that a sweep's winner may have; -1 for none given"),
@@ -141,7 +143,7 @@ std::vector<Key> output_keys() {
       path_key("base_output_directory", "Holds a folder for each run; `./maxtext_output` if empty"),
       {"run_name", KeyType::word, "",
        "The run's folder; if empty, `$JOBSET_NAME` or `model_name` and the time"},
-      flag_key("save_config_to_gcs", false, "`bench` saves `config.yml` in the run's folder"),
+      flag_key("save_config_to_gcs", false, "Any command saves `config.yml` in the run's folder"),
       flag_key("gcs_metrics", false, "`bench` saves `<run_name>_results.txt` in `base_output_directory`"),
       flag_key("log_config", true, "Given as an argument, prints every key to standard error"),
       path_key("inference_microbenchmark_log_file_path", "Where `bench` also writes its result as JSON"),

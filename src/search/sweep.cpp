@@ -1,5 +1,6 @@
 #include "search/sweep.h"
 
+#include <algorithm>
 #include <new>
 #include <optional>
 #include <utility>
@@ -13,6 +14,7 @@
 #include "results/run_files.h"
 #include "search/journal.h"
 #include "search/outcome.h"
+#include "search/shard.h"
 #include "search/survey.h"
 
 namespace stridewise {
@@ -76,6 +78,15 @@ Overrides open_anchor(const Config& config, const std::vector<Overrides>& candid
   return {};
 }
 
+// The first point that fits in memory.
+const SweepPoint& common_point(const std::vector<SweepPoint>& points, const Survey& survey) {
+  const auto fits = [&](const SweepPoint& point) {
+    return std::ranges::count(survey.anchors, point.settings) > 0;
+  };
+  const auto found = std::ranges::find_if(points, fits);
+  return found != points.end() ? *found : points.front();
+}
+
 }  // namespace
 
 Metadata sweep_metadata(const Config& config) {
@@ -85,8 +96,10 @@ Metadata sweep_metadata(const Config& config) {
 
 SweepResult sweep(const Config& given, Lab& lab, const Aborts& aborts) {
   const Metadata metadata = sweep_metadata(given);
-  SweepResult result{.points = sweep_points(given, metadata.pairs)};
-  const Survey survey = survey_points(given, result.points, lab);
+  const std::vector<SweepPoint> all = sweep_points(given, metadata.pairs);
+  const std::optional<PointRange> shard = requested_shard(given, all.size());
+  SweepResult result{.points = points_in_shard(given, all)};
+  const Survey survey = survey_points(given, all, lab);  // of all, so that every shard has the same anchor
 
   Journal journal(given, result.points);
   const Config& config = journal.config();
@@ -100,14 +113,27 @@ SweepResult sweep(const Config& given, Lab& lab, const Aborts& aborts) {
     result.anchor = open_anchor(config, survey.anchors, lab, aborts);
   }
 
+  const auto prepare = [&](const SweepPoint& point, const std::string& folder) {
+    Overrides settings = point.settings;
+    settings.emplace_back("run_name", config.text("run_name") + "/" + folder);
+    return lab.prepare(config.with(settings));
+  };
+  if (shard && journal.rows().empty()) {
+    const SweepPoint& common = common_point(all, survey);
+    const BenchSetup setup = prepare(common, "common");
+    const Outcome outcome = measure_point(lab, setup, survey.with_quality, aborts);
+    write_file(result.folder / kCommonPointFile,
+               dump_json(point_row(common, setup, outcome, metadata.labels, result.anchor)) + '\n');
+  }
+
+  const PointRange own = shard.value_or(PointRange{0, all.size()});
   const auto done = [&] { return static_cast<double>(journal.rows().size()); };
   Progress progress("sweep", static_cast<double>(result.points.size()), done());
-  for (const size_t index : survey.order) {
-    if (journal.rows().contains(index)) continue;
+  for (const size_t place : survey.order) {
+    const size_t index = place - own.first;
+    if (!own.contains(place) || journal.rows().contains(index)) continue;
     const SweepPoint& point = result.points[index];
-    Overrides settings = point.settings;
-    settings.emplace_back("run_name", config.text("run_name") + "/" + point.folder);
-    const BenchSetup setup = lab.prepare(config.with(settings));
+    const BenchSetup setup = prepare(point, point.folder);
     save_config(setup.config);
 
     const Outcome outcome = measure_point(lab, setup, survey.with_quality, aborts);

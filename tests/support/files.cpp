@@ -6,6 +6,13 @@
 #include "base/files.h"
 
 namespace stridewise::testing {
+namespace {
+
+// No test may reach the cloud through a gcloud or bq that this machine has. Every child inherits these.
+[[maybe_unused]] const bool kCloudIsOutOfReach = setenv("STRIDEWISE_GCLOUD", "/nonexistent/gcloud", 1) == 0 &&
+                                                 setenv("STRIDEWISE_BQ", "/nonexistent/bq", 1) == 0;
+
+}  // namespace
 
 std::filesystem::path data_path(std::string_view relative) {
   return std::filesystem::path(STRIDEWISE_SOURCE_DIR) / "tests/data" / relative;

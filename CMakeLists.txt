@@ -20,7 +20,7 @@ include(cmake/modules.cmake)
 # In dependency order: a folder calls only those before it.
 set(folders base config model tokenizer xla xla/stablehlo xla/hlo xla/pjrt xla/options xla/fusion engine
             backends/cpu backends/xla inference inference/targets measure results results/history results/report search
-            search/tuning cli)
+            search/tuning jobs cli)
 foreach(folder IN LISTS folders)
   add_subdirectory(src/${folder})
 endforeach()

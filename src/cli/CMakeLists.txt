@@ -1,4 +1,4 @@
-stridewise_module(commands stridewise_fusion stridewise_report stridewise_tuning)
+stridewise_module(commands stridewise_fusion stridewise_report stridewise_tuning stridewise_jobs)
 
 add_executable(stridewise main/main.cpp)
 target_link_libraries(stridewise PRIVATE stridewise_commands)

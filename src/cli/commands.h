@@ -29,5 +29,7 @@ void run_compare(std::span<const std::string> words, Output& output);
 std::string compare_usage();
 void run_report(std::span<const std::string> words, Output& output);
 std::string report_usage();
+void run_job(std::span<const std::string> words, Output& output);
+std::string job_usage();
 
 }  // namespace stridewise

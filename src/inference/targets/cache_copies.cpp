@@ -30,6 +30,13 @@ bool keeps_its_buffer(const xla::HloInstruction& instruction) {
                                  "async-start"});
 }
 
+// Inside a fusion, the TPU's compiler writes a change of tiles as a copy, though no byte moves.
+bool only_retiles(const xla::HloComputation& computation, const xla::HloInstruction& instruction) {
+  if (instruction.opcode != "copy") return false;
+  const xla::HloShape& read = computation.instructions.at(instruction.operands.at(0)).shape;
+  return read.minor_to_major == instruction.shape.minor_to_major && read.tiles != instruction.shape.tiles;
+}
+
 /// Whether `written` is all of `read`, or a layer of it, brought unchanged into a TPU's vector memory.
 bool is_prefetch(const xla::HloShape& read, const xla::HloShape& written) {
   std::vector<int64_t> whole = physical_dims(read);
@@ -93,7 +100,8 @@ class CopyFinder {
       for (size_t i = 1; i < operands.size(); ++i) result = follow(callee(i - 1), {operands[i]}, times);
       return result;
     }
-    if (keeps_its_buffer(instruction)) return operands.empty() ? Holding{} : operands.front();
+    if (keeps_its_buffer(instruction) || (times == 0 && only_retiles(computation, instruction)))
+      return operands.empty() ? Holding{} : operands.front();
     for (const Holding& operand : operands) {
       if (operand.cache != nullptr && passes_on(instruction, *operand.cache))
         return {operand.cache, operand.buffer, true};

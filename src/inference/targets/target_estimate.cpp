@@ -49,8 +49,11 @@ TargetEstimate estimate_from_reports(const std::vector<ProgramReport>& reports, 
 TargetEstimate estimate_on_target(const TargetSetup& setup, TargetCompiler& compiler) {
   const xla::ProgramSpec& spec = setup.spec;
   const int length = spec.engine.prefill_capacity;
-  const std::vector<xla::Program> programs = {xla::generate_program(spec), xla::prefill_program(spec, length),
-                                              xla::insert_program(spec, length)};
+  std::vector<xla::Program> programs = {xla::generate_program(spec)};
+  if (setup.with_prefill) {
+    programs.push_back(xla::prefill_program(spec, length));
+    programs.push_back(xla::insert_program(spec, length));
+  }
   return estimate_from_reports(compiler.report(setup, programs), setup.target.memory_bytes);
 }
 

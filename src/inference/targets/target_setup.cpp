@@ -35,6 +35,9 @@ TargetSetup prepare_target(const Config& config) {
       .spec = {model.architecture, model.stored_type, weight_settings(config),
                xla_run_settings(config, target, target.devices), target.platform, target.devices}};
   setup.notes = xla::check_spec(setup.spec);
+  setup.with_prefill = config.text("inference_microbenchmark_stages").find("prefill") != std::string::npos;
+  if (!setup.with_prefill)
+    setup.notes.emplace_back("only generate is compiled, so the memory leaves out a prefill's");
   setup.plugin = xla::require_plugin(target.platform, config.text("pjrt_plugin"));
   setup.environment = xla::options_in_force(config, target).environment;
   for (const std::string& line : setup.notes) note("{}", line);

@@ -18,7 +18,8 @@ struct TargetSetup {
   EnvironmentChanges environment;  ///< for the process that loads the plugin
   std::string model_name;
   xla::ProgramSpec spec;
-  std::vector<std::string> notes;  ///< what could not be split as asked
+  bool with_prefill = true;        ///< false if `inference_microbenchmark_stages` names only generate
+  std::vector<std::string> notes;  ///< what is not done as asked, or is left out
 };
 
 /// Reads no weights and loads no plugin. Throws InputError for what cannot run on that target.

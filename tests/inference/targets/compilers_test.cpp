@@ -97,6 +97,9 @@ TEST(RealCompilerEstimate, Llama2FitsAtThePublishedPointAndNotAtTwiceItsBatch) {
   EXPECT_EQ(published["cache_bytes"], 52'370'079'872);
   EXPECT_GT(published["estimated_bytes_per_device"], (7'003'545'600 + 52'370'079'872) / 4);
 
+  EXPECT_LT(published["programs"]["generate"]["temporary_bytes"], 52'370'079'872 / 4 / 4)
+      << "a cache is copied";
+
   const Json doubled = run_json(pull_request_667(48));
   EXPECT_EQ(doubled["fits"], false);
   EXPECT_GT(doubled["estimated_bytes_per_device"], 2 * 52'370'079'872 / 4);

@@ -91,6 +91,14 @@ TEST(CacheCopies, AreNeitherUpdatesInPlaceNorFusedReadsNorCopiesOfWeights) {
   EXPECT_THAT(copies_in(kLoop), IsEmpty());
 }
 
+TEST(CacheCopies, AreNotAChangeOfTilesInsideAFusion) {
+  std::string text =
+      replaced(kLoop, "  %j = ", "  %view = s8[2,64,128]{2,1,0:T(8,128)(4,1)} copy(%d)\n  %j = ");
+  text = replaced(text, "dynamic-update-slice(%d", "dynamic-update-slice(%view");
+  EXPECT_THAT(copies_in(text), IsEmpty());
+  EXPECT_THAT(copies_in(replaced(text, "{2,1,0:T", "{1,2,0:T")), ::testing::SizeIs(1));
+}
+
 TEST(CacheCopies, CountTheirPadding) {
   // The 64 rows become the innermost axis, which tiles round up to 128.
   EXPECT_THAT(

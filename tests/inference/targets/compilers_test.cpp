@@ -56,6 +56,8 @@ struct TpuCase {
   int devices;
 };
 
+std::ostream& operator<<(std::ostream& out, const TpuCase& tpu) { return out << tpu.target; }
+
 class RealCompilerEachTpu : public ::testing::TestWithParam<TpuCase> {};
 
 TEST_P(RealCompilerEachTpu, GivesMemoryCyclesAndLayouts) {
@@ -65,7 +67,6 @@ TEST_P(RealCompilerEachTpu, GivesMemoryCyclesAndLayouts) {
   EXPECT_EQ(estimate["global_batch_size"], 2 * GetParam().devices);
   EXPECT_EQ(estimate["estimate"], true);
   EXPECT_EQ(estimate["fits"], true);
-  EXPECT_EQ(estimate["prefill_fusion"], "unfused");
   for (const char* program : {"generate", "prefill"}) {
     EXPECT_GT(estimate["programs"][program]["estimated_cycles"], 0);
     EXPECT_EQ(estimate["programs"][program]["loops_counted_once"], 0);
@@ -123,7 +124,7 @@ TEST(RealCompilerEstimate, SaysThatNothingRanAndDumps) {
                   Arguments{"dump_hlo=true", "dump_hlo_local_dir=" + dumps.path().string()});
   ASSERT_EQ(result.status, 0) << result.err;
   for (const char* part :
-       {"compiled, not run", "It fits.", "estimated cycles", "ar_value", "xla_tpu_scoped_vmem"})
+       {"compiled, not run", "It fits.", "estimated cycles", "unfused", "ar_value", "xla_tpu_scoped_vmem"})
     EXPECT_THAT(result.out, HasSubstr(part));
   int modules = 0;
   for (const auto& entry : std::filesystem::directory_iterator(dumps.path()))
@@ -162,6 +163,15 @@ TEST_F(RealCompilerSweep, EndsInAShortlistThatOurSweepMeasures) {
   EXPECT_EQ(measured[0]["dimensions"]["accelerator"], "v5litepod-1");
   for (const auto& item : rows[0]["metrics"].items())
     EXPECT_FALSE(measured[0]["metrics"].contains(item.key())) << item.key();
+}
+
+// A last axis of 8 would be padded to 128, so the compiler swaps the last two axes back.
+TEST_F(RealCompilerSweep, FindsOrdersThatCompileToTheSameProgram) {
+  SKIP_WITHOUT_PLUGIN(Platform::tpu);
+  run_json(sweep_of({"inference_microbenchmark_stages=generate", "sweep.ar_cache_axis_order=0123:0132"}),
+           {.folder = folder_.path()});
+  EXPECT_EQ(read_json(run_file("ranking.json"))[1]["same_program_as"], "192-1203-0123");
+  EXPECT_EQ(read_metadata(run_file("shortlist.json")).pairs.size(), 1);
 }
 
 TEST_F(RealCompilerSweep, LosesOnePointToAnAbortAndResumes) {

@@ -152,7 +152,7 @@ ENTRY %other (p: f32[256,8]) -> f32[8,256] {
   EXPECT_EQ(physical_fingerprint(module_of(renamed)), expected);
   EXPECT_NE(physical_fingerprint(module_of(replaced(renamed, "bitcast", "copy"))), expected);
   EXPECT_NE(physical_fingerprint(module_of(replaced(plain, "{1,0:", "{0,1:"))), expected);
-  EXPECT_NE(physical_fingerprint(module_of(replaced(kLoop, "\"1000\"", "\"1001\""))),
+  EXPECT_NE(physical_fingerprint(module_of(replaced(kLoop, "\"20\"", "\"21\""))),
             physical_fingerprint(module_of(kLoop)));
 }
 

@@ -73,6 +73,7 @@ EqualOrders find_equal_orders(const TargetSetup& setup, TargetCompiler& compiler
   const std::vector<AxisOrder> orders = all_axis_orders();
   const std::vector<xla::ProgramArgument> pieces = cache_pieces(setup.spec);
   std::vector<xla::Program> probes;
+  probes.reserve(orders.size());
   for (const AxisOrder& order : orders) probes.push_back(layout_probe(pieces, setup.spec, order));
   TargetSetup undumped = setup;
   undumped.spec.engine.dump_folder.clear();

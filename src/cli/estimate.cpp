@@ -64,7 +64,8 @@ void estimate_for_this_machine(const Config& config, Output& output) {
   const Session session(config);
   const Model& model = session.model();
   const EngineSettings settings = Session::settings(config);
-  const Estimate sizes = estimate(session, settings, session.available_bytes());
+  Estimate sizes = estimate(session, settings, session.available_bytes());
+  sizes.largest_batch /= session.backend().devices();  // from slots to per_device_batch_size
   print_estimate(sizes, session, settings, output);
   output.set_document({
       {"model", model.name},

@@ -168,9 +168,11 @@ TEST_F(RealCompilerSweep, EndsInAShortlistThatOurSweepMeasures) {
 // A last axis of 8 would be padded to 128, so the compiler swaps the last two axes back.
 TEST_F(RealCompilerSweep, FindsOrdersThatCompileToTheSameProgram) {
   SKIP_WITHOUT_PLUGIN(Platform::tpu);
-  run_json(sweep_of({"inference_microbenchmark_stages=generate", "sweep.ar_cache_axis_order=0123:0132"}),
+  run_json(sweep_of({"inference_microbenchmark_stages=generate", "sweep.ar_cache_axis_order=0123:0132",
+                     "prefill_cache_axis_order=0123", "per_device_batch_size=24",
+                     "max_prefill_predict_length=1024", "max_target_length=2048"}),
            {.folder = folder_.path()});
-  EXPECT_EQ(read_json(run_file("ranking.json"))[1]["same_program_as"], "192-1203-0123");
+  EXPECT_EQ(read_json(run_file("ranking.json"))[1]["same_program_as"], "0-0123-0123");
   EXPECT_EQ(read_metadata(run_file("shortlist.json")).pairs.size(), 1);
 }
 

@@ -1,5 +1,7 @@
 #include "search/shortlist.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <span>
 #include <system_error>
@@ -19,6 +21,7 @@ std::filesystem::path shortlist_path(const std::filesystem::path& folder, size_t
 Json metadata_json(const ShortlistFile& file, const std::vector<const Json*>& rows) {
   const auto list_of = [&](const char* key) {
     std::vector<std::string> values;
+    values.reserve(rows.size());
     for (const Json* row : rows) values.push_back((*row)["dimensions"].value(key, ""));
     return join(values, ":");
   };

@@ -48,7 +48,7 @@ Fields::Fields(const Json& map, std::string prefix, const Words& known)
 
 std::string Fields::text(const std::string& key, const std::string& otherwise) const {
   if (value(key).is_structured()) throw InputError("{}{} takes one value, not a list or map", prefix_, key);
-  const std::string text = typed_text(value(key));
+  std::string text = typed_text(value(key));
   return text.empty() ? otherwise : text;
 }
 

@@ -106,8 +106,8 @@ Recipe read_recipe(const Fields& file, const fs::path& beside) {
 Dataset read_dataset(const Fields& file, const Job& job) {
   if (!file.has("dataset_name")) return {};
   const std::string project = job.site == SiteKind::tpu ? job.tpu.project : file.text("project_name");
-  const Dataset dataset{file.text("dataset_project", project), file.text("dataset_name"),
-                        file.text("dataset_location")};
+  Dataset dataset{file.text("dataset_project", project), file.text("dataset_name"),
+                  file.text("dataset_location")};
   if (!is_variable_name("_" + dataset.name))
     throw InputError("dataset_name may hold only letters, digits and _; give the project as dataset_project");
   return dataset;

@@ -138,7 +138,7 @@ std::string located(const std::string& path, const fs::path& beside, ModelConfig
 
 std::string argument_value(const std::string& name, const Json& value, const fs::path& beside,
                            ModelConfig& model) {
-  const std::string text = typed_text(value);
+  std::string text = typed_text(value);
   const Key* key = find_key(name);
   if (key != nullptr && value.is_structured() && key->type >= KeyType::text && key->type <= KeyType::path)
     throw InputError("{0} takes one value, not a list or map; sweep it with sweep.{0}", name);

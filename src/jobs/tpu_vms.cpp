@@ -103,7 +103,7 @@ class TpuSite : public Site {
       const ChildResult answer = run_command(poll(attempt, slice), {.seconds = 300, .stop = &stop});
       answers = {answer.status, answer.signal, answers.out + answer.out, answers.err + answer.err};
     }
-    const Sighting sighting = read_poll(answers, job_, attempt);
+    Sighting sighting = read_poll(answers, job_, attempt);
     if (sighting.state != Sighting::State::unreachable || stop.requested()) return sighting;
     const std::string loss = loss_of(attempt);
     return loss.empty() ? sighting : Sighting{Sighting::State::lost, 0, loss};

@@ -129,7 +129,7 @@ std::vector<Arguments> JobTest::calls(const std::string& group, const std::strin
   std::vector<Arguments> found;
   for (const Json& call : json_lines(here("cloud/calls.jsonl"))) {
     const Arguments words = call;
-    if (!std::ranges::search(words, Arguments{group, verb}).empty()) found.push_back(words);
+    if (std::ranges::count(words, group) > 0 && std::ranges::count(words, verb) > 0) found.push_back(words);
   }
   return found;
 }

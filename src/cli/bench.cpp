@@ -19,7 +19,9 @@ void run_bench(const Config& config, Output& output) {
   warn_of_large_loss(measurement, "these settings");
 
   const Json groups = result_groups(setup, measurement);
-  const Json document = result_document(setup, measurement);
+  const Json row = point_row(lone_point(config), setup, outcome);
+  Json document = result_document(setup, measurement);
+  document["dimensions"] = row["dimensions"];
   output.set_document(document);
   output.print("{}\n{}\n", maxtext_lines(groups), bench_summary(groups, measurement));
   for (const Profile& profile : measurement.profiles) output.print("{}\n", operation_table(profile));
@@ -27,7 +29,6 @@ void run_bench(const Config& config, Output& output) {
     output.print("Traces for Perfetto are below {}\n\n", profile_folder(config).string());
   output.print("{}\n", dump_json(groups));  // MaxText's last line
 
-  const Json row = point_row(lone_point(config), setup, outcome);
   record_run(config.text("history_file"), "bench", {&row, 1});
   save_profiles(config, measurement.profiles);
   save_requested_logs(config, document);

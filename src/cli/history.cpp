@@ -65,13 +65,10 @@ void export_history(const Database& database, HistoryArguments& arguments, Outpu
   const int64_t limit = take_limit(arguments, 0);
   const std::vector<StoredPoint> points =
       list_points(database, point_filter(database, arguments.keys), limit);
-  (format == "json" ? export_json : export_csv)(database, points,
-                                                [&](std::string_view text) { output.write(text); });
-
-  // The document for --json holds all rows at once, which a large export in a named format must not pay for.
-  constexpr size_t kMostRowsHeld = 10'000;
-  if (!format.empty() && points.size() > kMostRowsHeld)
-    return output.set_document({{"error", "give either format= or --json for so many rows"}});
+  if (!output.as_json()) {
+    return (format == "json" ? export_json : export_csv)(database, points,
+                                                         [&](std::string_view text) { output.write(text); });
+  }
   Json rows = Json::array();
   export_rows(database, points, [&](Json row) { rows.push_back(std::move(row)); });
   output.set_document(std::move(rows));

@@ -19,6 +19,8 @@ class Output {
   Output(const Output&) = delete;
   Output& operator=(const Output&) = delete;
 
+  bool as_json() const { return as_json_; }
+
   /// Prints at once, adding no line end. Prints nothing with --json.
   void write(std::string_view text) const;
 

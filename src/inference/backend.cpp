@@ -1,6 +1,8 @@
 #include "inference/backend.h"
 
+#include <array>
 #include <map>
+#include <tuple>
 #include <utility>
 
 #include "backends/cpu/cpu_backend.h"
@@ -94,7 +96,7 @@ void check_cpu_kernels(const Config& config) {
 // Defaults depend on a TPU's version, and must be set before its plugin can be asked.
 xla::Target attached_target(const Config& config, Platform platform) {
   if (!config.text("target").empty()) return xla::parse_target(config.text("target"));
-  return {.platform = platform};
+  return {.platform = platform, .version = platform == Platform::tpu ? xla::attached_tpu_version() : ""};
 }
 
 }  // namespace
@@ -131,12 +133,14 @@ Backend& open_backend(const Config& config) {
   if (!plugin) return cpu::backend();
 
   // Never destroyed: a plugin's threads may still be at work while the process ends.
-  static auto& opened = *new std::map<std::pair<std::filesystem::path, int>, std::unique_ptr<Backend>>;
+  static auto& opened = *new std::map<std::tuple<std::filesystem::path, int, int>, std::unique_ptr<Backend>>;
   const auto asked = static_cast<int>(config.integer("device_count"));
-  std::unique_ptr<Backend>& backend = opened[{plugin->path, plugin->platform == Platform::cpu ? asked : 0}];
+  xla::ClientOptions options;
+  if (plugin->platform == Platform::cpu) options = {asked, static_cast<int>(config.integer("threads"))};
+  std::unique_ptr<Backend>& backend = opened[{plugin->path, options.cpu_devices, options.cpu_threads}];
   if (!backend) {
     change_environment(xla::options_in_force(config, attached_target(config, plugin->platform)).environment);
-    backend = xla::make_backend(xla::open_client(*plugin, {.cpu_devices = asked}));
+    backend = xla::make_backend(xla::open_client(*plugin, options));
   }
   if (config.origin("device_count") != Origin::builtin && backend->devices() != asked) {
     throw InputError(

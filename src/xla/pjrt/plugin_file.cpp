@@ -79,14 +79,19 @@ std::string first_word(const fs::path& file) {
   return word;
 }
 
-bool is_tpu(const fs::path& pci_device) {
-  // Google's other devices are network cards and disks. These are v2 and v3, a v4 variant, v4, v5p, v5e, v6e,
-  // 7x.
-  constexpr std::array<std::string_view, 7> kChips = {"0x0027", "0x0056", "0x005e", "0x0062",
-                                                      "0x0063", "0x006f", "0x0076"};
-  return first_word(pci_device / "vendor") == "0x1ae0" &&
-         std::ranges::count(kChips, first_word(pci_device / "device")) > 0;
-}
+struct TpuChip {
+  std::string_view pci_id;
+  std::string_view version;
+};
+
+// The first id is also v2's, and the second that of a variant of v4.
+constexpr std::array<TpuChip, 7> kTpuChips = {{{"0x0027", "v3"},
+                                               {"0x0056", "v4"},
+                                               {"0x005e", "v4"},
+                                               {"0x0062", "v5p"},
+                                               {"0x0063", "v5litepod"},
+                                               {"0x006f", "v6e"},
+                                               {"0x0076", "7x"}}};
 
 }  // namespace
 
@@ -136,8 +141,18 @@ PluginFile describe_plugin(const fs::path& path) {
   return plugin_at(platform_of(library), file);
 }
 
+std::string attached_tpu_version(const fs::path& root) {
+  for (const fs::path& device : entries_starting(root / "sys/bus/pci/devices", "")) {
+    if (first_word(device / "vendor") != "0x1ae0")
+      continue;  // Google, whose other devices are network cards and disks
+    const auto chip = std::ranges::find(kTpuChips, first_word(device / "device"), &TpuChip::pci_id);
+    if (chip != kTpuChips.end()) return std::string(chip->version);
+  }
+  return "";
+}
+
 std::optional<Platform> attached_accelerator(const fs::path& root) {
-  if (std::ranges::any_of(entries_starting(root / "sys/bus/pci/devices", ""), is_tpu)) return Platform::tpu;
+  if (!attached_tpu_version(root).empty()) return Platform::tpu;
   // A container may be given any of a host's GPUs, and so have no nvidia0.
   for (const fs::path& device : entries_starting(root / "dev", "nvidia")) {
     if (device.filename().string().find_first_of("0123456789") == std::string_view("nvidia").size())

@@ -28,4 +28,7 @@ PluginFile describe_plugin(const std::filesystem::path& path);
 /// The kind of accelerator that this machine has, from its device files. `root` holds `dev` and `sys`.
 std::optional<Platform> attached_accelerator(const std::filesystem::path& root = "/");
 
+/// As in `Target::version`; empty without a TPU.
+std::string attached_tpu_version(const std::filesystem::path& root = "/");
+
 }  // namespace stridewise::xla

@@ -182,6 +182,14 @@ std::optional<Platform> accelerator_of(const std::map<std::string, std::string>&
   return attached_accelerator(root.path());
 }
 
+TEST(AttachedAccelerator, ATpusVersionIsReadFromItsPciId) {
+  const ScratchFolder root;
+  EXPECT_EQ(attached_tpu_version(root.path()), "");
+  root.write("sys/bus/pci/devices/0000:00:04.0/vendor", "0x1ae0\n");
+  root.write("sys/bus/pci/devices/0000:00:04.0/device", "0x006f\n");
+  EXPECT_EQ(attached_tpu_version(root.path()), "v6e");
+}
+
 TEST(AttachedAccelerator, IsReadFromDeviceFiles) {
   const auto pci = [](const char* vendor, const char* device) {
     return accelerator_of({{"sys/bus/pci/devices/0000:00:04.0/vendor", vendor},

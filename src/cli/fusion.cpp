@@ -45,7 +45,8 @@ void judge_command(const xla::FusionRequest& request, Output& output) {
         "put the launcher first: srun stridewise fusion --multiprocess -- ...");
   }
   const xla::DumpFolder folder(request.output, rank);
-  const ChildResult ending = xla::run_with_dump({request.words, folder.path(), request.enable_fmha, several});
+  const ChildResult ending =
+      xla::run_with_dump({request.words, folder.path(), request.enable_fmha, several, output.as_json()});
   const std::vector<xla::ProcessDump> processes = folder.holds_files()
                                                       ? xla::read_dumps({folder.path()}, request.rules)
                                                       : std::vector{xla::ProcessDump{folder.path()}};

@@ -113,10 +113,13 @@ Sampler::Sampler(const SamplingSettings& settings, int vocab) : settings_(settin
   }
 }
 
+uint64_t draw_bits(uint64_t seed, uint64_t request, int position) {
+  return mix_bits(mix_bits(mix_bits(seed) ^ request) ^ static_cast<uint64_t>(position));
+}
+
 int32_t Sampler::sample(std::span<const float> logits, uint64_t request, int position) {
   if (settings_.strategy == SamplingStrategy::greedy) return argmax(logits);
-  const uint64_t bits =
-      mix_bits(mix_bits(mix_bits(settings_.seed) ^ request) ^ static_cast<uint64_t>(position));
+  const uint64_t bits = draw_bits(settings_.seed, request, position);
   const double uniform = static_cast<double>(bits >> 11) * 0x1p-53;
   if (!uses_top_k(settings_.strategy)) return draw(logits, uniform);
   keep_top_k(logits);

@@ -12,6 +12,9 @@ namespace stridewise {
 /// The first index of the largest logit. NaN never wins; with no number at all the answer is 0.
 int32_t argmax(std::span<const float> logits);
 
+/// The random bits behind one draw, on any back end.
+uint64_t draw_bits(uint64_t seed, uint64_t request, int position);
+
 /// Holds its scratch space, so that a draw allocates nothing. One thread at a time.
 class Sampler {
  public:

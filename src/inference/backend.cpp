@@ -1,5 +1,6 @@
 #include "inference/backend.h"
 
+#include <algorithm>
 #include <array>
 #include <map>
 #include <tuple>
@@ -102,15 +103,12 @@ xla::Target attached_target(const Config& config, Platform platform) {
 }  // namespace
 
 void refuse_unbuilt_parallelism(const Config& config) {
-  for (const Key& key : other_maxtext_keys()) {
-    const bool across_slices = key.name.starts_with("dcn_");
-    const bool is_mesh =
-        (across_slices || key.name.starts_with("ici_")) && key.name.ends_with("_parallelism");
-    if (!is_mesh || key.type != KeyType::integer || config.integer(key.name) <= 1) continue;
+  for (const std::string_view key : mesh_keys()) {
+    if (std::ranges::count(kMeshKeys, key) > 0 || config.integer(key) <= 1) continue;
     throw InputError(
         "{}={} is not built: a model is split within one slice, by the data, fsdp, tensor and autoregressive "
         "ici_ keys; set it to 1",
-        key.name, config.text(key.name));
+        key, config.text(key));
   }
 }
 

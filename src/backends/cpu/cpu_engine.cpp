@@ -6,6 +6,7 @@
 #include "backends/cpu/describe.h"
 #include "backends/cpu/engine_memory.h"
 #include "base/error.h"
+#include "engine/call_checks.h"
 #include "engine/sampling.h"
 
 namespace stridewise::cpu {
@@ -67,12 +68,8 @@ class CpuEngine final : public Engine {
   }
 
   void prefill(std::span<const int32_t> tokens, Prefix& given) override {
-    CpuPrefix& prefix = own<CpuPrefix>(given);
-    if (tokens.empty() || std::ssize(tokens) > settings_.prefill_capacity) {
-      throw InputError("a prompt of {} tokens does not fit: max_prefill_predict_length allows 1 to {}",
-                       tokens.size(), settings_.prefill_capacity);
-    }
-    for (const int32_t token : tokens) check_token(token);
+    CpuPrefix& prefix = own_prefix<CpuPrefix>(given, *this);
+    check_prompt(tokens, model_.architecture.vocab, settings_);
     const int length = static_cast<int>(tokens.size());
     std::iota(positions_.begin(), positions_.begin() + length, 0);
     PromptAttention attention(buffers_.prompt, basis_, prefix.buffers.cache);
@@ -84,8 +81,8 @@ class CpuEngine final : public Engine {
   }
 
   void insert(const Prefix& given, int slot) override {
-    const CpuPrefix& prefix = own<const CpuPrefix>(given);
-    check_slot(slot);
+    const CpuPrefix& prefix = own_prefix<const CpuPrefix>(given, *this);
+    check_slot(slot, settings_);
     if (!prefix.state.occupied) throw InputError("cannot insert a prefix that was never prefilled");
     const TraceScope scope(runtime_, "insert");
     const KvCache& from = prefix.buffers.cache;
@@ -98,7 +95,7 @@ class CpuEngine final : public Engine {
   }
 
   void release(int slot) override {
-    check_slot(slot);
+    check_slot(slot, settings_);
     slots_[slot] = {};
   }
 
@@ -120,21 +117,19 @@ class CpuEngine final : public Engine {
   }
 
   void set_next_token(int slot, int32_t token) override {
-    check_slot(slot);
-    check_token(token);
+    check_slot(slot, settings_);
+    check_token(token, model_.architecture.vocab);
     slots_[slot].next_input = token;
   }
 
   std::span<const float> logits(int slot) const override {
-    check_slot(slot);
+    check_slot(slot, settings_);
     if (slots_[slot].token < 0) throw InputError("slot {} has no logits: it has not taken a step", slot);
     return {buffers_.logits.row(slots_[slot].token), static_cast<size_t>(model_.architecture.vocab)};
   }
 
   void fill(int tokens) override {
-    const int64_t room = int64_t{settings_.prefill_capacity} + settings_.ar_capacity - 1;
-    if (tokens < 0 || tokens > room)
-      throw InputError("cache_fill={} is out of range: the caches take 0 to {} and one step", tokens, room);
+    check_fill(tokens, settings_);
     const int prefilled = std::min(tokens, settings_.prefill_capacity);
     filled_ = {prefilled, tokens - prefilled};
     for (const int cache : {kPrefillCache, kArCache})
@@ -152,32 +147,11 @@ class CpuEngine final : public Engine {
   void trace_into(std::vector<TraceSpan>* spans) override { runtime_.trace = spans; }
 
  private:
-  template <typename Own, typename Given>
-  Own& own(Given& given) const {
-    auto* prefix = dynamic_cast<Own*>(&given);
-    if (prefix == nullptr || prefix->maker != this)
-      throw InputError("this prefix was made by another engine");
-    return *prefix;
-  }
-
-  void check_slot(int slot) const {
-    if (slot < 0 || slot >= settings_.slots)
-      throw InputError("there is no slot {}: the engine has {}", slot, settings_.slots);
-  }
-
-  void check_token(int32_t token) const {
-    if (token < 0 || token >= model_.architecture.vocab) {
-      throw InputError("token id {} is outside the model's vocabulary of {}", token,
-                       model_.architecture.vocab);
-    }
-  }
-
   // Lines up the occupied slots and counts their new tokens. Returns how many there are.
   int begin_step() {
     for (int slot = 0; slot < settings_.slots; ++slot) {
       if (slots_[slot].lengths[kArCache] < settings_.ar_capacity) continue;
-      throw RunError("slot {} is full after {} generated tokens; raise max_target_length", slot,
-                     settings_.ar_capacity);
+      throw full_slot_error(slot, settings_);
     }
     int tokens = 0;
     for (int slot = 0; slot < settings_.slots; ++slot) {

@@ -9,7 +9,6 @@
 #include "backends/xla/mesh.h"
 #include "backends/xla/softmax.h"
 #include "backends/xla/storage.h"
-#include "base/host.h"
 #include "base/numbers.h"
 #include "base/text.h"
 #include "engine/maxtext_sizes.h"
@@ -117,16 +116,16 @@ int64_t activation_bytes(const ProgramSpec& spec) {
 }  // namespace
 
 EngineInfo describe_engine(const ProgramSpec& spec) {
-  EngineInfo info = {
-      .backend = "xla",
-      .isa = std::string(platform_name(spec.platform)),
-      .threads = spec.platform == Platform::cpu ? usable_cores() : 0,
-      .devices = spec.devices,
-      .attention_kernel = attention_text(spec),
-      .cache_format = cache_text(spec.engine),
-      .compiler_options = options_text(spec),
-      .no_effect = {"isa", "threads", "huge_pages", "fused_qkv", "fused_mlp", "logits_dot_in_fp32"},
-      .notes = check_spec(spec)};
+  EngineInfo info = {.backend = "xla",
+                     .isa = std::string(platform_name(spec.platform)),
+                     .threads = spec.platform == Platform::cpu ? spec.engine.threads : 0,
+                     .devices = spec.devices,
+                     .attention_kernel = attention_text(spec),
+                     .cache_format = cache_text(spec.engine),
+                     .compiler_options = options_text(spec),
+                     .no_effect = {"isa", "huge_pages", "fused_qkv", "fused_mlp", "logits_dot_in_fp32"},
+                     .notes = check_spec(spec)};
+  if (spec.platform != Platform::cpu) info.no_effect.emplace_back("threads");
   if (step_kernel(spec) == AttentionKernel::cudnn)
     info.no_effect.insert(info.no_effect.end(), {"compute_axis_order", "reshape_q"});
   describe_weights(spec, info);

@@ -8,6 +8,8 @@
 #include "backends/xla/runner.h"
 #include "base/error.h"
 #include "base/numbers.h"
+#include "engine/call_checks.h"
+#include "engine/sampling.h"
 
 namespace stridewise::xla {
 namespace {
@@ -76,12 +78,8 @@ class XlaEngine final : public Engine {
   }
 
   void prefill(std::span<const int32_t> tokens, Prefix& given) override {
-    XlaPrefix& prefix = own<XlaPrefix>(given);
-    if (tokens.empty() || std::ssize(tokens) > settings_.prefill_capacity) {
-      throw InputError("a prompt of {} tokens does not fit: max_prefill_predict_length allows 1 to {}",
-                       tokens.size(), settings_.prefill_capacity);
-    }
-    for (const int32_t token : tokens) check_token(token);
+    XlaPrefix& prefix = own_prefix<XlaPrefix>(given, *this);
+    check_prompt(tokens, spec_.architecture.vocab, settings_);
     Slot state = {.occupied = true, .prompt_length = static_cast<int>(tokens.size()), .request = requests_++};
     const int length = padded_length(settings_, state.prompt_length);
     std::vector<int32_t> prompt(tokens.begin(), tokens.end());
@@ -96,8 +94,8 @@ class XlaEngine final : public Engine {
   }
 
   void insert(const Prefix& given, int slot) override {
-    const XlaPrefix& prefix = own<const XlaPrefix>(given);
-    check_slot(slot);
+    const XlaPrefix& prefix = own_prefix<const XlaPrefix>(given, *this);
+    check_slot(slot, settings_);
     if (!prefix.state.occupied) throw InputError("cannot insert a prefix that was never prefilled");
     prefill_cache_ = runner_.run(Stage::insert, padded_length(settings_, prefix.state.prompt_length),
                                  {&prefill_cache_, &prefix.cache}, &slot, {});
@@ -105,7 +103,7 @@ class XlaEngine final : public Engine {
   }
 
   void release(int slot) override {
-    check_slot(slot);
+    check_slot(slot, settings_);
     slots_[slot] = {};
   }
 
@@ -129,21 +127,19 @@ class XlaEngine final : public Engine {
   }
 
   void set_next_token(int slot, int32_t token) override {
-    check_slot(slot);
-    check_token(token);
+    check_slot(slot, settings_);
+    check_token(token, spec_.architecture.vocab);
     slots_[slot].next_input = token;
   }
 
   std::span<const float> logits(int slot) const override {
-    check_slot(slot);
+    check_slot(slot, settings_);
     if (!slots_[slot].has_logits) throw InputError("slot {} has no logits: it has not taken a step", slot);
     return logits_.row(slot);
   }
 
   void fill(int tokens) override {
-    const int64_t room = int64_t{settings_.prefill_capacity} + settings_.ar_capacity - 1;
-    if (tokens < 0 || tokens > room)
-      throw InputError("cache_fill={} is out of range: the caches take 0 to {} and one step", tokens, room);
+    check_fill(tokens, settings_);
     filled_ = tokens;
     make_up_caches();
     rewind();
@@ -175,29 +171,9 @@ class XlaEngine final : public Engine {
   }
 
  private:
-  template <typename Own, typename Given>
-  Own& own(Given& given) const {
-    auto* prefix = dynamic_cast<Own*>(&given);
-    if (prefix == nullptr || prefix->maker != this)
-      throw InputError("this prefix was made by another engine");
-    return *prefix;
-  }
-
-  void check_slot(int slot) const {
-    if (slot < 0 || slot >= settings_.slots)
-      throw InputError("there is no slot {}: the engine has {}", slot, settings_.slots);
-  }
-
-  void check_token(int32_t token) const {
-    if (token < 0 || token >= spec_.architecture.vocab)
-      throw InputError("token id {} is outside the model's vocabulary of {}", token,
-                       spec_.architecture.vocab);
-  }
-
   // The leading bits of the number that `Sampler` draws, so that both back ends pick the same tokens.
   int32_t draw(uint64_t request, int position) const {
-    const uint64_t stream = mix_bits(mix_bits(settings_.sampling.seed) ^ request);
-    return static_cast<int32_t>(mix_bits(stream ^ static_cast<uint64_t>(position)) >> (64 - kDrawBits));
+    return static_cast<int32_t>(draw_bits(settings_.sampling.seed, request, position) >> (64 - kDrawBits));
   }
 
   // An empty slot runs as token 0 at position 0, which no later request in that slot sees.
@@ -205,9 +181,7 @@ class XlaEngine final : public Engine {
     std::vector<int32_t> rows(kStepRows * slots_.size());
     for (int index = 0; index < settings_.slots; ++index) {
       const Slot& slot = slots_[index];
-      if (slot.generated >= settings_.ar_capacity)
-        throw RunError("slot {} is full after {} generated tokens; raise max_target_length", index,
-                       slot.generated);
+      if (slot.generated >= settings_.ar_capacity) throw full_slot_error(index, settings_);
       const auto cell = [&](StepRow row) -> int32_t& { return rows[row * slots_.size() + index]; };
       cell(kTokenRow) = slot.next_input;
       cell(kPromptLengthRow) = slot.prompt_length;

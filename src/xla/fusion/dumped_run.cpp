@@ -104,7 +104,7 @@ ChildResult run_with_dump(const DumpedRun& run) {
   note("running {} with XLA_FLAGS={}", run.command.front(), *environment.at("XLA_FLAGS"));
   return run_forked([&]() -> int {
     prctl(PR_SET_PDEATHSIG, SIGTERM);  // if this process is stopped, a training run may still save its state
-    dup2(STDERR_FILENO, STDOUT_FILENO);
+    if (run.keep_stdout_clean) dup2(STDERR_FILENO, STDOUT_FILENO);
     replace_process(run.command, environment);
   });
 }

@@ -14,10 +14,10 @@ struct DumpedRun {
   std::filesystem::path folder;
   bool enable_fmha = true;
   bool several_processes = false;
+  bool keep_stdout_clean = false;  ///< send what the command prints to standard error
 };
 
-/// Runs the command and waits. What it prints goes to standard error, since standard output holds the
-/// verdict. Throws InputError if it cannot be started.
+/// Runs the command and waits. Throws InputError if it cannot be started.
 ChildResult run_with_dump(const DumpedRun& run);
 
 }  // namespace stridewise::xla

@@ -1,6 +1,9 @@
 find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
 
+# Tests take far longer to optimize than to run. Those of the back ends, which compute references, differ.
+add_compile_options(-O0)
+
 # Helpers that every test program may use.
 add_library(stridewise_test_support STATIC support/files.cpp)
 target_include_directories(stridewise_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
@@ -33,6 +36,9 @@ include(GoogleTest)
 function(stridewise_test name)
   file(GLOB sources CONFIGURE_DEPENDS *.cpp)
   add_executable(${name}_test ${sources})
+  if(CMAKE_CURRENT_SOURCE_DIR MATCHES "/tests/backends/")
+    target_compile_options(${name}_test PRIVATE -O1)
+  endif()
   target_link_libraries(${name}_test PRIVATE stridewise_test_support ${ARGN})
   gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES LABELS ${name})
 endfunction()

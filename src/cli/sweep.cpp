@@ -9,15 +9,13 @@
 #include "results/run_files.h"
 #include "search/ranking.h"
 #include "search/ranking_text.h"
-#include "search/shard.h"
 #include "search/worker.h"
 
 namespace stridewise {
 
 void run_sweep(const Config& config, Output& output) {
   if (!config.text("target").empty()) return run_target_sweep(config, output);
-  SweepResult result = sweep_surviving_aborts(config);
-  if (result.points.size() != result.rows.size()) result.points = points_in_shard(config, result.points);
+  const SweepResult result = sweep_surviving_aborts(config);
   const std::vector<Standing> standings = rank_rows(result.rows);
   output.set_document(result.rows);
   output.write(ranking_text(result, standings));

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "base/shell.h"
 #include "base/text.h"
 
 namespace stridewise {
@@ -79,14 +80,6 @@ void name_points(std::vector<SweepPoint>& points, const Config& config) {
   }
 }
 
-std::string shell_word(const std::string& word) {
-  if (std::ranges::all_of(word, [](char character) { return is_plain_character(character, "-_=.,/:+"); }))
-    return word;
-  std::string quoted = "'";
-  for (const char character : word) quoted += character == '\'' ? "'\\''" : std::string(1, character);
-  return quoted + "'";
-}
-
 }  // namespace
 
 std::vector<SweepPoint> sweep_points(const Config& config, const std::vector<LayoutPair>& pairs) {
@@ -125,7 +118,8 @@ SweepPoint lone_point(const Config& config) {
 
 std::string arguments_text(const Overrides& settings) {
   std::vector<std::string> words;
-  for (const auto& [key, value] : settings) words.push_back(shell_word(fmt::format("{}={}", key, value)));
+  for (const auto& [key, value] : settings)
+    words.push_back(quote_for_shell(fmt::format("{}={}", key, value)));
   return join(words, " ");
 }
 

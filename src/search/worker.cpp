@@ -12,6 +12,7 @@
 #include "base/error.h"
 #include "base/process.h"
 #include "inference/backend.h"
+#include "search/shard.h"
 
 namespace stridewise {
 namespace {
@@ -63,7 +64,8 @@ Json work_on_sweep(const Config& config, Lab& lab, const Aborts& aborts) {
 }  // namespace
 
 SweepResult sweep_surviving_aborts(const Config& config) {
-  std::vector<SweepPoint> points = sweep_points(config, sweep_metadata(config).pairs);
+  std::vector<SweepPoint> points =
+      points_in_shard(config, sweep_points(config, sweep_metadata(config).pairs));
   if (std::ranges::none_of(points, [&](const SweepPoint& point) { return loads_a_plugin(config, point); })) {
     Lab lab;
     return sweep(config, lab);

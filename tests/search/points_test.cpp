@@ -45,7 +45,7 @@ TEST(Points, EachHasAFolderOfItsOwnInsideTheRun) {
 }
 
 TEST(Points, SettingsAreQuotedForAShell) {
-  EXPECT_EQ(arguments_text({{"a", "0,1"}, {"b", "it's $x"}}), R"(a=0,1 'b=it'\''s $x')");
+  EXPECT_EQ(arguments_text({{"a", "0,1"}, {"b", "it's $x"}}), R"(a=0,1 b='it'\''s $x')");
 }
 
 TEST(MetadataFile, EverySpellingGivesTheCleanFilesResult) {

@@ -8,6 +8,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "base/shell.h"
 #include "base/text.h"
 #include "config/keys.h"
 #include "results/report/html.h"
@@ -146,17 +147,6 @@ void drop_earlier_trials(Points& points) {
   std::ranges::reverse(points.ranked);
 }
 
-// A value that a shell would split or expand goes in single quotes.
-std::string argument_text(const std::string& key, const std::string& value) {
-  constexpr std::string_view kPunctuation = "-_.,/:+";
-  const bool is_plain = std::ranges::all_of(value, [&](unsigned char letter) {
-    return std::isalnum(letter) != 0 || std::ranges::count(kPunctuation, letter) > 0;
-  });
-  std::string quoted;
-  for (const char letter : value) quoted += letter == '\'' ? R"('\'')" : std::string(1, letter);
-  return is_plain ? key + "=" + value : key + "='" + quoted + "'";
-}
-
 }  // namespace
 
 std::optional<double> Point::metric(const std::string& key) const {
@@ -192,7 +182,7 @@ std::string Points::arguments_of(const Point& point) const {
   const Json start = tuning.value("start", Json::object());
   std::vector<std::string> words;
   for (const auto& [key, value] : settings_of(point)) {
-    if (start.value(key, Json()) != value) words.push_back(argument_text(key, value));
+    if (start.value(key, Json()) != value) words.push_back(quote_for_shell(key + "=" + value));
   }
   return join(words, " ");
 }

@@ -58,8 +58,7 @@ Survey survey_points(const Config& config, const std::vector<SweepPoint>& points
   std::iota(survey.order.begin(), survey.order.end(), 0);
   std::ranges::stable_sort(survey.order, {}, [&](size_t index) { return sort_keys[index]; });
   if (fitting.empty()) return survey;
-  if (can_be_anchor(config, kinds.front(), largest_fitting, lab))
-    survey.anchors.emplace_back();
+  if (can_be_anchor(config, kinds.front(), largest_fitting, lab)) survey.anchors.emplace_back();
   for (const size_t place : std::set<size_t>{0, fitting.size() / 2, fitting.size() - 1}) {
     survey.anchors.push_back(points[fitting[place]].settings);
   }

@@ -32,9 +32,9 @@ class OnXla : public ::testing::Test {
 
   // Only the programs of the middle point have an axis of 37.
   ProgramResult sweep_with_fault(const std::string& variable) const {
-    return run_program(timing("sweep") + through_stand_in() +
-                           Arguments{"sweep.per_device_batch_size=3:37:3", "--json"},
-                       {.environment = {{variable, "x37x"}}, .folder = folder.path()});
+    return run_program(
+        timing("sweep") + through_stand_in() + Arguments{"sweep.per_device_batch_size=3:37:3", "--json"},
+        {.environment = {{variable, "x37x"}}, .folder = folder.path()});
   }
 
   static std::vector<std::string> each(const Json& rows, const std::string& dimension) {

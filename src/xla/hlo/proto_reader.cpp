@@ -73,12 +73,18 @@ bool has_field(ProtoCursor proto, int field) {
   return false;
 }
 
-// The TPU compiler writes a batched product as a convolution that is dilated along the batch axes.
-bool is_dilated(ProtoCursor window) {
+// The TPU compiler writes a batched product as a convolution that is dilated along the batch axes, or
+// reversed and strided along them if it swapped the factors. An axis of two is then left undilated.
+bool has_batch_axis(ProtoCursor window) {
   while (window.next()) {
+    bool strided = false;
+    bool reversed = false;
     for (ProtoCursor axis = window.message(); axis.next();) {
+      if (axis.field() == 2) strided = axis.integer() > 1;
       if (axis.field() == 6 && axis.integer() > 1) return true;
+      if (axis.field() == 7) reversed = axis.integer() != 0;
     }
+    if (strided && reversed) return true;
   }
   return false;
 }
@@ -175,7 +181,7 @@ class ProtoReader {
         break;
       case 9: current_.parameter = static_cast<int>(proto.integer()); break;
       case 13: current_.tuple_index = static_cast<int>(proto.integer()); break;
-      case 15: current_.batched |= current_.opcode == "convolution" && is_dilated(proto.message()); break;
+      case 15: current_.batched |= current_.opcode == "convolution" && has_batch_axis(proto.message()); break;
       case 28: current_.custom_call_target = proto.text(); break;
       case 30: current_.batched |= has_field(proto.message(), 3); break;
       case 35: id_ = proto.integer(); break;

@@ -155,13 +155,15 @@ class TextReader {
     }
   }
 
-  // The TPU compiler writes a batched product as a convolution that is dilated along the batch axes.
+  // The TPU compiler writes a batched product as a convolution that is dilated along the batch axes, or
+  // reversed and strided along them if it swapped the factors. An axis of two is then left undilated.
   bool states_batch_axes() {
     if (key_ == "lhs_batch_dims") return !text_.preview().starts_with("{}");
     if (current_.opcode != "convolution") return false;
     const std::string_view value = text_.preview();
     if (key_.ends_with("_group_count")) return leading_integer(value) > 1;
-    return key_ == "window" && value.find("lhs_dilate=") < value.find('}');
+    const auto states = [&](std::string_view field) { return value.find(field) < value.find('}'); };
+    return key_ == "window" && (states("lhs_dilate=") || (states("stride=") && states("rhs_reversal=")));
   }
 
   int read_callee() { return computations_.mention(key_of(text_.word())); }

@@ -74,6 +74,18 @@ TEST(Unfused, ValuesAreFollowedThroughBranchesAndAsynchronousSteps) {
             "unfused 0 0 1");
 }
 
+// The windows are libtpu 0.0.42.1's for two heads on a v5p.
+TEST(Unfused, ATpuProductOverTwoHeadsIsBatchedWithoutDilation) {
+  EXPECT_EQ(summary(census_of(std::string(kReducers) + R"(ENTRY main {
+    q = f32[16,2,8] parameter(0)
+    s = f32[2,16,16] convolution(q, q), window={size=2 lhs_dilate=2}, dim_labels=b0f_o0i->0bf
+    p = f32[2,16,16] custom-call(s), custom_call_target="__onednn$softmax"
+    ROOT o = f32[2,8,16] convolution(q, p), window={size=2 stride=2 pad=1_1 rhs_reversal=1},
+        dim_labels=f0b_0oi->0fb
+  })")),
+            "unfused 0 0 1");
+}
+
 TEST(Unfused, AnExponentialNeedsAMaximumOrASumToBeASoftmax) {
   EXPECT_EQ(around("p = f32[4,16,16] exponential(s)"), "no_attention 0 0 0");
   EXPECT_EQ(around(R"(e = f32[4,16,16] exponential(s)

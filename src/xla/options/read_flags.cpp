@@ -64,7 +64,14 @@ class FlagReader {
     try {
       const std::string text = expand_flag_file(path);
       origin_ += fmt::format(" (the file {})", path);
-      read_as_xla(text);
+      constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+      const bool is_marked = text.starts_with(kByteOrderMark);
+      if (is_marked) {
+        report(
+            Problem::dropped, "",
+            "starts with a byte order mark, so XLA silently drops all of it; save it as UTF-8 without one");
+      }
+      read_as_xla(std::string_view(text).substr(is_marked ? kByteOrderMark.size() : 0));
     } catch (const InputError&) {
       report(Problem::unreadable, path,
              "does not start with --, so XLA takes it for a file name, and no such file can be read");

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "xla/options/catalogue.h"
 #include "xla/options/flag_sets.h"
 #include "xla/options/flag_values.h"
@@ -25,16 +26,26 @@ bool has_valid_value(const SourcedFlag& given, const FlagSpec& spec) {
   return is_valid_value(spec.type, given.channel, given.flag.value.value_or("true"));
 }
 
+/// The catalogue's nearest name, if it has most of this one's words.
+std::optional<std::string> similar_flag(const std::string& name) {
+  const std::string nearest = nearest_flag(name);
+  const std::vector<std::string> words = split(to_lower(name), '_');
+  const std::vector<std::string> theirs = split(nearest, '_');
+  const auto shared = std::ranges::count_if(
+      words, [&](const std::string& word) { return std::ranges::find(theirs, word) != theirs.end(); });
+  return 2 * shared > std::ssize(words) ? std::optional(nearest) : std::nullopt;
+}
+
 std::optional<Finding> judge_by_catalogue(const SourcedFlag& given) {
   const FlagSpec* spec = find_flag(given.flag.name);
   if (spec == nullptr) {
     if (const auto meant = misspelt_flag(given.flag.name)) {
       return finding_about(given, Problem::misspelt, fmt::format("unknown flag; did you mean {}?", *meant));
     }
-    return finding_about(
-        given, Problem::unverified,
-        fmt::format("not checked: no plugin was asked, and the catalogue lacks it (its nearest is {})",
-                    nearest_flag(given.flag.name)));
+    std::string message = "not checked: no plugin was asked, and the catalogue lacks it";
+    if (const auto similar = similar_flag(given.flag.name))
+      message += fmt::format(" (its nearest is {})", *similar);
+    return finding_about(given, Problem::unverified, message);
   }
   if (spec->state == FlagState::removed)
     return finding_about(given, Problem::removed, "removed: " + history_text(*spec));
@@ -52,10 +63,12 @@ Finding explain_unknown(const SourcedFlag& given, const PluginAnswer& answer, co
     return finding_about(given, Problem::unknown, fmt::format("{} does not have this flag", plugin));
   const std::optional<std::string> meant = misspelt_flag(given.flag.name);
   const size_t hint = answer.reason.find("Did you mean");
-  const std::string advice =
-      !meant && hint != std::string::npos
-          ? answer.reason.substr(hint)
-          : fmt::format("Did you mean {}?", meant.value_or(nearest_flag(given.flag.name)));
+  std::string advice = "Delete it";
+  if (!meant && hint != std::string::npos) {
+    advice = answer.reason.substr(hint);
+  } else if (const auto offered = meant ? meant : similar_flag(given.flag.name)) {
+    advice = fmt::format("Did you mean {}?", *offered);
+  }
   // XLA also calls a flag unknown when it needs a value and has none.
   const char* or_bare = given.flag.value || given.channel == Channel::libtpu ? "" : ", or needs =VALUE";
   return finding_about(given, meant ? Problem::misspelt : Problem::unknown,

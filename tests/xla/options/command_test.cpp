@@ -207,6 +207,21 @@ TEST(UserCases, AnOldGpuRecipeIsReportedInOnePass) {
                                 HasSubstr("checked by the catalogue")));
 }
 
+TEST(Check, NamesAByteOrderMarkAndReadsOn) {
+  const ScratchFolder folder;
+  const auto file = folder.write("flags", "\xEF\xBB\xBF--xla_gpu_graph_level=0\r\n--xla_dump_to=d\r\n");
+  const ProgramResult result = flags_by_catalogue({"--check", "--json"}, {.xla = file.string()});
+  EXPECT_THAT(problems_in(result.json().at("faults")), ::testing::ElementsAre("dropped", "removed"));
+  EXPECT_THAT(result.out, HasSubstr("byte order mark"));
+}
+
+TEST(Check, OffersOnlyANameThatResemblesTheGivenOne) {
+  EXPECT_THAT(flags_by_catalogue({"--check"}, {.libtpu = "--xla_tpu_scoped_vmem_limit"}).out,
+              HasSubstr("nearest is xla_tpu_scoped_vmem_limit_kib"));
+  EXPECT_THAT(flags_by_catalogue({"--check"}, {.libtpu = "--totally_made_up=1"}).out,
+              AllOf(HasSubstr("not checked"), ::testing::Not(HasSubstr("nearest"))));
+}
+
 TEST(Check, NamesEachKindOfFault) {
   const std::vector<std::pair<Variables, std::vector<std::string>>> cases = {
       {{.xla = "--xla_dump_to=my dumps --xla_gpu_autotune_level=high"}, {"dropped", "bad_value"}},

@@ -50,6 +50,15 @@ bool loads_a_plugin(const Config& config, const SweepPoint& point) {
   }
 }
 
+void refuse_target_axis(const Config& config) {
+  for (const SweepAxis& axis : config.sweep_axes()) {
+    if (axis.key != "target") continue;
+    throw InputError(
+        "sweep.target compiles for hardware that is not here, and needs target too: add target={}",
+        axis.values.front());
+  }
+}
+
 Json work_on_sweep(const Config& config, Lab& lab, const Aborts& aborts) {
   try {
     const SweepResult result = sweep(config, lab, aborts);
@@ -64,6 +73,7 @@ Json work_on_sweep(const Config& config, Lab& lab, const Aborts& aborts) {
 }  // namespace
 
 SweepResult sweep_surviving_aborts(const Config& config) {
+  refuse_target_axis(config);
   std::vector<SweepPoint> points =
       points_in_shard(config, sweep_points(config, sweep_metadata(config).pairs));
   if (std::ranges::none_of(points, [&](const SweepPoint& point) { return loads_a_plugin(config, point); })) {

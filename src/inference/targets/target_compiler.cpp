@@ -1,6 +1,7 @@
 #include "inference/targets/target_compiler.h"
 
 #include <algorithm>
+#include <csignal>
 #include <cstdio>
 #include <functional>
 #include <nlohmann/json.hpp>
@@ -55,13 +56,18 @@ int compile_as_child(const TargetSetup& setup, const std::vector<const xla::Prog
 }
 
 /// The line of a fatal log message, or else the last one: a stack trace may follow the cause.
-std::string last_words(std::vector<std::string> lines) {
+std::string last_words(std::vector<std::string> lines, int signal) {
   std::erase(lines, "");
   const auto fatal = std::ranges::find_if(lines, [](const std::string& line) {
     return line.starts_with("F0") || line.starts_with("F1") || line.starts_with("ERROR:") ||
            line.starts_with("LLVM ERROR");
   });
   if (fatal != lines.end()) return *fatal;
+  if (signal == SIGSEGV || signal == SIGBUS) {  // all that it wrote is a stack trace
+    return "that is a fault of the compiler's own; try another layout, attention or quantization, or another "
+           "version of the plugin";
+  }
+  if (signal == SIGKILL) return "this machine may have run out of memory; scan_layers=true needs less";
   return lines.empty() ? "it said nothing" : lines.back();
 }
 
@@ -90,7 +96,7 @@ void compile_in_child(const TargetSetup& setup, const std::vector<const xla::Pro
   }
   if (child.status != 0 && done < programs.size()) {
     throw RunError("the compiler for {} ended with {} before it finished {}: {}", setup.target.name,
-                   ending_text(child), programs[done]->name, last_words(messages));
+                   ending_text(child), programs[done]->name, last_words(messages, child.signal));
   }
 }
 

@@ -67,7 +67,8 @@ TEST_P(RealCompilerEachTpu, GivesMemoryCyclesAndLayouts) {
   EXPECT_EQ(estimate["global_batch_size"], 2 * GetParam().devices);
   EXPECT_EQ(estimate["estimate"], true);
   EXPECT_EQ(estimate["fits"], true);
-  for (const char* program : {"generate", "prefill"}) {
+  for (const std::string program : {"generate", "prefill"}) {
+    EXPECT_EQ(estimate[program + "_fusion"], "unfused");
     EXPECT_GT(estimate["programs"][program]["estimated_cycles"], 0);
     EXPECT_EQ(estimate["programs"][program]["loops_counted_once"], 0);
   }
@@ -199,6 +200,24 @@ TEST_F(RealCompilerSweep, LosesOnePointToAnAbortAndResumes) {
   const ProgramResult second = run_program(arguments, options);
   EXPECT_THAT(second.err, HasSubstr("2 of 3 points are done"));
   EXPECT_EQ(second.json(), rows);
+}
+
+TEST(RealCompilerEstimate, ASegmentationFaultIsOneLineWithoutAStackTrace) {
+  SKIP_WITHOUT_PLUGIN(Platform::tpu);
+  const ProgramResult result =
+      run_program(small_model("estimate", "v5e-1") +
+                      Arguments{std::string("pjrt_plugin=") + STRIDEWISE_ABORTING_COMPILER},
+                  {.environment = {{"REAL_COMPILER", xla::require_plugin(Platform::tpu).path.string()},
+                                   {"ABORT_ON", "main"},
+                                   {"SEGFAULT", "1"}}});
+  EXPECT_EQ(result.status, 1);
+  EXPECT_THAT(result.err, HasSubstr("before it finished generate: that is a fault of the compiler's own"));
+}
+
+TEST(TargetEstimate, AnAxisOfTargetsSaysThatItNeedsATarget) {
+  const ProgramResult result = run_program({"sweep", "sweep.target=v5e-8:h100"});
+  EXPECT_EQ(result.status, 2);
+  EXPECT_THAT(result.err, HasSubstr("add target=v5e-8"));
 }
 
 TEST(TargetEstimate, RefusesWhatCannotBeCompiled) {

@@ -5,6 +5,9 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "base/log.h"
+#include "results/history/history.h"
+#include "results/report/report.h"
 #include "search/target_ranking_text.h"
 #include "search/target_sweep.h"
 
@@ -32,6 +35,9 @@ void run_target_sweep(const Config& config, Output& output) {
   for (const Json& row : result.rows) lines += dump_json(row) + '\n';
   write_file(result.folder / "ranking.json", dump_json(target_ranking_json(result, ranking), 2) + '\n');
   write_file("inference_microbenchmark_sweep_results.jsonl", lines);
+  record_run(config.text("history_file"), "sweep", result.rows);
+  if (const auto report = write_run_report(result.folder, result.rows, config.text("history_file")))
+    note("the report is {}", report->string());
   require_compiled_points(result.rows);
 }
 

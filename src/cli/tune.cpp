@@ -2,13 +2,13 @@
 
 #include "base/error.h"
 #include "cli/commands.h"
-#include "search/tuning/tuning_run.h"
 #include "search/tuning/tuning_text.h"
+#include "search/tuning/tuning_worker.h"
 
 namespace stridewise {
 
 void run_tune(const Config& config, Output& output) {
-  const Json document = run_tuning(config);
+  const Json document = tune_surviving_aborts(config);
   output.set_document(document);
   output.write(tuning_text(document));
   if (document["config_file"].is_null()) throw RunError("{}", document.value("summary", ""));

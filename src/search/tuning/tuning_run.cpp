@@ -67,8 +67,7 @@ std::string mark_as_one_run(std::vector<Json>& rows) {
 
 }  // namespace
 
-Json run_tuning(const Config& config, const Machine& machine) {
-  const double began = machine.clock();
+Json run_tuning(const Config& config, const Machine& machine, double began) {
   const std::filesystem::path folder = std::filesystem::absolute(run_folder(config)).lexically_normal();
   RowLog log(folder / "results.jsonl");  // now, so that a folder that cannot be written costs no search
 

@@ -6,7 +6,8 @@
 
 namespace stridewise {
 
-/// Returns the document for --json. Its `config_file` is null if no settings meet the limits.
-Json run_tuning(const Config& config, const Machine& machine = {});
+/// Returns the document for --json. Its `config_file` is null if no settings meet the limits. The
+/// budget counts from `began`, on the machine's clock.
+Json run_tuning(const Config& config, const Machine& machine, double began);
 
 }  // namespace stridewise

@@ -1,1 +1,1 @@
-stridewise_test(tuning stridewise_tuning stridewise_test_program)
+stridewise_test(tuning stridewise_tuning stridewise_test_plugins stridewise_test_program)

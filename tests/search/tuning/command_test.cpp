@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/files.h"
+#include "support/plugins.h"
 #include "support/program.h"
 #include "xla/pjrt/plugin_file.h"
 
@@ -53,6 +54,20 @@ TEST(Tune, FailsIfNothingMeetsTheLimits) {
   EXPECT_TRUE(result.json()["config_file"].is_null());
 }
 
+// Only the programs of a batch of 37 have such an axis. Every other key is held, so the search ends early.
+TEST(Tune, APluginThatAbortsCostsOneCandidate) {
+  SKIP_WITHOUT_PLUGIN(xla::Platform::cpu);
+  const Json result = run_json(
+      {"tune", tiny_model_argument(), "backend=xla", "pjrt_plugin=" + stand_in_plugin().string(),
+       "max_prefill_predict_length=8", "max_target_length=16", "inference_microbenchmark_stages=generate",
+       "per_device_batch_size=3", "sweep.per_device_batch_size=3:37", "sweep.prefill_cache_axis_order=1203",
+       "sweep.ar_cache_axis_order=1203", "sweep.compute_axis_order=0123", "sweep.reshape_q=false",
+       "sweep.attention=autoselected", "threads=1", "sweep.threads=1", "budget=1000"},
+      {.environment = {{"STAND_IN_ABORT_ON", "x37x"}}});
+  EXPECT_EQ(result["best"]["per_device_batch_size"], "3.0") << result;
+  EXPECT_THAT(result["notes"].dump(), ::testing::AllOf(HasSubstr("batch_size=37"), HasSubstr("signal 6")));
+}
+
 // Whether a gain can be confirmed depends on the machine's load; that a fresh run decided it does not.
 TEST(RealModelTune, TunesLayoutsAndThreadsAndConfirmsInAFreshRun) {
   const ScratchFolder folder;
@@ -87,6 +102,21 @@ TEST(RealCompilerTune, SaysThatNothingWasMeasuredOnAnAbsentTpu) {
   EXPECT_TRUE(result["speedup"].is_null());
   EXPECT_THAT(result["best"]["ar_cache_axis_order"], AnyOf("0,2,1,3", "3,2,1,0"));
   EXPECT_THAT(read_text(result["report_file"].get<std::string>()), HasSubstr("Estimates, not measurements"));
+}
+
+TEST(RealCompilerTune, ASweepForATargetIsRecordedAndReportedToo) {
+  SKIP_WITHOUT_PLUGIN(xla::Platform::tpu);
+  const ScratchFolder folder;
+  run_json(Arguments{"sweep", "target=v6e-4", "inference_microbenchmark_stages=generate", "run_name=run",
+                     "sweep.ar_cache_axis_order=0213", "history_file=history"} +
+               small_random_model(),
+           {.folder = folder.path()});
+  EXPECT_THAT(read_text(folder.path() / "maxtext_output/run/report.html"),
+              HasSubstr("Estimates, not measurements"));
+  EXPECT_EQ(
+      run_json({"history", "export", "status=estimate", "history_file=history"}, {.folder = folder.path()})
+          .size(),
+      1);
 }
 
 }  // namespace

@@ -56,7 +56,7 @@ struct TunerTest : ::testing::Test {
       simulation.spend(opening_seconds);
       return std::make_unique<TunedEngine>(simulation, setup, no_effect);
     };
-    return run_tuning(small_bench_config(arguments), machine);
+    return run_tuning(small_bench_config(arguments), machine, machine.clock());
   }
 
   Simulation simulation;

@@ -69,8 +69,8 @@ std::filesystem::path history_path(std::string_view history_file) {
   return data / "stridewise" / "history.sqlite";
 }
 
-void record_run(std::string_view history_file, std::string_view command,
-                std::span<const Json> rows) noexcept {
+void record_run(std::string_view history_file, std::string_view command, std::span<const Json> rows,
+                const std::optional<XlmlJob>& job) noexcept {
   try {
     std::vector<Json> clean;
     RunSplitter splitter{std::string(command)};
@@ -78,8 +78,9 @@ void record_run(std::string_view history_file, std::string_view command,
     if (clean.empty()) return;
     RunInfo run = splitter.runs().front();
     run.one_process = true;
+    if (job) run.time = job->timestamp;
     const Database database = open_history_to_write(history_path(history_file));
-    Recorder(database, std::string(command)).add(clean, std::vector<size_t>(clean.size()), {&run, 1});
+    Recorder(database, std::string(command), job).add(clean, std::vector<size_t>(clean.size()), {&run, 1});
   } catch (const std::exception& error) {
     warn("this run is not in the history: {}", error.what());
   }

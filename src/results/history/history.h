@@ -3,12 +3,14 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "results/history/run.h"
+#include "results/history/xlml_tables.h"
 
 namespace stridewise {
 
@@ -16,8 +18,10 @@ namespace stridewise {
 std::filesystem::path history_path(std::string_view history_file);
 
 /// Records the rows of this process as one run of `command`, named by their `run_name`. Rows that are there
-/// already add nothing, and new ones join their run. A failure is a warning.
-void record_run(std::string_view history_file, std::string_view command, std::span<const Json> rows) noexcept;
+/// already add nothing, and new ones join their run. A failure is a warning. With `job`, xlml's tables get
+/// the same ids, owner, name and status as in BigQuery.
+void record_run(std::string_view history_file, std::string_view command, std::span<const Json> rows,
+                const std::optional<XlmlJob>& job = std::nullopt) noexcept;
 
 /// The runs that a word stands for, oldest first and never none: those of a result file or a run's folder,
 /// or, from the history, of a run name, an id or a commit. `latest` or an empty word is the last run

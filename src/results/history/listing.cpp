@@ -148,8 +148,9 @@ Listing check_listing(const Database& database, const HistoryCheck& check, doubl
   listing.text += fmt::format("{} in {} series, with a threshold of {:.3g}%\n",
                               count_text(check.alerts(), "alert"), check.checked, 100 * threshold);
   if (check.too_short > 0)
-    listing.text +=
-        fmt::format("Too few runs to judge {} series: each needs {}\n", check.too_short, kFewestRunsInSeries);
+    listing.text += fmt::format(
+        "Too few runs to judge {} series: each needs {}, told apart by run_name, commit or date\n",
+        check.too_short, kFewestRunsInSeries);
   return listing;
 }
 

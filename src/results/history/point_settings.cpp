@@ -37,8 +37,9 @@ bool is_setting(std::string_view key) {
   if (key == "quant_cfg_path") return true;
   const auto starts = [&](const char* prefix) { return key.starts_with(prefix); };
   const auto ends = [&](const char* suffix) { return key.ends_with(suffix); };
-  return !others.contains(key) && key.find("commit") == std::string_view::npos &&
-         std::ranges::none_of(std::array{"inference_microbenchmark_", "sweep_", "tune_", "slurm_"}, starts) &&
+  return !others.contains(key) && !names_a_commit(key) &&
+         std::ranges::none_of(std::array{"inference_microbenchmark_", "sweep_", "tune_", "slurm_", "git_"},
+                              starts) &&
          std::ranges::none_of(std::array{"_list", "_id", "_dir", "_directory", "_path", "_file", "_link",
                                          "_time", "_date", "_timestamp", "_at", "_version"},
                               ends);

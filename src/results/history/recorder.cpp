@@ -9,7 +9,6 @@
 #include "results/history/result_files.h"
 #include "results/history/schema.h"
 #include "results/history/timings.h"
-#include "results/history/xlml_tables.h"
 
 namespace stridewise {
 namespace {
@@ -46,11 +45,12 @@ struct PreparedPoint {
 // The statements of one transaction.
 class PointWriter {
  public:
-  explicit PointWriter(const Database& database) : database_(database) {}
+  PointWriter(const Database& database, const std::optional<XlmlJob>& job) : database_(database), job_(job) {}
 
   int64_t add_run(const RunInfo& run, const std::string& command) {
-    return add_run_.run({random_uuid(), run.name, run.time.empty() ? utc_time_now() : run.time, run.build,
-                         run.machine, int64_t{run.one_process}, command});
+    return add_run_.run({job_ ? job_->uuid : random_uuid(), run.name,
+                         run.time.empty() ? utc_time_now() : run.time, run.build, run.machine,
+                         int64_t{run.one_process}, command});
   }
 
   void add_point(int64_t run, const PreparedPoint& point) {
@@ -84,6 +84,7 @@ class PointWriter {
     OpenJob open{{read_run_.text(0), read_run_.text(1), current_owner(), read_run_.text(2)},
                  read_run_.integer(3)};
     read_run_.next();
+    if (job_) open.job = *job_;
     return open;
   }
 
@@ -114,6 +115,7 @@ class PointWriter {
   }
 
   const Database& database_;
+  const std::optional<XlmlJob>& job_;
   std::map<int64_t, OpenJob> open_runs_;
   std::unordered_map<std::string, int64_t> labels_;
   std::unordered_map<std::string, int64_t> timing_keys_;
@@ -171,7 +173,7 @@ void Recorder::add(std::span<const Json> rows, std::span<const size_t> run_of_ro
       if (run == 0) fresh.push_back(&point);
       if (run != 0) stored_runs_.emplace(point.run, run);
     }
-    PointWriter writer(database_);
+    PointWriter writer(database_, job_);
     for (const PreparedPoint* point : fresh) {
       int64_t& run = stored_runs_[point->run];
       if (run == 0) {

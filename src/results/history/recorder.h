@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -11,6 +12,7 @@
 #include "results/history/database.h"
 #include "results/history/point_settings.h"
 #include "results/history/run.h"
+#include "results/history/xlml_tables.h"
 
 namespace stridewise {
 
@@ -26,8 +28,9 @@ struct RecordedCounts {
 /// nothing the second time, one that has grown adds its new rows, and equal rows within one are all kept.
 class Recorder {
  public:
-  Recorder(const Database& database, std::string command)
-      : database_(database), command_(std::move(command)) {}
+  /// With `job`, the source is that one job, and its rows get the ids, owner, name and status of BigQuery's.
+  Recorder(const Database& database, std::string command, std::optional<XlmlJob> job = std::nullopt)
+      : database_(database), command_(std::move(command)), job_(std::move(job)) {}
 
   /// Stores clean rows in one transaction. Row `i` belongs to `runs[run_of_row[i]]`.
   void add(std::span<const Json> rows, std::span<const size_t> run_of_row, std::span<const RunInfo> runs);
@@ -39,6 +42,7 @@ class Recorder {
 
   const Database& database_;
   std::string command_;
+  std::optional<XlmlJob> job_;
   std::map<std::string, int64_t> occurrences_;
   std::map<size_t, std::string> first_measured_;  // by run: the digest of its first row with metrics
   std::map<size_t, int64_t> stored_runs_;

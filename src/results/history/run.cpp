@@ -3,6 +3,7 @@
 #include <fmt/chrono.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <ctime>
 
@@ -37,6 +38,18 @@ std::string time_text(std::time_t seconds) {
   return fmt::format("{:%Y-%m-%d %H:%M:%S}", fmt::gmtime(seconds));
 }
 
+// Rows that are dated one by one follow each other closely within a run.
+bool are_far_apart(const std::string& time, const std::string& other) {
+  constexpr double kLongestPause = 3600;
+  const auto seconds = [](const std::string& text) {
+    std::tm parts{};
+    strptime(text.c_str(), "%Y-%m-%d %H:%M:%S", &parts);
+    return timegm(&parts);
+  };
+  return !time.empty() && !other.empty() &&
+         std::abs(std::difftime(seconds(time), seconds(other))) >= kLongestPause;
+}
+
 }  // namespace
 
 std::string dimension_of(const Json& row, const std::string& key) {
@@ -60,9 +73,14 @@ std::string status_of_row(const Json& row) {
   return status.starts_with("estimate") ? "estimate" : "ok";
 }
 
+bool names_a_commit(std::string_view key) {
+  constexpr std::array kNames = {"sha", "revision", "git_sha", "git_hash", "git_rev", "git_revision"};
+  return key.find("commit") != std::string_view::npos || std::ranges::count(kNames, key) > 0;
+}
+
 std::string build_of_row(const Json& row) {
   for (const auto& item : row.at("dimensions").items()) {
-    if (item.key().find("commit") != std::string::npos && item.value().is_string()) return item.value();
+    if (names_a_commit(item.key()) && item.value().is_string()) return item.value();
   }
   return dimension_of(row, "build");
 }
@@ -101,18 +119,22 @@ size_t RunSplitter::place(const Json& row) {
   const std::string sweep = dimension_of(row, "sweep_id");
   // A pass through a sweep is one run, even if another build resumed it.
   const std::string pass = sweep.empty() ? build_of_row(row) : dimension_of(row, "sweep_pass");
-  const auto [entry, is_new] = open_.try_emplace({name, sweep, pass, exported_field(row, "run_id")});
+  const auto [entry, is_new] =
+      open_.try_emplace({name, sweep, pass, exported_field(row, "run_id"), dimension_of(row, "run_id")});
   OpenRun& open = entry->second;
 
   // A pass measures each point once, so a second row for one is from another process.
   const std::string point = dimension_of(row, "sweep_point");
-  if (is_new || open.sweep_points.contains(point)) {
+  const std::string time = stated_time(row);
+  if (is_new || open.sweep_points.contains(point) ||
+      (sweep.empty() && are_far_apart(time, open.latest_time))) {
     open = {.index = runs_.size()};
     runs_.push_back({.name = name.empty() ? default_name_ : name,
-                     .time = stated_time(row),
+                     .time = time,
                      .build = build_of_row(row),
                      .one_process = !point.empty()});
   }
+  if (!time.empty()) open.latest_time = time;
   if (!point.empty()) open.sweep_points.insert(point);
   std::string& machine = runs_[open.index].machine;
   if (machine.empty()) machine = machine_of_row(row);  // a failed row names no device

@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 #include <set>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/json.h"
@@ -31,6 +32,9 @@ std::string dimension_of(const Json& row, const std::string& key);
 
 /// `ok` for a measurement; otherwise `estimate`, `oom`, `failed`, `wrong` or `over_max_kl`.
 std::string status_of_row(const Json& row);
+
+/// Whether a dimension holds a commit: `maxtext_commit_hash`, `git_sha` and their like.
+bool names_a_commit(std::string_view key);
 
 /// The commit or build that made the row.
 std::string build_of_row(const Json& row);
@@ -60,6 +64,7 @@ class RunSplitter {
   struct OpenRun {
     size_t index = 0;
     std::set<std::string> sweep_points;
+    std::string latest_time;  // that a row stated
   };
 
   std::string default_name_;

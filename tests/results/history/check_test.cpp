@@ -90,6 +90,27 @@ TEST_F(Check, AlertsOnceAtTheFirstSlowCommitAndKeepsMachinesApart) {
   checked(0, {"machine=v6e"});
 }
 
+TEST_F(Check, TellsRunsOfOneNameApartByDateIdOrCommit) {
+  Noise noise(6);
+  const std::vector<double> times = noisy_times(noise, {{20, 100}, {5, 130}});
+  for (const std::string key : {"date", "run_id", "git_sha"}) {
+    std::vector<Json> rows;
+    for (const double time : times) {
+      const std::string day = fmt::format("2025-01-{:02}", rows.size() + 1);
+      rows.push_back(step_row(time, {{"run_name", key}, {"machine", key}, {key, day}}));
+    }
+    EXPECT_EQ(import_text(json_lines(rows))["new_runs"], 25) << key;
+    EXPECT_EQ(checked(1, {"run=" + key})["alerts"].size(), 1) << key;
+  }
+}
+
+TEST_F(Check, KeepsRowsDatedMinutesApartInOneRun) {
+  std::vector<Json> rows;
+  for (const char* time : {"2025-01-01T23:20", "2025-01-01T23:55", "2025-01-02T00:30"})
+    rows.push_back(step_row(100, {{"timestamp", time}}));
+  EXPECT_EQ(import_text(json_lines(rows))["new_runs"], 1);
+}
+
 TEST_F(Check, GivesOneAlertForAWholeSweepAndNoneForItsNoise) {
   store({{20, 100}}, 200);
   checked(0, {"threshold=0"});

@@ -6,7 +6,6 @@
 #include "base/files.h"
 #include "base/shell.h"
 #include "jobs/command.h"
-#include "results/history/xlml_tables.h"
 
 namespace stridewise::jobs {
 namespace {
@@ -72,6 +71,11 @@ std::string bq_program() {
   return named.empty() ? "bq" : named;
 }
 
+XlmlJob xlml_job(const JobState& state) {
+  const Job& job = state.job;
+  return {job.uuid, state.ended_at, job.owner, job.name, static_cast<JobStatus>(state.status)};
+}
+
 void write_table_files(const JobState& state, const std::vector<Json>& rows) {
   const Job& job = state.job;
   TableFile jobs("job_history", {{"uuid", "STRING"},
@@ -83,7 +87,7 @@ void write_table_files(const JobState& state, const std::vector<Json>& rows) {
                     {{"job_uuid", "STRING"}, {"metric_key", "STRING"}, {"metric_value", "FLOAT"}});
   TableFile metadata("metadata_history",
                      {{"job_uuid", "STRING"}, {"metadata_key", "STRING"}, {"metadata_value", "STRING"}});
-  const XlmlJob whole{job.uuid, state.ended_at, job.owner, job.name, static_cast<JobStatus>(state.status)};
+  const XlmlJob whole = xlml_job(state);
   int64_t line = 0;
   for (Json row : rows) {
     for (const auto& [key, value] : job.provenance) row["dimensions"].emplace(key, value);

@@ -8,6 +8,7 @@
 #include "base/json.h"
 #include "jobs/command.h"
 #include "jobs/launch_record.h"
+#include "results/history/xlml_tables.h"
 
 namespace stridewise::jobs {
 
@@ -17,6 +18,9 @@ inline constexpr std::array<std::string_view, 3> kBigQueryTables = {"metric_hist
 
 /// `$STRIDEWISE_BQ`, or else `bq`.
 std::string bq_program();
+
+/// What `job_history` says of a job that has ended.
+XlmlJob xlml_job(const JobState& state);
 
 /// Writes each table's rows and schema below the job's folder.
 void write_table_files(const JobState& state, const std::vector<Json>& rows);

@@ -172,7 +172,7 @@ ModelConfig read_model(Json map, const fs::path& beside) {
   if (const std::string name = take_text(map, "model_config_name"); !name.empty()) model.name = name;
   if (const std::string name = take_text(map, "tokenizer"); !name.empty() && !map.contains("tokenizer_path"))
     map["tokenizer_path"] = name.find('/') == std::string::npos ? "assets/" + name : name;
-  for (const char* key : {"sleep_time", "maxtext_branch"}) {
+  for (const char* key : {"sleep_time", "maxtext_branch", "accelerator", "flatten_microbenchmark_results"}) {
     if (map.erase(key) > 0) note("model_configs.{} has no effect here", key);
   }
   if (map.contains(kShardKey)) throw InputError("the job sets {} itself; give shards instead", kShardKey);

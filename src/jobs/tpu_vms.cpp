@@ -18,6 +18,7 @@ namespace {
 
 constexpr double kHour = 3600;
 constexpr int kTries = 3;
+constexpr int kNoLoginStatus = 255;  // of ssh
 constexpr std::string_view kGone = "NOT_FOUND";
 
 bool is_one_of(std::string_view word, std::initializer_list<std::string_view> words) {
@@ -100,7 +101,7 @@ class TpuSite : public Site {
   Sighting look(const Attempt& attempt, const Stop& stop) override {
     ChildResult answers;
     for (int slice = 0; slice < std::ssize(nodes(attempt)); ++slice) {
-      const ChildResult answer = run_command(poll(attempt, slice), {.seconds = 300, .stop = &stop});
+      const ChildResult answer = ask(attempt, slice, stop);
       answers = {answer.status, answer.signal, answers.out + answer.out, answers.err + answer.err};
     }
     Sighting sighting = read_poll(answers, job_, attempt);
@@ -261,6 +262,19 @@ class TpuSite : public Site {
     throw RunError("it was stopped");
   }
 
+  // A poll that succeeds always prints. Where logins do not run their command, a new slice would be no
+  // better.
+  ChildResult ask(const Attempt& attempt, int slice, const Stop& stop) const {
+    for (int tries = 0; tries < kTries; ++tries) {
+      ChildResult answer = run_command(poll(attempt, slice), {.seconds = 300, .stop = &stop});
+      if (answer.status != 0 || !answer.out.empty()) return answer;
+      stop.pause(poll_pause(job_, 0));
+    }
+    throw RunError(
+        "logins on the VM succeed but print nothing; check that `gcloud compute tpus tpu-vm ssh` runs its "
+        "--command");
+  }
+
   // Why the slice is gone; empty if it is there, or nobody knows.
   std::string loss_of(const Attempt& attempt, double seconds = 60) const {
     for (const std::string& node : nodes(attempt)) {
@@ -282,7 +296,8 @@ class TpuSite : public Site {
       if (options.stop->requested()) throw RunError("it was stopped");
       if (const std::string loss = loss_of(attempt); !loss.empty()) throw ShardLost("{}", loss);
       if (tries == kTries) throw RunError("cannot {} on the VM: {}", action, failure_text(result));
-      options.stop->pause(job_.poll_seconds);
+      options.stop->pause(result.status == kNoLoginStatus ? job_.poll_seconds
+                                                          : poll_pause(job_, 15.0 * tries));
     }
   }
 

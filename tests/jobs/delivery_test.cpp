@@ -1,5 +1,6 @@
 // Buckets and BigQuery, against the stand-ins.
 #include "jobs/job_test.h"
+#include "results/history/database.h"
 #include "results/history/xlml_tables.h"
 
 namespace stridewise::testing {
@@ -82,6 +83,20 @@ TEST_F(Delivery, CollectRepeatsWhatFailedAndDoublesNothing) {
   EXPECT_EQ(table("metadata_history"),
             json_lines(fs::path(job["folder"]) / "bigquery/metadata_history.ndjson"));
   EXPECT_EQ(rows_in_history(), 2);
+}
+
+TEST_F(Delivery, TheHistorySaysOfAFailedJobWhatBigQueryDoes) {
+  EXPECT_EQ(run(tpu_job({{"task_owner", "me"}, {"dataset_name", "d"}, {"run_model_cmds", "false"}})).status,
+            1);
+  const Database history(here("history.sqlite"));
+  Statement local = history.prepare("SELECT uuid, timestamp, owner, job_name, job_status FROM job_history");
+  ASSERT_TRUE(local.next());
+  EXPECT_EQ(local.integer(4), 1);
+  EXPECT_THAT(table("job_history"), ElementsAre(Json{{"uuid", local.text(0)},
+                                                     {"timestamp", local.text(1)},
+                                                     {"owner", local.text(2)},
+                                                     {"job_name", local.text(3)},
+                                                     {"job_status", 1}}));
 }
 
 TEST_F(Delivery, TheLaunchersGcsOutputIsHonoured) {

@@ -150,6 +150,23 @@ TEST_F(TpuJob, APreemptedShardRunsAgainOnANewSlice) {
   EXPECT_THAT(result.err, HasSubstr("lost: the VM is PREEMPTED"));
 }
 
+TEST_F(TpuJob, LoginsThatRunNothingDoNotRentASecondSlice) {
+  ProgramOptions mute = options();
+  mute.environment["STRIDEWISE_GCLOUD"] =
+      write_program("mute/gcloud", "[ \"$5\" = ssh ] || exec " + here("bin/gcloud").string() + " \"$@\"");
+  expect_ending(run_program(launch(commands_job({kLeaveRow})), mute), 1, 1, "print nothing");
+}
+
+TEST_F(TpuJob, XlmlsOwnBookkeepingKeysAreAccepted) {
+  const Json model = {{"model_name", "llama2-7b"},
+                      {"accelerator", "v5litepod-8"},
+                      {"flatten_microbenchmark_results", "true"}};
+  const ProgramResult result =
+      stridewise(launch(tpu_job({{"model_configs", model}})) + Arguments{"--dry-run"});
+  EXPECT_EQ(result.status, 0) << result.err;
+  EXPECT_THAT(result.err, HasSubstr("accelerator has no effect"));
+}
+
 TEST_F(TpuJob, RetriesHaveALimit) {
   expect_ending(run(commands_job({"kill -KILL $$"}, {{"retries", 1}})), 1, 1, "lost on try 2", 2);
 }

@@ -11,6 +11,7 @@
 #include "base/shell.h"
 #include "base/text.h"
 #include "config/keys.h"
+#include "results/history/point_settings.h"
 #include "results/report/html.h"
 
 namespace stridewise::report {
@@ -26,7 +27,9 @@ std::string metric_like(const Json& row, std::string_view beginning, std::string
 
 std::optional<double> positive(std::optional<double> value) { return value > 0 ? value : std::nullopt; }
 
-// Of a step if that was timed, else of the longest prefill.
+bool is_foreign(const Point& point) { return !point.is_trial && point.dimension("row_format").empty(); }
+
+// Of a step if that was timed, else of the longest prefill, else of any call.
 void read_speed(Point& point) {
   std::optional<double> tokens =
       point.metric(metric_like(*point.row, "autoregressive_", "global_batch_size"));
@@ -44,6 +47,7 @@ void read_speed(Point& point) {
       point.time_metric = item.key();
     }
   }
+  if (point.time_metric.empty() && is_foreign(point)) point.time_metric = metric_like(*point.row, "", "_ms");
   point.time_in_ms = positive(point.metric(point.time_metric));
   point.rate =
       positive(point.metric(metric_like(*point.row, "autoregressive_", "throughput_tokens_per_second")));
@@ -76,8 +80,8 @@ std::optional<Interval> score_of(const Point& point, Basis basis) {
     };
     return Interval{*point.rate, at("_high"), at("_low")};
   }
-  const std::optional<double> estimate = estimate_of(point, basis);
-  return estimate ? std::optional(Interval{1 / *estimate, 1 / *estimate, 1 / *estimate}) : std::nullopt;
+  const std::optional<double> cost = basis == Basis::time ? point.time_in_ms : estimate_of(point, basis);
+  return cost ? std::optional(Interval{1 / *cost, 1 / *cost, 1 / *cost}) : std::nullopt;
 }
 
 Basis basis_of(const std::vector<Point>& points) {
@@ -88,7 +92,7 @@ Basis basis_of(const std::vector<Point>& points) {
   for (const Basis basis : {Basis::cycles, Basis::bytes}) {
     if (any([&](const Point& point) { return estimate_of(point, basis).has_value(); })) return basis;
   }
-  return Basis::rate;
+  return Basis::time;
 }
 
 Point point_of(const Json& row, bool is_trial) {
@@ -119,6 +123,28 @@ std::vector<std::string> keys_that_vary(const std::vector<Point>& points) {
   std::ranges::stable_sort(
       keys, {}, [](const std::string& key) { return std::pair(key != kPrefillOrder, key != kArOrder); });
   return keys;
+}
+
+// Other programs' rows have no spread of their own, but those that repeat a point on one build are its
+// samples.
+void merge_repeats(Points& points) {
+  std::map<std::tuple<PointSettings, std::string, std::string>, std::vector<Point>> repeats;
+  std::erase_if(points.ranked, [&](const Point& point) {
+    if (!is_foreign(point) || !point.can_win()) return false;
+    repeats[{settings_of_row(*point.row), build_of_row(*point.row), point.time_metric}].push_back(point);
+    return true;
+  });
+  std::vector<const PointSettings*> settings;
+  for (auto& [identity, same] : repeats) {
+    settings.push_back(&std::get<PointSettings>(identity));
+    std::vector<double> scores;
+    for (const Point& point : same) scores.push_back(point.score.value().value);
+    std::ranges::sort(same, {}, [](const Point& point) { return point.score.value().value; });
+    Point& middle = points.ranked.emplace_back(same[same.size() / 2]);
+    if (same.size() > 1) middle.score = median_interval(scores);
+  }
+  points.varied_labels = varying_keys(settings);
+  std::erase_if(points.varied_labels, [](const std::string& key) { return find_key(key) != nullptr; });
 }
 
 // Rows give ratios of tokens a second. For latency, the size of a step is divided out.
@@ -191,15 +217,24 @@ std::string Points::score_text(double score) const {
   switch (basis) {
     case Basis::speedup: return fmt::format("{:.2f}×", score);
     case Basis::rate: return figure_text(score);
+    case Basis::time:
     case Basis::cycles: return figure_text(1 / score);
     default: return bytes_text(1 / score);
   }
+}
+
+std::string Points::interval_text(const Interval& score, std::string_view between) const {
+  if (score.low >= score.high) return "";
+  const bool falls = basis == Basis::time;
+  return fmt::format("{} {} {}", score_text(falls ? score.high : score.low), between,
+                     score_text(falls ? score.low : score.high));
 }
 
 std::string Points::score_title() const {
   switch (basis) {
     case Basis::speedup: return "Speedup";
     case Basis::rate: return "Tokens a second";
+    case Basis::time: return "Milliseconds";
     case Basis::cycles: return "Estimated cycles";
     default: return "Estimated memory";
   }
@@ -221,6 +256,7 @@ Points points_of(const std::vector<Json>& rows, const Json& tuning) {
   if (points.basis == Basis::speedup && points.tuning.value("goal", "") == "latency")
     score_by_latency(points.ranked);
   drop_earlier_trials(points);
+  if (points.basis == Basis::rate || points.basis == Basis::time) merge_repeats(points);
 
   const std::string chosen_tag = points.tuning.value("run_tag", "");
   std::ranges::stable_sort(points.ranked, std::greater{}, [&](const Point& point) {

@@ -21,6 +21,7 @@ inline constexpr const char* kEstimatedBytes = "estimated_bytes_per_device";
 enum class Basis {
   speedup,  ///< over an anchor, timed in turns
   rate,     ///< tokens a second
+  time,     ///< one over the milliseconds, where no row counts its tokens
   cycles,   ///< one over the compiler's estimate for each token of a step, or for a prefill
   bytes,    ///< one over its estimate of memory
 };
@@ -46,7 +47,8 @@ struct Points {
   /// Those that can win by falling score, then the others. Trials follow the measured points.
   std::vector<Point> ranked;
   std::vector<std::string> varied_keys;
-  Json tuning = Json::object();  ///< the tuner's conclusion; empty for any other run
+  std::vector<std::string> varied_labels;  ///< in other programs' rows: dimensions that are no keys
+  Json tuning = Json::object();            ///< the tuner's conclusion; empty for any other run
 
   bool is_estimate() const { return basis == Basis::cycles || basis == Basis::bytes; }
   /// The recommended point, which comes first; null if none can win.
@@ -55,8 +57,10 @@ struct Points {
   Overrides settings_of(const Point& point) const;
   /// `key=value key=value`, ready for a shell. For `tune`, only what differs from the start.
   std::string arguments_of(const Point& point) const;
-  /// `1.27×`, `255`, or cycles or bytes.
+  /// `1.27×`, `255`, or milliseconds, cycles or bytes.
   std::string score_text(double score) const;
+  /// Its two ends, the smaller figure first; empty if they are equal.
+  std::string interval_text(const Interval& score, std::string_view between) const;
   std::string score_title() const;
 };
 

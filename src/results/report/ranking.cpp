@@ -68,6 +68,7 @@ std::string ranked_table(const Points& points, const std::vector<const Point*>& 
       shown, [](const Point* point) { return point->score.value().low < point->score.value().high; });
   // Keys that are the same all down the table would only crowd it.
   std::vector<std::string> keys = points.varied_keys;
+  keys.insert(keys.end(), points.varied_labels.begin(), points.varied_labels.end());
   std::erase_if(keys, [&](const std::string& key) {
     return shown.size() > 1 && std::ranges::all_of(shown, [&](const Point* point) {
              return point->dimension(key) == shown.front()->dimension(key);
@@ -87,9 +88,7 @@ std::string ranked_table(const Points& points, const std::vector<const Point*>& 
     for (const std::string& key : keys) html += setting_cell(*point, key, keys.size() > 3);
 
     if (has_intervals) {
-      html += fmt::format(
-          R"(<td class="number soft">{}</td>)",
-          score.low < score.high ? points.score_text(score.low) + " – " + points.score_text(score.high) : "");
+      html += fmt::format(R"(<td class="number soft">{}</td>)", points.interval_text(score, "–"));
     }
     html += interval_plot(points, *point, scale) +
             fmt::format("<td class=\"soft order\">{}</td></tr>\n", remarks_on(points, *point));
@@ -107,7 +106,9 @@ std::string ranking_caption(const Points& points, size_t shown, size_t all) {
         fmt::format("The dashed line is {}. ", points.tuning.empty() ? "the anchor" : "the starting point");
   }
   if (points.ranked.front().dimension("row_format").empty()) {
-    return caption(html + "MaxText's rows hold one mean each, so there are no intervals.");
+    return caption(html +
+                   "MaxText's rows hold one mean each, so there are no intervals but for repeated rows, "
+                   "whose median is shown.");
   }
   html += "Bars are 95% intervals, and a filled dot cannot be told apart from the first.";
   if (!points.tuning.empty())

@@ -16,15 +16,14 @@ std::string tile(std::string_view title, std::string_view value, std::string_vie
 
 std::string tiles_of(const Points& points, const Point& best) {
   const Interval score = best.score.value();
-  const std::string interval =
-      score.low < score.high ? points.score_text(score.low) + " to " + points.score_text(score.high) : "";
+  const std::string interval = points.interval_text(score, "to");
   const bool is_per_token =
       points.basis == Basis::cycles &&
       best.dimension("inference_microbenchmark_stages").find("generate") != std::string::npos;
   std::string html = tile(points.score_title(), points.score_text(score.value),
                           is_per_token ? "for each token of a step" : interval);
   if (best.rate && points.basis != Basis::rate) html += tile("Tokens a second", figure_text(*best.rate));
-  if (best.time_in_ms) {
+  if (best.time_in_ms && points.basis != Basis::time) {
     html += tile(best.time_metric.starts_with("prefill") ? "One prefill" : "One step",
                  figure_text(*best.time_in_ms) + " ms");
   }
@@ -54,7 +53,7 @@ std::string verdict_of(const Points& points, const Point& best) {
         "Of {} points, the compiler expects this one to {}. Measure it before relying on it.{}", compared,
         points.basis == Basis::cycles ? "be fastest" : "need the least memory", tied);
   }
-  if (points.basis == Basis::rate) {
+  if (points.basis != Basis::speedup) {
     return fmt::format(
         "This is the fastest of {} points. They were not timed in turns, so a small lead may be noise.{}",
         compared, tied);

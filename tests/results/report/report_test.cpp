@@ -72,6 +72,17 @@ TEST_F(ReportTest, MaxTextsRowsRankBySpeedAndSayWhatIsMissing) {
   EXPECT_THAT(part(rows, "history"), HasSubstr("history import"));
 }
 
+TEST_F(ReportTest, RowsWithOnlyATimeAndALabelRankByTheMedianOfTheirRepeats) {
+  std::vector<Json> rows;
+  for (const double time : {21, 22, 23, 24, 25, 26, 27}) {
+    rows.push_back({{"metrics", {{"step_ms", time + 10}}}, {"dimensions", {{"<kind>", "slow"}}}});
+    rows.push_back({{"metrics", {{"step_ms", time}}}, {"dimensions", {{"<kind>", "quick"}}}});
+  }
+  EXPECT_THAT(part(rows, "recommendation"), AllOf(HasSubstr("fastest of 2"), HasSubstr("<dd>24")));
+  EXPECT_THAT(part(rows, "ranking"),
+              AllOf(HasSubstr("&lt;kind&gt;"), ::testing::ContainsRegex("quick</td><td[^>]*>21[.0]* – 27")));
+}
+
 TEST_F(ReportTest, EstimatesAreLabelledAndFewerCyclesWin) {
   std::vector<Json> rows = {maxtext_row({0, 1, 2, 3}, {0, 1, 2, 3}, 1),
                             maxtext_row({0, 2, 1, 3}, {0, 1, 2, 3}, 1)};

@@ -20,16 +20,9 @@
 namespace stridewise {
 namespace {
 
-// Throws for a task that has ended a process before.
-void begin_task(const Aborts& aborts, const std::string& task) {
-  if (const auto ending = aborts.endings.find(task); ending != aborts.endings.end())
-    throw RunError("{}", ending->second);
-  aborts.announce(task);
-}
-
 Outcome measure_point(Lab& lab, const BenchSetup& setup, bool with_quality, const Aborts& aborts) {
   try {
-    begin_task(aborts, setup.config.text("run_name"));
+    aborts.begin(setup.config.text("run_name"));
     return outcome_of(setup, lab.measure(setup, with_quality));
   } catch (const OutOfMemory& error) {
     return {"oom", error.what()};
@@ -68,7 +61,7 @@ Overrides open_anchor(const Config& config, const std::vector<Overrides>& candid
   for (const Overrides& candidate : candidates) {
     const std::string name = candidate.empty() ? "the config as given" : arguments_text(candidate);
     try {
-      begin_task(aborts, "anchor " + name);
+      aborts.begin("anchor " + name);
       lab.set_anchor(lab.prepare(config.with(candidate)));
       return candidate;
     } catch (const RunError& error) {

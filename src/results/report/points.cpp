@@ -208,7 +208,7 @@ std::string Points::arguments_of(const Point& point) const {
   const Json start = tuning.value("start", Json::object());
   std::vector<std::string> words;
   for (const auto& [key, value] : settings_of(point)) {
-    if (start.value(key, Json()) != value) words.push_back(quote_for_shell(key + "=" + value));
+    if (start.value(key, Json()) != value) words.push_back(quote_for_shell(fmt::format("{}={}", key, value)));
   }
   return join(words, " ");
 }

@@ -91,13 +91,9 @@ void estimate_for_this_machine(const Config& config, Output& output) {
 
 }  // namespace
 
-void run_estimate(const Config& given, Output& output) {
-  const Config config = with_prefill_within_length(given);
-  if (config.text("target").empty()) {
-    estimate_for_this_machine(config, output);
-  } else {
-    estimate_for_target(config, output);
-  }
+void run_estimate(const Config& config, Output& output) {
+  const auto estimate_for = config.text("target").empty() ? estimate_for_this_machine : estimate_for_target;
+  estimate_for(with_prefill_within_length(config), output);
 }
 
 }  // namespace stridewise

@@ -37,7 +37,7 @@ class ProgramWriter {
       values.push_back(argument({name, ArgumentKind::weight, array.values}));
       if (array.scales) values.push_back(argument({name + " scale", ArgumentKind::weight, *array.scales}));
     }
-    return {arrays, values};
+    return {arrays, values, spec_.platform};
   }
 
   // A donated cache must be the first of the results.

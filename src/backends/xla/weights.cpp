@@ -13,6 +13,14 @@ Value matrix_product(const Value& x, const Value& w, Type sums) {
   return einsum(w.rank() == 3 ? "eti,eoi->eto" : "ti,oi->to", x, w, sums);
 }
 
+// The same in floats. The CPU plugin takes two to three times as long when its second factor is transposed,
+// so there the matrix comes first. The barriers keep its compiler from folding the transposes back in.
+Value float_product(const Value& x, const Value& w, Platform platform) {
+  if (platform != Platform::cpu || w.rank() == 3 || x.dim(0) == 1) return matrix_product(x, w, Type::f32);
+  const Value columns = barrier(transpose(x, {1, 0}));
+  return transpose(barrier(einsum("oi,it->ot", w, columns, Type::f32)), {1, 0});
+}
+
 // Splits the last axis into [tiles, tile], filling the last tile with zeros.
 Value in_tiles(Value x, int64_t tile) {
   Dims dims = x.dims();
@@ -60,7 +68,8 @@ Value weight_only_product(const Value& x, const Value& codes, const Value& scale
 
 }  // namespace
 
-Weights::Weights(const std::vector<WeightArray>& arrays, std::span<const Value> arguments) {
+Weights::Weights(const std::vector<WeightArray>& arrays, std::span<const Value> arguments, Platform platform)
+    : platform_(platform) {
   auto argument = arguments.begin();
   for (const WeightArray& array : arrays) {
     Tensor& tensor = tensors_[array.tensors.front()];
@@ -88,7 +97,7 @@ Value Weights::project(const Value& x, Role role, const Layer& layer) const {
     product = tensor.activation_bits != 0 ? integer_product(x, w, scales, tensor.tile)
                                           : weight_only_product(x, w, scales, tensor.tile);
   } else {
-    product = matrix_product(x, convert(w, x.type()), Type::f32);
+    product = float_product(x, convert(w, x.type()), platform_);
   }
   const std::optional<Value> bias = find(role, layer, /*bias=*/true);
   return bias ? product + convert(*bias, Type::f32) : product;

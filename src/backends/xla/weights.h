@@ -13,7 +13,7 @@ namespace stridewise::xla {
 class Weights {
  public:
   /// `arguments` are those of the arrays, in order.
-  Weights(const std::vector<WeightArray>& arrays, std::span<const Value> arguments);
+  Weights(const std::vector<WeightArray>& arrays, std::span<const Value> arguments, Platform platform);
 
   /// A tensor that is never quantized, as [rows, columns]; empty if the model has none such.
   std::optional<Value> find(Role role, const Layer& layer, bool bias = false) const;
@@ -34,6 +34,7 @@ class Weights {
   };
 
   std::map<TensorId, Tensor> tensors_;
+  Platform platform_;
 };
 
 }  // namespace stridewise::xla

@@ -34,6 +34,9 @@ Value dynamic_update(const Value& x, const Value& update, const std::vector<Offs
 /// [indices..., rest of the table...]: the table's entries along its first axis.
 Value take(const Value& table, const Value& indices);
 
+/// `x` itself, across which the compiler moves and merges no operation.
+inline Value barrier(const Value& x) { return x.builder->emit("optimization_barrier", {x}, {x.shape})[0]; }
+
 /// Tells the partitioner how to split an intermediate value.
 Value with_sharding(const Value& x, const Sharding& sharding);
 

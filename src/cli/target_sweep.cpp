@@ -4,10 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
-#include "base/files.h"
-#include "base/log.h"
-#include "results/history/history.h"
-#include "results/report/report.h"
+#include "cli/sweep_files.h"
 #include "search/target_ranking_text.h"
 #include "search/target_sweep.h"
 
@@ -30,14 +27,7 @@ void run_target_sweep(const Config& config, Output& output) {
   const TargetRanking ranking = rank_estimates(config, result);
   output.set_document(result.rows);
   output.write(target_ranking_text(result, ranking, write_shortlist(result, ranking)));
-
-  std::string lines;
-  for (const Json& row : result.rows) lines += dump_json(row) + '\n';
-  write_file(result.folder / "ranking.json", dump_json(target_ranking_json(result, ranking), 2) + '\n');
-  write_file("inference_microbenchmark_sweep_results.jsonl", lines);
-  record_run(config.text("history_file"), "sweep", result.rows);
-  if (const auto report = write_run_report(result.folder, result.rows, config.text("history_file")))
-    note("the report is {}", report->string());
+  save_sweep(config, result, target_ranking_json(result, ranking));
   require_compiled_points(result.rows);
 }
 

@@ -1,26 +1,26 @@
 cmake_minimum_required(VERSION 3.22)
-project(stridewise VERSION 0.1.0 LANGUAGES CXX)
+project(stridewise VERSION 0.1.0 LANGUAGES CXX DESCRIPTION "LLM inference engine and performance lab")
 
-option(STRIDEWISE_TESTS "Build the tests" ON)
+# Inside another project, only the library is built by default.
+option(STRIDEWISE_PROGRAM "Build the stridewise program" ${PROJECT_IS_TOP_LEVEL})
+option(STRIDEWISE_TESTS "Build the tests" OFF)
 option(STRIDEWISE_BENCHMARKS "Build the kernel benchmarks" OFF)
 option(STRIDEWISE_WERROR "Treat compiler warnings as errors" OFF)
 set(STRIDEWISE_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize: address,undefined or thread")
+set(STRIDEWISE_COVERAGE "" CACHE STRING "Compiler options that guide a fuzzer; with them, its program is built")
 
-if(NOT CMAKE_BUILD_TYPE)
-  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
-endif()
-set(CMAKE_CXX_STANDARD 20)
-set(CMAKE_CXX_STANDARD_REQUIRED ON)
-set(CMAKE_CXX_EXTENSIONS OFF)
-set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
-set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
-
+include(GNUInstallDirs)
 include(cmake/modules.cmake)
 
 # In dependency order: a folder calls only those before it.
-set(folders base config model tokenizer xla xla/stablehlo xla/hlo xla/pjrt xla/options xla/fusion engine
-            backends/cpu backends/xla inference inference/targets measure results results/history results/report search
-            search/tuning jobs cli)
+set(library_folders base config model tokenizer xla xla/stablehlo xla/hlo xla/pjrt xla/options engine
+                    backends/cpu backends/xla inference measure results api)
+set(program_folders xla/fusion inference/targets results/history results/report search search/tuning jobs cli)
+
+set(folders ${library_folders})
+if(STRIDEWISE_PROGRAM)
+  list(APPEND folders ${program_folders})
+endif()
 foreach(folder IN LISTS folders)
   add_subdirectory(src/${folder})
 endforeach()
@@ -31,4 +31,8 @@ if(STRIDEWISE_TESTS)
 endif()
 if(STRIDEWISE_BENCHMARKS)
   add_subdirectory(benchmarks)
+endif()
+include(cmake/install.cmake)
+if(PROJECT_IS_TOP_LEVEL)
+  include(cmake/packages.cmake)
 endif()

@@ -109,7 +109,23 @@ install_for_tests() {
   fetch_cpu_plugin
 }
 
-# configure FOLDER [CMAKE_OPTION...]: a release build with one translation unit for each source folder.
+# Debian starts a daemon when it is installed, and at every boot. The tests of jobs start their own.
+install_daemons() (
+  local policy=/usr/sbin/policy-rc.d new_services=() pair service
+  for pair in slurmctld:slurmctld slurmd:slurmd munge:munge openssh-server:ssh; do
+    is_installed "${pair%:*}" || new_services+=("${pair#*:}")
+  done
+  if [[ ! -e $policy ]]; then
+    trap 'rm -f /usr/sbin/policy-rc.d' EXIT
+    printf '#!/bin/sh\nexit 101\n' | install -m 755 /dev/stdin $policy
+  fi
+  install_missing slurmctld slurmd slurm-client openssh-server openssh-client busybox-static iproute2 python3 git openssl
+  for service in "${new_services[@]}"; do
+    systemctl disable "$service" &>/dev/null || update-rc.d "$service" disable &>/dev/null || true
+  done
+)
+
+# configure FOLDER [CMAKE_OPTION...]: a release build, with the tests.
 configure() {
   local folder=$1 launcher=
   shift
@@ -121,9 +137,34 @@ configure() {
   fi
   if command -v ccache >/dev/null; then launcher=ccache; fi
   cmake -S "$root" -B "$folder" -G Ninja --log-level=WARNING -DCMAKE_BUILD_TYPE=Release \
-    -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=0 -DCMAKE_CXX_COMPILER_LAUNCHER="$launcher" \
-    -DSTRIDEWISE_TESTS=ON -DSTRIDEWISE_BENCHMARKS=OFF -DSTRIDEWISE_WERROR=OFF -DSTRIDEWISE_SANITIZE= "$@"
+    -DCMAKE_CXX_COMPILER_LAUNCHER="$launcher" -DSTRIDEWISE_WERROR="${STRIDEWISE_WERROR:-OFF}" \
+    -DSTRIDEWISE_TESTS=ON -DSTRIDEWISE_BENCHMARKS=OFF -DSTRIDEWISE_SANITIZE= "$@"
 }
 
-# compile FOLDER TARGET
-compile() { cmake --build "$1" --parallel "$jobs" --target "$2"; }
+# configure_sanitized FOLDER SANITIZERS [CMAKE_OPTION...]: unoptimized, since that is so much sooner built.
+configure_sanitized() {
+  install_for_tests clang-14 libclang-rt-14-dev llvm-14
+  configure "$1" -DCMAKE_CXX_COMPILER=clang++-14 -DSTRIDEWISE_SANITIZE="$2" -DCMAKE_BUILD_TYPE=Sanitize \
+    -DCMAKE_CXX_FLAGS_SANITIZE=-O0 "${@:3}"
+}
+
+# One build serves the tests under AddressSanitizer and the fuzzer.
+configure_asan() {
+  configure_sanitized "$root/build/asan" address,undefined -DSTRIDEWISE_COVERAGE=-fsanitize=fuzzer-no-link
+}
+
+# The sanitizers cannot start under the wider address randomization of newer kernels.
+without_randomization() {
+  if setarch -R true 2>/dev/null; then setarch -R "$@"; else "$@"; fi
+}
+
+# step COMMAND...: runs it, and says how long it took.
+step() {
+  local started=$SECONDS
+  echo "== $*"
+  "$@"
+  echo "== $* passed in $((SECONDS - started)) s"
+}
+
+# compile FOLDER TARGET...
+compile() { cmake --build "$1" --parallel "$jobs" --target "${@:2}"; }

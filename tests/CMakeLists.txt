@@ -1,3 +1,6 @@
+if(NOT STRIDEWISE_PROGRAM)
+  message(FATAL_ERROR "The tests run the program: set STRIDEWISE_PROGRAM=ON")
+endif()
 find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
 
@@ -8,11 +11,11 @@ add_compile_options(-O0)
 add_library(stridewise_test_support STATIC support/files.cpp)
 target_include_directories(stridewise_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_definitions(stridewise_test_support PRIVATE STRIDEWISE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
-target_link_libraries(stridewise_test_support PUBLIC stridewise_base GTest::gmock GTest::gtest_main rapidcheck)
+target_link_libraries(stridewise_test_support PUBLIC stridewise_base GTest::gmock rapidcheck)
 
 # For tests that run the built program.
 add_library(stridewise_test_program STATIC support/program.cpp)
-target_compile_definitions(stridewise_test_program PRIVATE STRIDEWISE_PROGRAM="$<TARGET_FILE:stridewise>")
+target_compile_definitions(stridewise_test_program PUBLIC STRIDEWISE_PROGRAM="$<TARGET_FILE:stridewise>")
 target_link_libraries(stridewise_test_program PUBLIC stridewise_test_support)
 add_dependencies(stridewise_test_program stridewise)
 
@@ -39,7 +42,7 @@ function(stridewise_test name)
   if(CMAKE_CURRENT_SOURCE_DIR MATCHES "/tests/backends/")
     target_compile_options(${name}_test PRIVATE -O1)
   endif()
-  target_link_libraries(${name}_test PRIVATE stridewise_test_support ${ARGN})
+  target_link_libraries(${name}_test PRIVATE stridewise_test_support GTest::gtest_main ${ARGN})
   gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES LABELS ${name})
 endfunction()
 
@@ -48,4 +51,9 @@ foreach(folder IN LISTS folders)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})
   endif()
+endforeach()
+
+# What concerns the product as a whole.
+foreach(folder compatibility faults fuzz limits)
+  add_subdirectory(${folder})
 endforeach()

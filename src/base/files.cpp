@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <cstdio>
@@ -14,6 +15,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/text.h"
 
 namespace stridewise {
 namespace {
@@ -34,6 +36,18 @@ std::string utf16_to_utf8(std::string bytes, const std::filesystem::path& path) 
   return text;
 }
 
+void read_chunks(const std::filesystem::path& path, const std::function<void(std::string_view)>& visit) {
+  const Stream file(std::fopen(path.c_str(), "rbe"));
+  std::array<char, 1 << 16> buffer{};
+  while (file && std::ferror(file.get()) == 0 && std::feof(file.get()) == 0) {
+    const size_t count = std::fread(buffer.data(), 1, buffer.size(), file.get());
+    if (count > 0) visit({buffer.data(), count});
+  }
+  if (!file || std::ferror(file.get()) != 0) {
+    throw InputError("cannot read {}: {}", path.string(), std::strerror(errno));
+  }
+}
+
 }  // namespace
 
 std::filesystem::path expand_home(std::string_view path) {
@@ -42,30 +56,65 @@ std::filesystem::path expand_home(std::string_view path) {
   return home + std::string(path.substr(1));
 }
 
-std::string read_bytes(const std::filesystem::path& path) {
-  const Stream file(std::fopen(path.c_str(), "rbe"));
+std::string read_bytes(const std::filesystem::path& path, size_t largest) {
+  const auto require_within = [&](uintmax_t size) {
+    if (size <= largest) return;
+    throw InputError("{} is larger than {}, the limit for such a file; check that it is the right one",
+                     path.string(), bytes_text(static_cast<double>(largest)));
+  };
   std::string bytes;
-  std::array<char, 1 << 16> buffer{};
-  while (file && std::ferror(file.get()) == 0 && std::feof(file.get()) == 0) {
-    bytes.append(buffer.data(), std::fread(buffer.data(), 1, buffer.size(), file.get()));
+  std::error_code no_size;  // as a pipe has none
+  if (const uintmax_t size = std::filesystem::file_size(path, no_size); !no_size) {
+    require_within(size);
+    bytes.reserve(size);
   }
-  if (!file || std::ferror(file.get()) != 0) {
-    throw InputError("cannot read {}: {}", path.string(), std::strerror(errno));
-  }
+  read_chunks(path, [&](std::string_view chunk) {
+    require_within(bytes.size() + chunk.size());
+    bytes += chunk;
+  });
   return bytes;
 }
 
-std::string read_text(const std::filesystem::path& path) {
-  std::string bytes = read_bytes(path);
+std::string read_text(const std::filesystem::path& path, size_t largest) {
+  std::string bytes = read_bytes(path, largest);
   if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) return utf16_to_utf8(bytes, path);
   if (bytes.starts_with("\xEF\xBB\xBF")) bytes.erase(0, 3);
   return bytes;
 }
 
+void read_lines(const std::filesystem::path& path, const std::function<void(std::string_view)>& visit) {
+  constexpr size_t kLongestLine = 16'000'000;
+  std::string line;
+  int64_t number = 1;
+  read_chunks(path, [&](std::string_view chunk) {
+    while (!chunk.empty()) {
+      const size_t length = std::min(chunk.find('\n'), chunk.size() - 1) + 1;
+      line += chunk.substr(0, length);
+      chunk.remove_prefix(length);
+      if (line.size() > kLongestLine) {
+        throw InputError("line {} of {} is longer than {}, the limit for a line; remove or split it", number,
+                         path.string(), bytes_text(kLongestLine));
+      }
+      if (!line.ends_with('\n')) return;
+      visit(line);
+      line.clear();
+      ++number;
+    }
+  });
+  if (!line.empty()) visit(line);
+}
+
+std::string write_failure_text(int cause) {
+  const bool is_full = cause == ENOSPC || cause == EDQUOT || cause == EFBIG;
+  return fmt::format("{}; {}, then repeat the command", std::strerror(cause),
+                     is_full ? "make room there" : "choose a folder that can be written");
+}
+
 void write_file(const std::filesystem::path& path, std::string_view content) {
   std::error_code error;
   if (path.has_parent_path()) std::filesystem::create_directories(path.parent_path(), error);
-  if (error) throw RunError("cannot create {}: {}", path.parent_path().string(), error.message());
+  if (error)
+    throw RunError("cannot create {}: {}", path.parent_path().string(), write_failure_text(error.value()));
 
   // A device, pipe or link such as /dev/stdout is written through, never replaced.
   const auto status = std::filesystem::symlink_status(path, error);
@@ -81,7 +130,7 @@ void write_file(const std::filesystem::path& path, std::string_view content) {
   }
   const int cause = errno;
   if (!in_place) unlink(target.c_str());
-  throw RunError("cannot write {}: {}", path.string(), std::strerror(cause));
+  throw RunError("cannot write {}: {}", path.string(), write_failure_text(cause));
 }
 
 RandomAccessFile::RandomAccessFile(std::filesystem::path path)

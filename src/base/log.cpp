@@ -13,6 +13,8 @@ void log_line(std::string_view label, std::string_view text) {
   static std::mutex mutex;
   static std::set<std::string> printed;  // a sweep would otherwise repeat each note at every point
   const std::scoped_lock lock(mutex);
+  constexpr size_t kMostRemembered = 10'000;
+  if (printed.size() == kMostRemembered) printed.clear();
   const auto [line, is_new] = printed.insert(fmt::format("{}: {}", label, text));
   if (!is_new) return;
   const char* erase_progress_bar = isatty(STDERR_FILENO) != 0 ? "\r\033[K" : "";

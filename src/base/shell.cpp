@@ -16,15 +16,18 @@ bool is_plain_in_shell(char character) {
 
 }  // namespace
 
+std::string in_single_quotes(std::string_view text) {
+  std::string quoted = "'";
+  for (const char character : text) quoted += character == '\'' ? "'\\''" : std::string(1, character);
+  return quoted + '\'';
+}
+
 std::string quote_for_shell(std::string_view text) {
   const size_t special = std::ranges::find_if_not(text, is_plain_in_shell) - text.begin();
   if (special == text.size() && !text.empty()) return std::string(text);
   const size_t equals = text.find('=');
   const size_t bare = equals < special ? equals + 1 : 0;
-  std::string word = std::string(text.substr(0, bare)) + '\'';
-  for (const char character : text.substr(bare))
-    word += character == '\'' ? "'\\''" : std::string(1, character);
-  return word + '\'';
+  return std::string(text.substr(0, bare)) + in_single_quotes(text.substr(bare));
 }
 
 std::string shell_line(std::span<const std::string> words) {

@@ -9,6 +9,8 @@
 
 namespace stridewise {
 
+std::string in_single_quotes(std::string_view text);
+
 /// The text as one word that a POSIX shell leaves exactly as it is. In `name=value` only the value is quoted.
 std::string quote_for_shell(std::string_view text);
 

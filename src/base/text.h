@@ -1,6 +1,8 @@
 // Small string helpers.
 #pragma once
 
+#include <cstdint>
+#include <functional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -15,10 +17,20 @@ std::string to_lower(std::string_view text);
 std::vector<std::string> split(std::string_view text, char separator);
 std::string join(std::span<const std::string> pieces, std::string_view separator);
 
+/// Visits each line, trimmed and empty ones included, without holding them all. A line ends at LF, CR or
+/// both.
+void each_line(std::string_view text, const std::function<void(std::string_view)>& visit);
+
 /// The candidate with the smallest edit distance from `name`; empty if there are none.
 std::string nearest(std::string_view name, std::span<const std::string> candidates);
 
 /// "143.0 MB", "16.06 GB": powers of 1000, as MaxText counts.
 std::string bytes_text(double bytes);
+
+/// "6,738,415,616".
+std::string with_thousands(int64_t count);
+
+/// "1 run", "2 runs".
+std::string count_text(size_t count, std::string_view noun);
 
 }  // namespace stridewise

@@ -87,7 +87,7 @@ std::span<const Command> commands() {
        .usage = report_usage},
       {.name = "job",
        .summary = "Run a sweep on Slurm, ssh hosts or TPU VMs, and deliver the results",
-       .example = "run examples/llama2-7b-layouts.yml --dry-run",
+       .example = "run JOB.yml --dry-run",
        .run_words = run_job,
        .usage = job_usage},
       {.name = "machine",

@@ -5,10 +5,12 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/process.h"
+#include "base/shell.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "config/keys.h"
 #include "xla/options/describe.h"
+#include "xla/options/launch_site.h"
 #include "xla/options/plan.h"
 
 namespace stridewise {
@@ -50,37 +52,6 @@ FlagsRequest read_flags_request(std::span<const std::string> words) {
   return request;
 }
 
-/// AXLearn's launcher describes a job in two variables, which stand in for keys that were not given.
-Config with_launcher_variables(const Config& config) {
-  Overrides keys;
-  for (const auto& [key, variable] : {std::pair{"target", "TPU_TYPE"}, {"num_slices", "NUM_TPU_SLICES"}}) {
-    const std::string value = environment_value(variable);
-    const bool is_given = config.text(key) != find_key(key)->default_value;
-    if (is_given || value.empty() || value == "none") continue;
-    note("using {}={} from {}", key, value, variable);
-    keys.emplace_back(key, value);
-  }
-  return config.with(keys);
-}
-
-/// The target's plugin. With no target, all that are installed, led by the one that the variables are for.
-std::vector<xla::PluginFile> plugins_to_ask(const Config& config, const std::optional<xla::Target>& target) {
-  using enum xla::Platform;
-  if (const std::string given = config.text("pjrt_plugin"); !given.empty()) {
-    return {target ? xla::require_plugin(target->platform, given) : xla::describe_plugin(given)};
-  }
-  std::vector<xla::Platform> platforms = {xla::attached_accelerator().value_or(cpu), cuda, tpu, cpu};
-  if (!environment_value("LIBTPU_INIT_ARGS").empty()) platforms.insert(platforms.begin(), tpu);
-  if (environment_value("XLA_FLAGS").find("xla_gpu_") != std::string::npos)
-    platforms.insert(platforms.begin(), cuda);
-  if (target) platforms = {target->platform};
-  std::vector<xla::PluginFile> plugins;
-  for (const xla::Platform platform : platforms) {
-    if (const auto plugin = xla::find_plugin(platform)) plugins.push_back(*plugin);
-  }
-  return plugins;
-}
-
 Json referees_json(const xla::Referee& referee) {
   Json names;
   for (const xla::Channel channel : xla::kChannels) names[variable_name(channel)] = referee.name(channel);
@@ -103,15 +74,8 @@ void report_flag_check(const xla::Findings& findings, const xla::FlagVariables& 
   const size_t faults = document["faults"].size();
   document["ok"] = faults == 0;
   output.set_document(std::move(document));
-  if (faults > 0)
-    throw RunError("the flags have {} fault{}; mend them before launch", faults, faults == 1 ? "" : "s");
+  if (faults > 0) throw RunError("the flags have {}; mend them before launch", count_text(faults, "fault"));
   output.write("No faults.\n");
-}
-
-std::string in_single_quotes(std::string_view text) {
-  std::string quoted = "'";
-  for (const char letter : text) quoted += letter == '\'' ? std::string("'\\''") : std::string(1, letter);
-  return quoted + "'";
 }
 
 void give_flags(const FlagsRequest& request, const xla::SourcedFlags& planned,
@@ -168,13 +132,14 @@ void run_flags(std::span<const std::string> words, Output& output) {
     output.set_document(xla::catalogue_json());
     return;
   }
-  const Config config = with_launcher_variables(load_config(request.settings, process_environment()));
+  const Config config = xla::with_launcher_variables(load_config(request.settings, process_environment()));
   if (!config.sweep_axes().empty()) {
     throw InputError("flags takes no sweep.{} axis: give one value", config.sweep_axes().front().key);
   }
   std::optional<xla::Target> target;
   if (!config.text("target").empty()) target = xla::parse_target(config.text("target"));
-  xla::Referee referee = request.no_plugin ? xla::Referee() : xla::Referee(plugins_to_ask(config, target));
+  xla::Referee referee =
+      request.no_plugin ? xla::Referee() : xla::Referee(xla::plugins_to_ask(config, target));
   const xla::FlagVariables variables = xla::flag_variables_now();
 
   if (request.check) {

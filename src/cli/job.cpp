@@ -3,42 +3,17 @@
 
 #include "base/error.h"
 #include "base/files.h"
-#include "base/shell.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "jobs/bundle.h"
 #include "jobs/conclusion.h"
+#include "jobs/dry_run.h"
 #include "jobs/job_file.h"
 #include "jobs/launcher.h"
 #include "jobs/overview.h"
-#include "jobs/payload.h"
 
 namespace stridewise {
 namespace {
-
-void print_dry_run(const std::vector<jobs::PlannedJob>& planned_jobs, Output& output) {
-  Json documents = Json::array();
-  for (const jobs::PlannedJob& planned : planned_jobs) {
-    const jobs::Job& job = planned.job;
-    const std::vector<jobs::Words> commands = jobs::planned_commands(job);
-    const std::map<std::string, std::string> files = jobs::payload_texts(planned);
-    output.print("# Job {}: {} points, shards: {}\n# GCS_OUTPUT={}\n", quote_for_shell(job.name),
-                 job.points > 0 ? std::to_string(job.points) : "its commands'", job.shards,
-                 quote_for_shell(job.gcs_output));
-    if (job.gpus > 0)
-      output.print("# Each shard is one process on one machine, and drives its GPUs 0 to {}\n", job.gpus - 1);
-    for (const jobs::Words& command : commands) output.print("{}\n", shell_line(command));
-    for (const auto& [name, text] : files) output.print("\n# On the workers, payload/{}:\n{}", name, text);
-    output.write("\n");
-    documents.push_back({{"name", job.name},
-                         {"points", job.points},
-                         {"shards", job.shards},
-                         {"gcs_output", job.gcs_output},
-                         {"commands", commands},
-                         {"files", files}});
-  }
-  output.set_document({{"jobs", documents}});
-}
 
 // With `judged`, a job's own failure is the command's too.
 void print_endings(const std::vector<jobs::JobEnding>& endings, bool judged, Output& output) {
@@ -79,7 +54,13 @@ void job_run(std::vector<std::string> words, Output& output) {
   }
   if (file.empty()) throw InputError("give a job file: stridewise job run JOB.yml");
   const std::vector<jobs::PlannedJob> planned = jobs::plan_jobs(expand_home(file), overrides);
-  dry ? print_dry_run(planned, output) : print_endings(jobs::run_jobs(planned), /*judged=*/true, output);
+  if (!dry) return print_endings(jobs::run_jobs(planned), /*judged=*/true, output);
+  Json documents = Json::array();
+  for (const jobs::PlannedJob& job : planned) {
+    output.write(jobs::dry_run_text(job));
+    documents.push_back(jobs::dry_run_json(job));
+  }
+  output.set_document({{"jobs", documents}});
 }
 
 void job_status(const std::string& word, Output& output) {

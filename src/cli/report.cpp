@@ -34,7 +34,7 @@ ReportRequest report_request(std::span<const std::string> words) {
 }  // namespace
 
 std::string report_usage() {
-  return R"(usage: stridewise report [RUN] [output=FILE] [history_file=FILE] [--json]
+  return R"(Usage: stridewise report [RUN] [output=FILE] [history_file=FILE] [--json]
 
   RUN            A run's folder, a file of rows (ours or MaxText's), or a recorded run's name or id.
                  By default, the latest run in the history

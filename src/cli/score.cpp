@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/text.h"
 #include "cli/commands.h"
 #include "inference/session.h"
 
@@ -9,9 +10,9 @@ namespace stridewise {
 
 void run_score(const Config& config, Output& output) {
   const Scored scored = score(config);
-  output.print("Perplexity {:.4f} over {} tokens: {} window{} of {}, the first {} prefilled\n",
-               scored.perplexity, scored.logprobs.size(), scored.windows, scored.windows == 1 ? "" : "s",
-               scored.window_length, scored.prefill_length);
+  output.print("Perplexity {:.4f} over {} tokens: {} of {}, the first {} prefilled\n", scored.perplexity,
+               scored.logprobs.size(), count_text(scored.windows, "window"), scored.window_length,
+               scored.prefill_length);
   Json document = {{"perplexity", scored.perplexity},
                    {"windows", scored.windows},
                    {"context_length", scored.window_length},

@@ -102,6 +102,11 @@ ConfigFiles read_chain(const Path& path, std::vector<Path>& children) {
                        children.back().string(), path.string());
     }
   }
+  constexpr size_t kLongestChain = 32;
+  if (children.size() == kLongestChain) {
+    throw InputError("{} leads through more than {} base_config files, the limit; merge some of them",
+                     children.front().string(), kLongestChain);
+  }
   ConfigFile file = read_config_file(path, Origin::file);
   drop_stock_weight_type(path, file.layer);
   children.push_back(path);

@@ -16,6 +16,13 @@ namespace stridewise {
 namespace {
 
 constexpr std::string_view kSweepPrefix = "sweep.";
+constexpr size_t kMostSweepAxes = 64;
+constexpr size_t kMostAxisValues = 10'000;
+
+void require_few_axes(size_t axes) {
+  if (axes > kMostSweepAxes)
+    throw InputError("more than {} keys are swept, the limit; sweep fewer at a time", kMostSweepAxes);
+}
 
 struct LegacyKey {
   std::string_view name;
@@ -77,6 +84,8 @@ SweepAxis parse_sweep_axis(std::string_view name, const Key& key, std::string_vi
       } else {
         axis.values.push_back(value_under(name, key, piece).value_or(""));
       }
+      if (axis.values.size() > kMostAxisValues)
+        throw InputError("it has more than {} values, the limit", kMostAxisValues);
     }
   } catch (const InputError& error) {
     throw InputError("sweep.{}: {} (a sweep's values are separated by colons)", name, error.what());
@@ -87,6 +96,7 @@ SweepAxis parse_sweep_axis(std::string_view name, const Key& key, std::string_vi
 void put_axis(std::vector<SweepAxis>& axes, const SweepAxis& axis) {
   std::erase_if(axes, [&](const SweepAxis& other) { return other.key == axis.key; });
   axes.push_back(axis);
+  require_few_axes(axes.size());
 }
 
 }  // namespace
@@ -95,6 +105,7 @@ void LayerBuilder::add(std::string_view name, std::string_view typed) {
   const bool is_axis = name.starts_with(kSweepPrefix);
   if (is_axis) name.remove_prefix(kSweepPrefix.size());
   if (is_axis && name.find(',') != std::string_view::npos) {
+    require_few_axes(std::ranges::count(name, ',') + 1);
     for (const std::string& member : split(name, ',')) {
       add(std::string(kSweepPrefix) + member, typed);
       layer_.axes.back().group = name;

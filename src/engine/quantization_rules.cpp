@@ -1,12 +1,15 @@
 #include "engine/quantization_rules.h"
 
+#define PCRE2_CODE_UNIT_WIDTH 8
+#include <pcre2.h>
+
 #include <algorithm>
 #include <array>
 #include <cmath>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <nlohmann/json.hpp>
-#include <regex>
 
 #include "base/error.h"
 #include "base/json.h"
@@ -29,21 +32,41 @@ constexpr auto kModules = std::to_array<std::pair<Role, std::string_view>>({
     {Role::down, "mlp/wo"},
 });
 
-const std::regex& compiled_pattern(const std::string& pattern) {
+const pcre2_code* compiled_pattern(const std::string& pattern) {
   static std::mutex mutex;
-  static std::map<std::string, std::regex> patterns;
+  static std::map<std::string, std::shared_ptr<pcre2_code>> patterns;
   const std::scoped_lock lock(mutex);
-  return patterns.try_emplace(pattern, pattern).first->second;
+  if (const auto known = patterns.find(pattern); known != patterns.end()) return known->second.get();
+  int status = 0;
+  PCRE2_SIZE offset = 0;
+  pcre2_code* code = pcre2_compile(reinterpret_cast<PCRE2_SPTR>(pattern.data()), pattern.size(),
+                                   PCRE2_ANCHORED | PCRE2_ENDANCHORED, &status, &offset, nullptr);
+  if (code == nullptr)
+    throw InputError("it is not a regular expression such as .*/query, from byte {} on", offset);
+  return patterns.emplace(pattern, std::shared_ptr<pcre2_code>(code, pcre2_code_free)).first->second.get();
+}
+
+bool matches_whole(const pcre2_code* pattern, std::string_view path) {
+  constexpr uint32_t kMostMatchingSteps = 100'000;
+  const std::shared_ptr<pcre2_match_data> match(pcre2_match_data_create(1, nullptr), pcre2_match_data_free);
+  const std::shared_ptr<pcre2_match_context> context(pcre2_match_context_create(nullptr),
+                                                     pcre2_match_context_free);
+  pcre2_set_match_limit(context.get(), kMostMatchingSteps);
+  const int status = pcre2_match(pattern, reinterpret_cast<PCRE2_SPTR>(path.data()), path.size(), 0, 0,
+                                 match.get(), context.get());
+  if (status >= PCRE2_ERROR_NOMATCH) return status >= 0;
+  throw InputError("a pattern takes more than {} steps to match, the limit; use fewer repeats",
+                   kMostMatchingSteps);
 }
 
 /// A layer's name has no number under MaxText's `scan_layers`, so both spellings are tried.
 bool rule_matches(const std::string& pattern, Role role, int layer) {
   if (pattern == kEveryModule) return true;
-  const std::regex& regex = compiled_pattern(pattern);
+  const pcre2_code* code = compiled_pattern(pattern);
   return std::ranges::any_of(kModules, [&](const auto& module) {
     return module.first == role &&
-           (std::regex_match(fmt::format("decoder/layers_{}/{}", layer, module.second), regex) ||
-            std::regex_match(fmt::format("decoder/layers/{}", module.second), regex));
+           (matches_whole(code, fmt::format("decoder/layers_{}/{}", layer, module.second)) ||
+            matches_whole(code, fmt::format("decoder/layers/{}", module.second)));
   });
 }
 
@@ -55,8 +78,8 @@ void check_pattern(const std::string& pattern, const std::string& place) {
         if (rule_matches(pattern, module.first, layer)) return;
       }
     }
-  } catch (const std::regex_error& error) {
-    throw InputError("{} is not a regular expression such as .*/query: {}", place, error.what());
+  } catch (const InputError& error) {
+    throw InputError("{}: {}", place, error.what());
   }
   warn("{} matches no matrix; it must match a whole path such as decoder/layers_0/self_attention/query",
        place);
@@ -64,8 +87,7 @@ void check_pattern(const std::string& pattern, const std::string& place) {
 
 /// A number, quoted or not; 0 for anything else.
 double number_in(const Json& value) {
-  const Json bare =
-      value.is_string() ? Json::parse(value.get<std::string>(), nullptr, /*allow_exceptions=*/false) : value;
+  const Json bare = value.is_string() ? try_parse_json(value.get<std::string>(), "a rule's field") : value;
   return bare.is_number() ? bare.get<double>() : 0;
 }
 

@@ -66,7 +66,7 @@ double weigh(std::span<const float> logits, float top, float floor, float temper
   const float rate = 1.44269504F / temperature;
   const auto weigh_lanes = [&](Floats lanes, size_t at) {
     const Floats exponent = larger((lanes - top) * rate, splat(-125));
-    const Floats weight = (lanes >= floor) & (exponent > -125.0F) ? power_of_two(exponent) : splat(0);
+    const Floats weight = ((lanes >= floor) & (exponent > -125.0F)) ? power_of_two(exponent) : splat(0);
     std::memcpy(weights + at, &weight, sizeof(weight));
     return weight;
   };

@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/host.h"
+#include "base/text.h"
 #include "engine/quantization_rules.h"
 
 namespace stridewise {
@@ -90,9 +91,8 @@ Parallelism parallelism_of(const Config& config) {
 int slot_count(const Config& config, int devices) {
   const double slots = std::trunc(config.number("per_device_batch_size") * devices);
   if (slots < 1 || slots > std::numeric_limits<int>::max()) {
-    throw InputError(
-        "per_device_batch_size={} gives {:.0f} slots on {} device{}; choose a batch of at least one slot",
-        config.text("per_device_batch_size"), slots, devices, devices == 1 ? "" : "s");
+    throw InputError("per_device_batch_size={} gives {:.0f} slots on {}; choose a batch of at least one slot",
+                     config.text("per_device_batch_size"), slots, count_text(devices, "device"));
   }
   return static_cast<int>(slots);
 }

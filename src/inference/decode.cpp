@@ -29,10 +29,9 @@ int64_t tokens_within_positions(const Model& model, int64_t prompt_size, int64_t
   return std::min(wanted, positions - prompt_size + 1);
 }
 
-// One slot a device, so that any mesh divides them, and no larger than this request needs.
+// No larger than this request needs.
 EngineSettings settings_for_request(const Config& config, int64_t prompt_size, int64_t new_tokens) {
-  EngineSettings settings = run_settings(config.with(
-      {{"per_device_batch_size", "1"}, {"max_prefill_predict_length", "1"}, {"max_target_length", "2"}}));
+  EngineSettings settings = run_settings(with_smallest_engine(config));
   settings.prefill_capacity = static_cast<int>(prompt_size);
   settings.ar_capacity = static_cast<int>(new_tokens);
   return settings;

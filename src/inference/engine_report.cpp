@@ -16,16 +16,12 @@ bool was_set(const Config& config, const std::string& key) {
          (config.origin(key) == Origin::file && config.text(key) != find_key(key)->default_value);
 }
 
-std::string counted(int count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
-
 }  // namespace
 
 void report_engine(const EngineInfo& info, const Model& model) {
   note("{}{} on {} ({}, {}, {})", model.name, model.path.empty() ? " with random weights" : "", info.backend,
        info.device, info.isa,
-       info.backend == "cpu" ? counted(info.threads, "thread") : counted(info.devices, "device"));
+       info.backend == "cpu" ? count_text(info.threads, "thread") : count_text(info.devices, "device"));
   note("weights: {}; matmul: {}", info.weight_format, info.matmul_kernel);
   note("cache: {}; attention: {}", info.cache_format, info.attention_kernel);
 }

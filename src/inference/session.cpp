@@ -69,6 +69,11 @@ std::unique_ptr<Engine> Session::open(const Config& config, const EngineSettings
   return engine;
 }
 
+Config with_smallest_engine(const Config& config) {
+  return config.with(
+      {{"per_device_batch_size", "1"}, {"max_prefill_predict_length", "1"}, {"max_target_length", "2"}});
+}
+
 Config exact_mode(const Config& config) {
   return config.with({{"dtype", "float32"},
                       {"weight_dtype", "float32"},

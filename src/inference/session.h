@@ -35,9 +35,6 @@ class Session {
   /// What `open` may still take, of the host's memory or the devices'.
   int64_t available_bytes() const;
 
-  /// For a config that this session can run.
-  static EngineSettings settings(const Config& config) { return run_settings(config); }
-
   /// Opens an engine for a config that this session can run, and the first time says what runs.
   /// Throws OutOfMemory, with the figures, before anything is allocated.
   std::unique_ptr<Engine> open(const Config& config, const EngineSettings& settings);
@@ -57,6 +54,9 @@ class Session {
   std::unique_ptr<LoadedModel> loaded_;
   bool reported_ = false;
 };
+
+/// One slot a device, so that any mesh divides them, with room for one token in each cache.
+Config with_smallest_engine(const Config& config);
 
 /// The same run in float32 with nothing quantized: what every other mode is judged against.
 Config exact_mode(const Config& config);

@@ -57,8 +57,7 @@ bool earlier_load_succeeded(const Job& job, const std::string& id) {
       require_command("ask about the earlier load " + id,
                       bq_with_global_flags(job) + Words{"--format=json", "show", "-j", id});
   const Json document =
-      Json::parse(shown.out.substr(std::min(shown.out.find('{'), shown.out.size())), nullptr,
-                  /*allow_exceptions=*/false);
+      try_parse_json(shown.out.substr(std::min(shown.out.find('{'), shown.out.size())), "bq's answer");
   const Json status = document.is_object() ? document.value("status", Json::object()) : Json::object();
   if (status.value("state", "") != "DONE") throw RunError("the earlier load {} has not ended yet", id);
   return !status.contains("errorResult");

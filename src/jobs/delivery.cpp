@@ -36,7 +36,7 @@ std::vector<Destination> destinations_of(const Job& job) {
   if (is_bucket_address(output)) {
     all.push_back(upload_to(output, file_upload_command(report, output)));
   } else if (output != report) {
-    all.push_back({output, {}, [=](const Stop&) { write_file(output, read_bytes(report)); }});
+    all.push_back({output, {}, [=](const Stop&) { write_file(output, read_bytes(report, SIZE_MAX)); }});
   }
   const auto add_folder = [&](const std::string& folder, const std::string& name) {
     const std::string address = address_below(job.base_output_directory, name);

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "config/config.h"
-#include "search/points.h"
+#include "measure/points.h"
 
 namespace stridewise::jobs {
 

@@ -37,13 +37,13 @@ Fields read_fields(const fs::path& file, Overrides& overrides) {
   for (const YamlEntry& entry : read_yaml_entries(file)) {
     if (map.contains(entry.name)) throw InputError("line {} sets {} again; keep one", entry.line, entry.name);
     const Json scalar = entry.value.empty() ? Json() : Json(entry.value);
-    map[entry.name] = entry.nested ? Json::parse(entry.value) : scalar;
+    map[entry.name] = entry.nested ? parse_json(entry.value, entry.name) : scalar;
   }
   const auto is_own = [](const auto& pair) { return std::ranges::count(job_keys(), pair.first) > 0; };
   for (const auto& pair : overrides) {
     const auto& [key, value] = pair;
     const bool nested = value.starts_with('[') || value.starts_with('{');
-    if (is_own(pair)) map[key] = nested ? Json::parse(yaml_value_as_json(value, key)) : Json(value);
+    if (is_own(pair)) map[key] = nested ? parse_json(yaml_value_as_json(value, key), key) : Json(value);
   }
   std::erase_if(overrides, is_own);
   return {map, "", job_keys()};

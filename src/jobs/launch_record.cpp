@@ -12,6 +12,7 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "base/json.h"
 #include "base/log.h"
 #include "base/process.h"
 
@@ -42,9 +43,16 @@ namespace {
 
 fs::path record_file(const Job& job, const char* ending) { return records_folder() / (job.id + ending); }
 
+// Raised when a field is added or changes its meaning; `read_record` must then bring older records up to
+// date.
+constexpr int kRecordFormat = 1;
+
 JobState read_record(const fs::path& file) {
   try {
-    return nlohmann::json::parse(read_bytes(file)).get<JobState>();
+    const nlohmann::json record = try_parse_sorted_json(read_bytes(file), file.string());
+    if (record.value("record_format", 1) > kRecordFormat)
+      throw InputError("{} is from a newer Stridewise; use that one for this job", file.string());
+    return record.get<JobState>();
   } catch (const nlohmann::json::exception&) {
     throw InputError("{} is damaged, so what that job holds must be removed by hand", file.string());
   }
@@ -130,8 +138,10 @@ JobState LaunchRecord::state() const {
 void LaunchRecord::change(const std::function<void(JobState&)>& edit) {
   const std::scoped_lock lock(mutex_);
   edit(state_);
+  nlohmann::json record = state_;
+  record["record_format"] = kRecordFormat;
   write_file(record_file(state_.job, ".json"),
-             nlohmann::json(state_).dump(2, ' ', false, nlohmann::json::error_handler_t::replace) + '\n');
+             record.dump(2, ' ', false, nlohmann::json::error_handler_t::replace) + '\n');
 }
 
 void LaunchRecord::save(const Attempt& attempt) {

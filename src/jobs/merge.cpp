@@ -40,7 +40,7 @@ void restore_places(Json& row, const Job& job) {
   const std::string run = job.run_name + dimension_of(row, "run_name").substr(kWorkerRunName.size());
   dimensions["base_output_directory"] = job.base_output_directory;
   dimensions["run_name"] = run;
-  Json config = Json::parse(dimension_of(row, "config_json_string"), nullptr, /*allow_exceptions=*/false);
+  Json config = try_parse_json(dimension_of(row, "config_json_string"), "a row's config");
   if (!config.is_object()) return;
   const std::string folder = address_below(job.base_output_directory, run);
   config.update({{"base_output_directory", job.base_output_directory},
@@ -153,7 +153,7 @@ void check_one_sweep(Merged& merged, const Job& job) {
     return;
   }
   const Words anchors = distinct_values(rows, "anchor");
-  if (!anchors.empty()) merged.sweep.anchor = Json::parse(anchors.front()).get<Overrides>();
+  if (!anchors.empty()) merged.sweep.anchor = parse_json(anchors.front(), "a row's anchor").get<Overrides>();
   if (anchors.size() > 1)
     merged.fault =
         "the workers could not all run the same anchor, so their speedups do not compare; use equal machines";

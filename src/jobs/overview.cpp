@@ -120,7 +120,7 @@ std::vector<WorkerLog> read_logs(const JobState& state) {
       std::string text = fmt::format("no log: {} {}\n", attempt_word(attempt), attempt.reason);
       try {
         if (fs::exists(folder / "log")) {
-          text = read_bytes(folder / "log");
+          text = read_bytes(folder / "log", SIZE_MAX);
         } else if (attempt.held && attempt.launched) {
           text = site->live_log(attempt, worker.index);
         }

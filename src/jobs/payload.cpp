@@ -143,7 +143,7 @@ std::string as_on_worker(const std::string& key, const std::string& value, const
   const auto travelled = [&](const std::string& path) {
     return std::ranges::count(recipe.files, fs::path(path)) > 0 ? std::string(kWorkerFiles) + path : path;
   };
-  Json paths = key.starts_with("sweep.") ? Json::parse(value, nullptr, /*allow_exceptions=*/false) : Json();
+  Json paths = key.starts_with("sweep.") ? try_parse_json(value, key) : Json();
   if (!paths.is_array() || !std::ranges::all_of(paths, &Json::is_string)) return travelled(value);
   for (Json& path : paths) path = travelled(path);
   return dump_json(paths);
@@ -203,8 +203,9 @@ std::string part_metadata(const PlannedJob& planned, int part) {
     prefill.push_back(*find_argument(point.settings, kPrefillOrderKey));
     autoregressive.push_back(*find_argument(point.settings, kArOrderKey));
   }
-  Json metadata =
-      recipe.inputs.contains(kMetadataInput) ? Json::parse(recipe.inputs.at(kMetadataInput)) : Json();
+  Json metadata = recipe.inputs.contains(kMetadataInput)
+                      ? parse_json(recipe.inputs.at(kMetadataInput), kMetadataInput)
+                      : Json();
   metadata["two_axis_order_product_id_list"] = join(ids, ":");
   metadata["prefill_cache_axis_order_list"] = join(prefill, ":");
   metadata["ar_cache_axis_order_list"] = join(autoregressive, ":");

@@ -14,11 +14,12 @@
 #include "jobs/command.h"
 #include "jobs/model_configs.h"
 #include "jobs/secrets.h"
+#include "measure/metadata.h"
 #include "measure/plan.h"
 #include "model/model.h"
 #include "results/run_files.h"
-#include "search/metadata.h"
 #include "xla/options/in_force.h"
+#include "xla/pjrt/plugin_file.h"
 
 namespace stridewise::jobs {
 namespace {
@@ -192,15 +193,10 @@ void refuse_exposed_secrets(const Recipe& recipe) {
   }
 }
 
-// The stable versions are those that the tests run.
 Words plugin_packages(xla::Platform platform, bool nightly) {
-  if (platform == xla::Platform::cpu)
-    return nightly ? Words{"--pre", "xla-cpu-pjrt"} : Words{"xla-cpu-pjrt==0.0.1"};
-  if (platform == xla::Platform::cuda) {
-    return nightly ? Words{"--pre", "jax-cuda13-pjrt", "jax-cuda13-plugin[with-cuda]"}
-                   : Words{"jax-cuda13-pjrt==0.10.2", "jax-cuda13-plugin[with-cuda]==0.10.2"};
-  }
-  if (!nightly) return {"libtpu==0.0.42.1"};
+  if (!nightly) return xla::tested_wheels(platform);
+  if (platform == xla::Platform::cpu) return {"--pre", "xla-cpu-pjrt"};
+  if (platform == xla::Platform::cuda) return {"--pre", "jax-cuda13-pjrt", "jax-cuda13-plugin[with-cuda]"};
   return {"--pre", "libtpu", "--find-links=https://storage.googleapis.com/jax-releases/libtpu_releases.html"};
 }
 

@@ -87,7 +87,7 @@ void Secrets::hide_in_files(const fs::path& folder) const {
     if (entry.is_regular_file() && !entry.is_symlink()) files.push_back(entry.path());
   }
   for (const fs::path& file : files) {
-    const std::string text = read_bytes(file);
+    const std::string text = read_bytes(file, SIZE_MAX);
     if (text.find('\0') != std::string::npos) continue;
     if (const std::string hidden = hide(text); hidden != text) write_file(file, hidden);
   }

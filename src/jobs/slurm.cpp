@@ -14,7 +14,9 @@
 namespace stridewise::jobs {
 namespace {
 
-std::string text_if_present(const fs::path& file) { return fs::exists(file) ? read_bytes(file) : ""; }
+std::string text_if_present(const fs::path& file) {
+  return fs::exists(file) ? read_bytes(file, SIZE_MAX) : "";
+}
 
 std::string last_line_of(const std::string& text) {
   const std::string_view lines = trim(text);

@@ -22,7 +22,7 @@ constexpr int kFirstSignalStatus = 128;
 std::string cause_in_log(const fs::path& log) {
   std::string last;
   std::string error;
-  for (const std::string& line : split(fs::exists(log) ? read_bytes(log) : "", '\n')) {
+  for (const std::string& line : split(fs::exists(log) ? read_bytes(log, SIZE_MAX) : "", '\n')) {
     if (line.starts_with("error: ")) error = line.substr(line.find(' ') + 1);
     if (!line.empty()) last = line;
   }

@@ -39,7 +39,7 @@ struct Description {
 
 Description read_description(const ChildResult& result) {
   if (result.status != 0) return {mentions(result, kGone) ? std::string(kGone) : "", failure_text(result)};
-  const Json document = Json::parse(result.out, nullptr, /*allow_exceptions=*/false);
+  const Json document = try_parse_json(result.out, "gcloud's answer");
   const auto text_at = [&](const char* path) {
     const Json::json_pointer pointer(path);
     return document.contains(pointer) && document[pointer].is_string() ? document[pointer].get<std::string>()

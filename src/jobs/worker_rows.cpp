@@ -49,7 +49,7 @@ WorkerRows rows_of_commands(const fs::path& report, const Job& job, int part) {
 
 // Flat numbers keep the names that their program gave them.
 std::optional<Json> tidy_row(std::string_view line, const Secrets& secrets) {
-  const Json given = parse_python_json(line);
+  const Json given = parse_python_json(line, "a worker's row");
   std::optional<Json> row = clean_row(given);
   if (!row) return row;
   if (given.contains("metrics") && std::ranges::none_of(given["metrics"], &Json::is_object)) {
@@ -65,13 +65,13 @@ std::optional<Json> tidy_row(std::string_view line, const Secrets& secrets) {
 void tidy_report(const fs::path& report, const Secrets& secrets) {
   std::vector<Json> rows;
   int others = 0;
-  for (const std::string& line : split(read_text(report), '\n')) {
+  each_line(read_text(report), [&](std::string_view line) {
     if (std::optional<Json> row = tidy_row(line, secrets)) {
       rows.push_back(std::move(*row));
     } else if (!line.empty()) {
       ++others;
     }
-  }
+  });
   if (others > 0) warn("{} lines of {} lack metrics or dimensions and are left out", others, report.string());
   write_file(report, rows_text(rows));
 }

@@ -32,6 +32,11 @@ enum class GgufValueType : uint32_t {
   f64
 };
 
+constexpr uint64_t kLargestGgufHeader = 256'000'000;
+constexpr uint64_t kMostGgufValues = 8'000'000;  // of all keys together
+constexpr uint64_t kMostGgufKeys = 100'000;
+constexpr uint64_t kMostGgufTensors = 1'000'000;
+
 /// Reads the header in order. No length is believed before it is checked against the file's size.
 class GgufCursor {
  public:
@@ -66,11 +71,19 @@ class GgufCursor {
 
   /// Throws unless `count` items of at least `item_bytes` each can follow.
   void expect(uint64_t count, uint64_t item_bytes) const {
-    constexpr uint64_t kLargestCount = 1 << 26;  // far above any vocabulary or embedded tokenizer.json
-    if (count > kLargestCount)
-      reject_damaged(file_.path(), fmt::format("its header has a length of {}", count));
+    require_within(position_ + std::min(count, kLargestGgufHeader) * item_bytes, kLargestGgufHeader, "bytes");
     if (position_ + count * item_bytes > file_.size())
       reject_cut_short(file_, position_ + count * item_bytes);
+  }
+
+  void count_values(uint64_t count) {
+    require_within(count, kMostGgufValues, "values");
+    require_within(values_ += count, kMostGgufValues, "values");
+  }
+
+  void require_within(uint64_t count, uint64_t most, std::string_view what) const {
+    if (count > most)
+      reject_damaged(file_.path(), fmt::format("its header claims more than {} {}, the limit", most, what));
   }
 
  private:
@@ -78,10 +91,12 @@ class GgufCursor {
   std::string buffer_;
   uint64_t buffer_start_ = 0;
   uint64_t position_ = 0;
+  uint64_t values_ = 0;
 };
 
 template <typename Stored, typename Held>
 GgufFile::Value read_gguf_items(GgufCursor& cursor, uint64_t count) {
+  cursor.count_values(count);
   cursor.expect(count, std::min<uint64_t>(sizeof(Stored), 8));
   std::vector<Held> items;
   items.reserve(count);
@@ -156,6 +171,8 @@ GgufFile::GgufFile(std::filesystem::path path) : path_(std::move(path)) {
   check_gguf_version(cursor);
   const auto tensor_count = cursor.next<uint64_t>();
   const auto key_count = cursor.next<uint64_t>();
+  cursor.require_within(key_count, kMostGgufKeys, "keys");
+  cursor.require_within(tensor_count, kMostGgufTensors, "tensors");
   cursor.expect(key_count, 13);
   cursor.expect(tensor_count, 32);
   for (uint64_t i = 0; i < key_count; ++i) {

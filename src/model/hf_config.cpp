@@ -118,19 +118,19 @@ HfFields fields_with_defaults(const std::filesystem::path& path) {
                      path.string());
   }
   const HfFields file(stated, path.string());
-  const Json families = Json::parse(kFamilyDefaults);
+  const Json families = parse_json(kFamilyDefaults, "the defaults");
   const std::string family = file.text("model_type");
   if (!families.contains(family)) {
     file.refuse("model_type", "use a llama, mistral, mixtral, qwen2, qwen3, gemma, gemma2 or gpt2 model");
   }
-  Json merged = family == "gpt2" ? Json::object() : Json::parse(kCommonDefaults);
+  Json merged = family == "gpt2" ? Json::object() : parse_json(kCommonDefaults, "the defaults");
   merged.update(families[family]);
   merged.update(stated);
   return {std::move(merged), path.string()};
 }
 
 void refuse_unbuilt_fields(const HfFields& fields) {
-  const Json unbuilt = Json::parse(kUnbuiltFields);
+  const Json unbuilt = parse_json(kUnbuiltFields, "the unbuilt fields");
   for (const auto& [key, off] : unbuilt.items()) {
     if (!fields.has(key) || fields.value(key) == off) continue;
     fields.refuse(key, key.starts_with("quantization")

@@ -103,6 +103,10 @@ HttpResponse fetch_rest(const HubRepo& repo, const RemoteFile& remote, const std
       if (status != 206) have = 0;  // the server ignored the range
       file.open(partial, std::ios::binary | (have > 0 ? std::ios::app : std::ios::trunc));
     }
+    if (remote.size >= 0 && have + std::ssize(piece) > remote.size) {
+      throw RunError("the hub sends more than the {} bytes that it gave as the size of {}; check HF_ENDPOINT",
+                     remote.size, remote.name);
+    }
     if (!file.write(piece.data(), static_cast<std::streamsize>(piece.size())).flush()) {
       throw RunError("cannot write {}: {}; make room there or set HF_HOME", partial.string(),
                      std::strerror(errno));

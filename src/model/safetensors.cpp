@@ -33,7 +33,9 @@ std::string safetensors_header(const RandomAccessFile& file) {
 }
 
 bool is_size_list(const nlohmann::json& list) {
-  return list.is_array() && std::all_of(list.begin(), list.end(), [](const nlohmann::json& size) {
+  constexpr size_t kMostSizes = 16;
+  return list.is_array() && list.size() <= kMostSizes &&
+         std::all_of(list.begin(), list.end(), [](const nlohmann::json& size) {
            return size.is_number_unsigned() && size.get<uint64_t>() < (uint64_t{1} << 56);
          });
 }
@@ -48,7 +50,7 @@ std::optional<ElementType> safetensors_type(std::string_view label) {
 void add_safetensors(const std::filesystem::path& path, StoredTensors& tensors) {
   const auto file = std::make_shared<const RandomAccessFile>(path);
   const std::string text = safetensors_header(*file);
-  nlohmann::json header = nlohmann::json::parse(text, nullptr, /*allow_exceptions=*/false);
+  nlohmann::json header = try_parse_sorted_json(text, "the header of " + path.string());
   if (!header.is_object()) reject_damaged(path, "its header is not JSON");
   header.erase("__metadata__");
 
@@ -79,14 +81,13 @@ void add_safetensors(const std::filesystem::path& path, StoredTensors& tensors) 
 std::vector<std::filesystem::path> indexed_shards(const ModelFiles& files,
                                                   const std::filesystem::path& index_path, Lookup lookup) {
   reject_stand_in(index_path);
-  Json index = read_json(index_path);
+  nlohmann::json index = read_sorted_json(index_path);
   if (!index.is_object() || !index["weight_map"].is_object())
     reject_damaged(index_path, "it has no weight_map");
   std::set<std::string> names;
-  for (const Json& name : index["weight_map"]) {
+  for (const nlohmann::json& name : index["weight_map"]) {
     if (!name.is_string() || !stays_in_folder(name.get<std::string>())) {
-      reject_damaged(index_path,
-                     fmt::format("shard {} is not a file of the model's folder", dump_json(name)));
+      reject_damaged(index_path, fmt::format("shard {} is not a file of the model's folder", name.dump()));
     }
     names.insert(name.get<std::string>());
   }

@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <fstream>
 #include <nlohmann/json.hpp>
 #include <optional>
 #include <string>
@@ -13,14 +12,15 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/files.h"
 #include "base/log.h"
 #include "base/text.h"
 
 namespace stridewise {
 namespace {
 
-std::optional<Json> parse_row(const std::string& line) {
-  Json row = Json::parse(line, nullptr, /*allow_exceptions=*/false);
+std::optional<Json> parse_row(std::string_view line, std::string_view source) {
+  Json row = try_parse_json(line, source);
   const auto has_group = [&](const char* name) { return row.contains(name) && row[name].is_object(); };
   if (!has_group("metrics") || !has_group("dimensions")) return std::nullopt;
   return row;
@@ -37,10 +37,11 @@ void sync_folder(const std::filesystem::path& folder) {
 }  // namespace
 
 RowLog::RowLog(std::filesystem::path path) : path_(std::move(path)) {
-  std::error_code reported_by_open;
-  std::filesystem::create_directories(path_.parent_path(), reported_by_open);
+  std::error_code error;
+  std::filesystem::create_directories(path_.parent_path(), error);
+  if (error) fail("create", error.value());
   descriptor_ = ::open(path_.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
-  if (descriptor_ < 0) fail("open");
+  if (descriptor_ < 0) fail("open", errno);
   try {
     lock();
     repair_last_line();
@@ -65,45 +66,72 @@ void RowLog::lock() const {
 }
 
 void RowLog::repair_last_line() const {
-  std::ifstream file(path_, std::ios::binary);
   std::string line;
   off_t whole_lines = 0;
-  while (std::getline(file, line) && !file.eof()) whole_lines += static_cast<off_t>(line.size()) + 1;
+  read_lines(path_, [&](std::string_view next) {
+    if (next.ends_with('\n')) {
+      whole_lines += static_cast<off_t>(next.size());
+    } else {
+      line = next;
+    }
+  });
   if (line.empty()) return;
   // A kill leaves no carriage return. With one, these are rows that an editor saved with other line ends.
-  if (parse_row(line) || line.find('\r') != std::string::npos) {
+  if (parse_row(line, "the last line of " + path_.string()) || line.find('\r') != std::string::npos) {
     write_and_sync("\n");
     return;
   }
-  if (::ftruncate(descriptor_, whole_lines) != 0) fail("repair");
+  if (::ftruncate(descriptor_, whole_lines) != 0) fail("repair", errno);
   note("cut an unfinished last line from {}", path_.string());
 }
 
 void RowLog::write_and_sync(std::string_view bytes) const {
   while (!bytes.empty()) {
     const ssize_t written = ::write(descriptor_, bytes.data(), bytes.size());
-    if (written < 0 && errno != EINTR) fail("write");
+    if (written < 0 && errno != EINTR) fail("write", errno);
     if (written > 0) bytes.remove_prefix(written);
   }
-  if (::fsync(descriptor_) != 0) fail("write");
+  if (::fsync(descriptor_) != 0) fail("write", errno);
 }
 
-void RowLog::fail(std::string_view action) const {
-  const std::string cause = std::generic_category().message(errno);
-  throw RunError("cannot {} {}: {}; check base_output_directory and its free space", action, path_.string(),
-                 cause);
+void RowLog::fail(std::string_view action, int cause) const {
+  throw RunError("cannot {} {}, below base_output_directory: {}. Finished rows are kept", action,
+                 path_.string(), write_failure_text(cause));
+}
+
+void OtherLines::add(int64_t number, const std::filesystem::path& file) {
+  constexpr int64_t kMostOtherLines = 100'000;
+  if (count++ == 0) first = number;
+  if (count <= kMostOtherLines) return;
+  throw InputError("{} has more than {} lines that are not rows, the limit; check that it is the right file",
+                   file.string(), kMostOtherLines);
+}
+
+void OtherLines::warn_of(const std::filesystem::path& file) const {
+  if (count == 1) warn("{} is not a row and is passed over", line_name(file, first));
+  if (count > 1)
+    warn("{} lines of {} are not rows and are passed over; the first is line {}", count, file.string(),
+         first);
+}
+
+std::string line_name(const std::filesystem::path& file, int64_t number) {
+  return fmt::format("line {} of {}", number, file.string());
 }
 
 void read_rows(const std::filesystem::path& path, const std::function<void(Json)>& visit) {
-  std::ifstream file(path, std::ios::binary);
-  std::string line;
-  for (int64_t number = 1; std::getline(file, line); ++number) {
-    if (std::optional<Json> row = parse_row(line)) {
+  if (std::error_code absent; !std::filesystem::exists(path, absent)) return;
+  int64_t number = 0;
+  OtherLines others;
+  read_lines(path, [&](std::string_view line) {
+    ++number;
+    if (trim(line).empty()) return;
+    if (std::optional<Json> row = parse_row(line, line_name(path, number))) {
       visit(std::move(*row));
-    } else if (!file.eof() && !trim(line).empty()) {
-      warn("line {} of {} is not a row and is passed over", number, path.string());
+    } else if (line.ends_with('\n')) {  // a last line may still be on its way
+      others.add(number, path);
     }
-  }
+  });
+  others.warn_of(path);
 }
 
 }  // namespace stridewise

@@ -34,6 +34,17 @@ std::string sweep_id_of(const Config& config, const std::vector<SweepPoint>& poi
 // rows.
 std::string marker_name(const std::string& sweep_id) { return ".sweep-" + sweep_id; }
 
+std::string unsaved_mark_name(const std::string& sweep_id, const SweepPass& pass) {
+  return fmt::format("{}-{}-unsaved", marker_name(sweep_id), pass.number);
+}
+
+bool is_finished(const std::filesystem::path& folder, const std::string& sweep_id, const SweepPass& pass,
+                 size_t points) {
+  std::error_code unreadable;
+  return pass.rows.size() == points &&
+         !std::filesystem::exists(folder / unsaved_mark_name(sweep_id, pass), unreadable);
+}
+
 std::optional<int> number_in(const Json& dimensions, const char* key) {
   if (!dimensions.contains(key) || !dimensions[key].is_string()) return std::nullopt;
   const auto& text = dimensions[key].get_ref<const std::string&>();
@@ -73,7 +84,8 @@ std::string run_name_for(const Config& config, const std::string& sweep_id, size
     if (std::filesystem::exists(entry.path() / marker_name(sweep_id), unreadable))
       latest = std::max(latest, entry.path());
   }
-  const bool unfinished = !latest.empty() && latest_pass(latest, sweep_id, points).rows.size() < points;
+  const bool unfinished =
+      !latest.empty() && !is_finished(latest, sweep_id, latest_pass(latest, sweep_id, points), points);
   return unfinished ? latest.filename().string() : config.text("run_name");
 }
 
@@ -86,7 +98,7 @@ Journal::Journal(const Config& config, const std::vector<SweepPoint>& points)
       pass_(latest_pass(run_folder(config_), sweep_id_, points.size())) {
   const std::filesystem::path folder = run_folder(config_);
   if (config.origin("run_name") == Origin::derived) write_file(folder / marker_name(sweep_id_), "");
-  if (pass_.rows.size() == points.size()) {
+  if (is_finished(folder, sweep_id_, pass_, points.size())) {
     note("{} holds a finished run of this sweep: measuring again, and keeping its rows", folder.string());
     pass_ = {.number = pass_.number + 1};
   } else if (!pass_.rows.empty()) {
@@ -102,6 +114,12 @@ void Journal::record(size_t point, Json row) {
   dimensions["sweep_point"] = std::to_string(point);
   log_.append(row);
   pass_.rows[point] = std::move(row);
+}
+
+std::filesystem::path Journal::mark_unsaved() const {
+  std::filesystem::path mark = run_folder(config_) / unsaved_mark_name(sweep_id_, pass_);
+  write_file(mark, "");
+  return mark;
 }
 
 }  // namespace stridewise

@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "measure/points.h"
 #include "results/row_log.h"
-#include "search/points.h"
 
 namespace stridewise {
 
@@ -31,6 +31,10 @@ class Journal {
   const std::map<size_t, Json>& rows() const { return pass_.rows; }
 
   void record(size_t point, Json row);
+
+  /// Leaves a mark in the run's folder and returns its path. Until that is removed the pass counts as
+  /// unfinished even with all its rows, so a kill before the closing files are written costs no measurement.
+  std::filesystem::path mark_unsaved() const;
 
  private:
   std::string sweep_id_;

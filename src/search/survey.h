@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "measure/lab.h"
-#include "search/points.h"
+#include "measure/points.h"
 
 namespace stridewise {
 

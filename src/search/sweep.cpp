@@ -10,10 +10,10 @@
 #include "base/log.h"
 #include "base/progress.h"
 #include "results/bench_text.h"
+#include "results/outcome.h"
 #include "results/result.h"
 #include "results/run_files.h"
 #include "search/journal.h"
-#include "search/outcome.h"
 #include "search/shard.h"
 #include "search/survey.h"
 
@@ -46,7 +46,8 @@ std::optional<Overrides> recorded_anchor(const Journal& journal) {
   for (const auto& [index, row] : journal.rows()) {
     if (row["metrics"].empty()) continue;
     try {
-      return Json::parse(row["dimensions"].at("anchor").get<std::string>()).get<Overrides>();
+      return try_parse_json(row["dimensions"].at("anchor").get<std::string>(), "a row's anchor")
+          .get<Overrides>();
     } catch (const Json::exception&) {
       throw InputError("a row in {} has a damaged anchor; give another run_name",
                        run_folder(journal.config()).string());
@@ -97,6 +98,7 @@ SweepResult sweep(const Config& given, Lab& lab, const Aborts& aborts) {
   Journal journal(given, result.points);
   const Config& config = journal.config();
   result.folder = run_folder(config);
+  result.unsaved_mark = journal.mark_unsaved();
   save_config(config);
   if (const std::optional<Overrides> recorded = recorded_anchor(journal)) {
     result.anchor = *recorded;

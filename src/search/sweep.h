@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "measure/lab.h"
+#include "measure/points.h"
 #include "search/aborts.h"
-#include "search/points.h"
 
 namespace stridewise {
 
@@ -17,6 +17,7 @@ struct SweepResult {
   std::vector<Json> rows;  ///< one for each point
   Overrides anchor;        ///< what the anchor adds to the sweep's config
   std::filesystem::path folder;
+  std::filesystem::path unsaved_mark;  ///< to be removed once the closing files are written; may be empty
 };
 
 /// What `inference_metadata_file` holds; nothing without that key.

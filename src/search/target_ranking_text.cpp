@@ -64,8 +64,8 @@ std::string shortlist_text(const std::vector<ShortlistFile>& shortlist) {
   for (const ShortlistFile& file : shortlist) {
     Overrides arguments = file.settings;
     arguments.emplace_back("inference_metadata_file", file.path.string());
-    text += fmt::format("  {}  # {} pair{} for {}\n", arguments_text(arguments), file.pairs,
-                        file.pairs == 1 ? "" : "s", file.target);
+    text += fmt::format("  {}  # {} for {}\n", arguments_text(arguments), count_text(file.pairs, "pair"),
+                        file.target);
   }
   return text;
 }

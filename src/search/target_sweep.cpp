@@ -64,8 +64,7 @@ Json estimate_row(const Config& config, const SweepPoint& point, const TargetSet
 }  // namespace
 
 SweepResult sweep_target(const Config& given) {
-  const std::string metadata_file = given.text("inference_metadata_file");
-  const Metadata metadata = metadata_file.empty() ? Metadata{} : read_metadata(metadata_file);
+  const Metadata metadata = sweep_metadata(given);
   SweepResult result{.points = sweep_points(given, metadata.pairs)};
   check_points(given, result.points);
 

@@ -40,10 +40,13 @@ SweepResult sweep_surviving_aborts(const Config& config) {
   const Json done = run_surviving_aborts([&](const Aborts& aborts) -> Json {
     static Lab lab;  // left to the end of the child, so that closing its engines cannot cost the result
     const SweepResult result = sweep(config, lab, aborts);
-    return {{"rows", result.rows}, {"anchor", result.anchor}, {"folder", result.folder.string()}};
+    return {{"rows", result.rows},
+            {"anchor", result.anchor},
+            {"folder", result.folder.string()},
+            {"unsaved_mark", result.unsaved_mark.string()}};
   });
-  return {std::move(points), done["rows"], done["anchor"].get<Overrides>(),
-          done["folder"].get<std::string>()};
+  return {std::move(points), done["rows"], done["anchor"].get<Overrides>(), done["folder"].get<std::string>(),
+          done["unsaved_mark"].get<std::string>()};
 }
 
 }  // namespace stridewise

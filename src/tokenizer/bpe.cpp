@@ -43,6 +43,7 @@ class Bpe final : public Vocabulary {
     ids_.reserve(data_.pieces.size());
     for (int32_t id = 0; id < std::ssize(data_.pieces); ++id) {
       const std::string& text = data_.pieces[id];
+      require_tokenizer_limit(text.size(), kLongestPiece, "bytes in a token");
       if (!text.empty()) ids_.try_emplace(text, id);
       for (size_t i = 1; i < text.size(); ++i) neighbours_.set(byte_pair(text, i));
     }
@@ -191,6 +192,11 @@ MergeRule parse_merge_rule(std::string_view line) {
   if (space == std::string_view::npos)
     throw InputError("the merge `{:.40}` is not two pieces and a space", line);
   return {std::string(line).erase(space, 1), space};
+}
+
+void BpeData::add_merge(MergeRule rule) {
+  require_tokenizer_limit(merges.size() + 1, kMostMerges, "merges");
+  merges.push_back(std::move(rule));
 }
 
 void BpeData::set_piece(int64_t id, std::string piece) {

@@ -37,6 +37,7 @@ struct BpeData {
   bool fuse_unknown = false;
 
   void set_piece(int64_t id, std::string piece);
+  void add_merge(MergeRule rule);
 };
 
 std::unique_ptr<Vocabulary> make_bpe(BpeData data);

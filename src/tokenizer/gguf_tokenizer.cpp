@@ -30,8 +30,7 @@ Pipeline gguf_sentencepiece(const GgufFile& file, const std::vector<int64_t>& ty
 Pipeline gguf_byte_level(const GgufFile& file, BpeData data) {
   const auto name = file.text(ggml_key("pre"));
   if (!name) throw InputError("it names no pre-tokenizer (tokenizer.ggml.pre), as only old converters did");
-  for (const std::string& line : file.texts(ggml_key("merges")))
-    data.merges.push_back(parse_merge_rule(line));
+  for (const std::string& line : file.texts(ggml_key("merges"))) data.add_merge(parse_merge_rule(line));
   if (data.merges.empty()) throw InputError("it has no tokenizer.ggml.merges");
   return byte_level_pipeline(*name, std::move(data));
 }

@@ -3,6 +3,7 @@
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <limits>
@@ -51,14 +52,17 @@ std::string pcre_dialect(std::string_view expression) {
   return result;
 }
 
-// The default limit on backtracking would refuse a run of ten million spaces, which takes linear time.
-pcre2_match_context* unlimited_matching() {
-  static const std::shared_ptr<pcre2_match_context> context = [] {
-    std::shared_ptr<pcre2_match_context> made(pcre2_match_context_create(nullptr), pcre2_match_context_free);
-    pcre2_set_match_limit(made.get(), std::numeric_limits<uint32_t>::max());
-    pcre2_set_depth_limit(made.get(), std::numeric_limits<uint32_t>::max());
-    return made;
-  }();
+// A run of ten million spaces takes linear time but passes PCRE2's default limits, so they grow with the
+// text.
+pcre2_match_context* matching_limits(size_t text_size) {
+  constexpr size_t kMostHeapKibibytes = 256 << 10;
+  thread_local const std::shared_ptr<pcre2_match_context> context(pcre2_match_context_create(nullptr),
+                                                                  pcre2_match_context_free);
+  const auto steps = static_cast<uint32_t>(
+      std::min<size_t>(100'000 + 100 * text_size, std::numeric_limits<uint32_t>::max()));
+  pcre2_set_match_limit(context.get(), steps);
+  pcre2_set_depth_limit(context.get(), steps);
+  pcre2_set_heap_limit(context.get(), kMostHeapKibibytes);
   return context.get();
 }
 
@@ -66,13 +70,15 @@ bool find_match(const pcre2_code* code, std::string_view text, size_t from, pcre
   // Without NO_UTF_CHECK every call validates the rest of the text, which makes a scan quadratic.
   const auto run = [&](uint32_t options) {
     return pcre2_match(code, reinterpret_cast<PCRE2_SPTR>(text.data()), text.size(), from,
-                       PCRE2_NO_UTF_CHECK | options, match, unlimited_matching());
+                       PCRE2_NO_UTF_CHECK | options, match, matching_limits(text.size()));
   };
   int status = run(0);
   if (status == PCRE2_ERROR_JIT_STACKLIMIT) status = run(PCRE2_NO_JIT);  // the interpreter uses the heap
   if (status < 0 && status != PCRE2_ERROR_NOMATCH) {
-    throw RunError("the tokenizer's pattern failed on this text ({}): cut the text into shorter parts",
-                   pcre_message(status));
+    throw InputError(
+        "the tokenizer's pattern is past its limit on this text ({}); fetch the tokenizer again, or cut the "
+        "text",
+        pcre_message(status));
   }
   return status >= 0;
 }

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "tokenizer/added_tokens.h"
+#include "tokenizer/limits.h"
 #include "tokenizer/normalizers.h"
 #include "tokenizer/spelling.h"
 #include "tokenizer/splitters.h"
@@ -19,15 +20,13 @@
 
 namespace stridewise {
 
-/// Far above any real vocabulary. It keeps a damaged file from asking for gigabytes.
-inline constexpr int64_t kTokenIdLimit = int64_t{1} << 22;
-
 /// Checks an id that came from a file.
 int32_t checked_token_id(int64_t id);
 
 /// One text on its way to ids.
 struct Encoding {
   std::vector<int32_t> ids;
+  size_t bytes_left = 0;  ///< that the steps may still give out
   /// Where in `ids`, and how long, the result is for stretches of text met before.
   std::unordered_map<std::string, std::pair<size_t, size_t>> seen;
 };

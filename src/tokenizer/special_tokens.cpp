@@ -14,7 +14,7 @@ namespace {
 nlohmann::json settings_in(const ModelFiles& files, std::string_view name) {
   const auto path = find_file(files, name);
   if (!path) return nlohmann::json::object();
-  nlohmann::json settings = read_json(*path);
+  nlohmann::json settings = read_sorted_json(*path);
   if (!settings.is_object()) throw InputError("{} is not a JSON object", name);
   return settings;
 }

@@ -6,6 +6,7 @@
 #include <charconv>
 #include <optional>
 
+#include "tokenizer/limits.h"
 #include "tokenizer/utf8.h"
 
 namespace stridewise {
@@ -73,7 +74,10 @@ Spelling sentencepiece_spelling() {
 
 std::string piece_bytes(const Spelling& spelling, std::string_view piece) {
   std::string text(piece);
-  for (const auto& [from, to] : spelling.replacements) text = replace_every(text, from, to);
+  for (const auto& [from, to] : spelling.replacements) {
+    text = replace_every(text, from, to);
+    require_tokenizer_limit(text.size(), kLongestPiece, "bytes in a token");
+  }
   if (spelling.byte_alphabet) return from_byte_alphabet(text).value_or(text);
   if (spelling.byte_pieces) return from_byte_piece(text).value_or(text);
   return text;

@@ -35,8 +35,9 @@ std::string TextStream::finish() {
   return std::string(kReplacementCharacter);
 }
 
-std::string decode_text(const Tokenizer& tokenizer, std::span<const int32_t> tokens) {
-  TextStream stream(tokenizer, TextStream::Start::whole_text);
+std::string decode_text(const Tokenizer& tokenizer, std::span<const int32_t> tokens,
+                        TextStream::Start start) {
+  TextStream stream(tokenizer, start);
   std::string text;
   for (const int32_t token : tokens) text += stream.push(token);
   return text + stream.finish();

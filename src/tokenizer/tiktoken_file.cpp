@@ -67,13 +67,13 @@ void add_llama3_special_tokens(int32_t first, Pipeline& pipeline) {
 Pipeline read_tiktoken(std::string_view text) {
   BpeData data;
   int number = 0;
-  for (const std::string& line : split(text, '\n')) {
+  each_line(text, [&](std::string_view line) {
     ++number;
-    if (line.empty() || add_ranked_piece(line, data)) continue;
+    if (line.empty() || add_ranked_piece(line, data)) return;
     if (data.pieces.empty())
       throw InputError("it is not a tokenizer.json, SentencePiece, tiktoken or GGUF file");
     throw InputError("line {} is not a token in base64 and its rank, and the file may be cut short", number);
-  }
+  });
   const auto size = static_cast<int32_t>(data.pieces.size());
   data.ranks.resize(size);
   std::iota(data.ranks.begin(), data.ranks.end(), 0);

@@ -10,6 +10,7 @@
 #include "base/files.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "tokenizer/limits.h"
 #include "tokenizer/readers.h"
 
 namespace stridewise {
@@ -48,11 +49,10 @@ std::optional<Pipeline> read_tokenizer_file(const std::filesystem::path& path) {
     if (head.starts_with("GGUF")) return read_gguf_tokenizer(path);
     if (head.starts_with("version https://git-lfs"))
       throw InputError("it is a Git LFS pointer, not the file");
-    if (file.size() > (uint64_t{1} << 28)) throw InputError("it is too large to be a tokenizer");
     // The protocol buffer's tags for the first piece and for that piece's score.
     if (head.starts_with('\x0A') && head.find('\x15') != std::string::npos)
-      return read_sentencepiece(read_bytes(path));
-    const std::string text = read_text(path);
+      return read_sentencepiece(read_bytes(path, kLargestSentencePieceFile));
+    const std::string text = read_text(path, kLargestJsonFile);
     return trim(text).starts_with('{') ? read_tokenizer_json(text) : read_tiktoken(text);
   });
 }
@@ -65,7 +65,8 @@ std::optional<Pipeline> read_folder_vocabulary(const ModelFiles& files) {
   const auto merges = vocab ? find_file(files, "merges.txt") : std::nullopt;
   if (!merges) return std::nullopt;
   return reading(vocab->string(), [&] {
-    return read_vocab_and_merges(read_text(*vocab), read_text(*merges), tokenizer_class_of(files));
+    return read_vocab_and_merges(read_text(*vocab, kLargestJsonFile), read_text(*merges, kLargestJsonFile),
+                                 tokenizer_class_of(files));
   });
 }
 

@@ -52,6 +52,7 @@ class TextStream {
 };
 
 /// The inverse of `encode` without `add_special`, up to what the tokenizer normalizes away.
-std::string decode_text(const Tokenizer& tokenizer, std::span<const int32_t> tokens);
+std::string decode_text(const Tokenizer& tokenizer, std::span<const int32_t> tokens,
+                        TextStream::Start start = TextStream::Start::whole_text);
 
 }  // namespace stridewise

@@ -27,6 +27,12 @@ T field_or(const Node& node, const char* key, T fallback) {
 
 std::string text_field(const Node& node, const char* key) { return node.at(key).get<std::string>(); }
 
+std::string replacement_field(const Node& node, const char* key) {
+  std::string text = text_field(node, key);
+  require_tokenizer_limit(text.size(), kLongestReplacement, "bytes in a replacement");
+  return text;
+}
+
 /// The steps under `key`, with each Sequence opened; a Sequence lists its steps under `list_key`.
 std::vector<Node> steps_of(const Node& root, const char* key, const char* list_key) {
   std::vector<Node> steps;
@@ -39,6 +45,7 @@ std::vector<Node> steps_of(const Node& root, const char* key, const char* list_k
       waiting.insert(waiting.end(), step.at(list_key).rbegin(), step.at(list_key).rend());
     } else {
       steps.push_back(std::move(step));
+      require_tokenizer_limit(steps.size(), kMostTokenizerSteps, "steps of one kind");
     }
   }
   return steps;
@@ -58,8 +65,8 @@ Normalizer normalizer_of(const Node& step) {
   if (type == "NFKD") return unicode_normalizer(UnicodeForm::nfkd);
   if (type == "Lowercase") return lowercase_normalizer();
   if (type == "Strip") return strip_normalizer(step.at("strip_left"), step.at("strip_right"));
-  if (type == "Prepend") return prepend_normalizer(text_field(step, "prepend"));
-  if (type == "Replace") return replace_normalizer(pattern_of(step), text_field(step, "content"));
+  if (type == "Prepend") return prepend_normalizer(replacement_field(step, "prepend"));
+  if (type == "Replace") return replace_normalizer(pattern_of(step), replacement_field(step, "content"));
   refuse_step("normalizer", type);
 }
 
@@ -81,7 +88,7 @@ std::string prepend_scheme_of(const Node& metaspace) {
 }
 
 void add_metaspace(const Node& step, std::vector<Splitter>& splitters) {
-  const std::string mark = text_field(step, "replacement");
+  const std::string mark = replacement_field(step, "replacement");
   if (mark.empty()) throw InputError("Metaspace has an empty `replacement`");
   const std::string scheme = prepend_scheme_of(step);
   splitters.push_back(
@@ -130,6 +137,8 @@ void add_template(const Node& step, Pipeline& pipeline) {
     }
     for (const Node& id : step.at("special_tokens").at(text_field(item.at("SpecialToken"), "id")).at("ids")) {
       (past_text ? pipeline.after : before).push_back(checked_token_id(id));
+      require_tokenizer_limit(before.size() + pipeline.after.size(), kMostTemplateTokens,
+                              "tokens in a template");
     }
   }
   pipeline.before.insert(pipeline.before.begin(), before.begin(), before.end());
@@ -156,7 +165,7 @@ void add_decoder(const Node& step, Pipeline& pipeline) {
   } else if (type == "ByteFallback") {
     spelling.byte_pieces = true;
   } else if (type == "Replace") {
-    replace(field_or<std::string>(step.at("pattern"), "String", ""), text_field(step, "content"));
+    replace(field_or<std::string>(step.at("pattern"), "String", ""), replacement_field(step, "content"));
   } else if (type == "Metaspace") {
     replace(text_field(step, "replacement"), " ");
     pipeline.adds_leading_space = prepend_scheme_of(step) != "never";
@@ -223,9 +232,9 @@ Pipeline read_vocab_and_merges(std::string_view vocab, std::string_view merges,
   }
   BpeData data;
   parse_vocab_json(vocab, data);
-  for (const std::string& line : split(merges, '\n')) {
-    if (!line.empty() && !line.starts_with("#version")) data.merges.push_back(parse_merge_rule(line));
-  }
+  each_line(merges, [&](std::string_view line) {
+    if (!line.empty() && !line.starts_with("#version")) data.add_merge(parse_merge_rule(line));
+  });
   Pipeline pipeline = byte_level_pipeline(is_qwen ? "qwen2" : "gpt-2", std::move(data));
   constexpr const char* kEndOfText = "<|endoftext|>";  // both classes' default for every special token
   if (const auto id = pipeline.find(kEndOfText)) pipeline.added_tokens.push_back({kEndOfText, *id});

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/json.h"
 
 namespace stridewise {
 namespace {
@@ -29,11 +30,11 @@ class VocabularyParser final : public nlohmann::json::json_sax_t {
 
   bool string(std::string& value) override {
     if (place() == Place::merge_pair) {
-      pair_.push_back(value);
+      if (pair_.size() < 3) pair_.push_back(value);
     } else if (place() != Place::merges) {
       add(value);
     } else if (!value.starts_with("#version")) {
-      vocabulary_.merges.push_back(parse_merge_rule(value));
+      vocabulary_.add_merge(parse_merge_rule(value));
     }
     return true;
   }
@@ -60,7 +61,7 @@ class VocabularyParser final : public nlohmann::json::json_sax_t {
   bool end_array() override {
     if (place() == Place::merge_pair) {
       if (pair_.size() != 2) throw InputError("merge {} is not a pair", vocabulary_.merges.size() + 1);
-      vocabulary_.merges.push_back({pair_[0] + pair_[1], pair_[0].size()});
+      vocabulary_.add_merge({pair_[0] + pair_[1], pair_[0].size()});
     }
     return end_object();
   }
@@ -71,6 +72,8 @@ class VocabularyParser final : public nlohmann::json::json_sax_t {
   }
 
  private:
+  static constexpr size_t kMostOtherValues = 2'000'000;
+
   enum class Place { elsewhere, vocab, merges, merge_pair };
 
   struct Container {
@@ -84,6 +87,7 @@ class VocabularyParser final : public nlohmann::json::json_sax_t {
   Value& new_slot() {
     if (place() == Place::vocab) throw InputError("the piece `{:.40}` has no valid id", key_);
     if (place() != Place::elsewhere) throw InputError("merge {} is not text", vocabulary_.merges.size() + 1);
+    require_tokenizer_limit(++values_, kMostOtherValues, "values beside its vocabulary");
     if (open_.empty()) return root_;
     Value& parent = *open_.back().value;
     return parent.is_array() ? parent.emplace_back() : parent[key_];
@@ -95,9 +99,10 @@ class VocabularyParser final : public nlohmann::json::json_sax_t {
   }
 
   bool open(Value empty) {
-    constexpr size_t kDeepest = 64;  // sequences of steps are read recursively
-    if (open_.size() == kDeepest) throw InputError("it is nested more than {} deep", kDeepest);
-    Container container{&new_slot(), open_.empty() ? "" : open_.back().path + "/" + key_};
+    constexpr size_t kLongestSoughtKey = 16;
+    require_tokenizer_limit(open_.size() + 1, kDeepestJson, "levels of nesting");
+    Container container{&new_slot(),
+                        open_.empty() ? "" : open_.back().path + "/" + key_.substr(0, kLongestSoughtKey)};
     if (empty.is_object() && container.path == vocab_path_) container.place = Place::vocab;
     if (empty.is_array() && container.path == "/model/merges") container.place = Place::merges;
     *container.value = std::move(empty);
@@ -111,6 +116,7 @@ class VocabularyParser final : public nlohmann::json::json_sax_t {
   std::vector<Container> open_;
   std::string key_;
   std::vector<std::string> pair_;
+  size_t values_ = 0;
 };
 
 nlohmann::json parse_with_vocabulary(std::string_view text, std::string_view vocab_path,

@@ -27,6 +27,8 @@ runtime_version { major: 12 minor: 9 }
 device_description_str: "NVIDIA H100 80GB HBM3"
 )";
 
+constexpr size_t kLargestTargetFile = 1'000'000;
+
 // Enough to choose compiler options. To compile for one takes its target file.
 constexpr std::array<std::string_view, 17> kGpusKnownByName = {
     "v100", "t4",   "a10",  "a10g",  "a30",  "a40",  "a100",  "a6000", "l4",
@@ -62,7 +64,7 @@ std::optional<Target> gpu_named(std::string_view name) {
 }
 
 Target gpu_from_file(const std::filesystem::path& path) {
-  Target target = gpu_with_config(path.string(), read_text(path));
+  Target target = gpu_with_config(path.string(), read_text(path, kLargestTargetFile));
   if (target.gpu_config.find("gpu_device_info") == std::string::npos || target.memory_bytes <= 0) {
     throw InputError(
         "{} is not a GPU's target file: it needs gpu_device_info with a device_memory_size; use the "

@@ -1,10 +1,7 @@
 // `bench`, `sweep` and `machine` on the real kernels. No test here asserts a time.
 #include <gmock/gmock.h>
 
-#include <chrono>
-#include <csignal>
 #include <nlohmann/json.hpp>
-#include <thread>
 
 #include "base/files.h"
 #include "support/program.h"
@@ -116,26 +113,7 @@ TEST(Sweep, RunsAMetadataFileAndSavesConfigsThatRunAgain) {
             dimensions["attention_kernel"]);
 }
 
-TEST(Sweep, SurvivesAKill) {
-  const ScratchFolder folder;
-  const Arguments arguments =
-      small_measurement("sweep") + Arguments{"inference_microbenchmark_stages=generate"};
-  const auto log = folder.path() / "maxtext_output/run/results.jsonl";
-  RunningProgram program(arguments, {.folder = folder.path()});
-  while (program.is_running() && !std::filesystem::exists(log.parent_path() / "50-0213-0213")) {
-    std::this_thread::sleep_for(std::chrono::milliseconds(1));
-  }
-  program.kill(SIGKILL);
-  program.wait();
-  const std::string kept = read_bytes(log);
-  const bool had_finished = std::ranges::count(kept, '\n') == 24;
-
-  EXPECT_EQ(run_json(arguments, {.folder = folder.path()}).size(), 24);
-  EXPECT_THAT(read_bytes(log), ::testing::StartsWith(kept.substr(0, kept.rfind('\n'))));
-  EXPECT_EQ(std::ranges::count(read_bytes(log), '\n'), had_finished ? 48 : 24);
-}
-
-#ifndef __SANITIZE_ADDRESS__  // AddressSanitizer holds on to freed memory
+#ifndef STRIDEWISE_SANITIZED  // AddressSanitizer holds on to freed memory
 TEST(Sweep, PeakMemoryDoesNotGrowFromPointToPoint) {
   const Json rows =
       run_json(cache_heavy_measurement("sweep") + Arguments{"inference_microbenchmark_stages=generate",

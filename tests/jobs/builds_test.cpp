@@ -82,7 +82,7 @@ class BareRoot : public JobTest {
  protected:
   void SetUp() override {
     JobTest::SetUp();
-#ifdef __SANITIZE_ADDRESS__
+#ifdef STRIDEWISE_SANITIZED
     GTEST_SKIP() << "the sanitizers need a whole system";
 #endif
     SKIP_WITHOUT_ROOT_AND("busybox", "chroot", "openssl");

@@ -115,9 +115,42 @@ TEST_F(Hub, StartsOverIfTheServerIgnoresTheRange) {
 
 TEST_F(Hub, WaitsForABusyHubButNotForever) {
   busy_answers = 100;
-  EXPECT_THAT(error_of<RunError>([&] { fetch_weights(); }), HasSubstr("HTTP status"));
+  EXPECT_THAT(error_of<RunError>([&] { fetch_weights(); }),
+              AllOf(HasSubstr("HTTP status"), HasSubstr("run again")));
   busy_answers = 3;
   expect_whole_weights();
+}
+
+TEST_F(Hub, AReplyCannotNameAPathOutsideTheCache) {
+  const LoopbackServer naming([](const std::string&) {
+    return http_reply(200, "X-Repo-Commit: ../../../../commit\r\nETag: \"../../../../blob\"\r\n", "{}");
+  });
+  const HubRepo inner = {"owner/tiny", {.endpoint = naming.url(), .cache = cache.path() / "a/b/c"}};
+  EXPECT_EQ(read_bytes(hub_file(inner, "config.json", Lookup::certain).value_or("")), "{}");
+  for (const auto& entry : std::filesystem::recursive_directory_iterator(cache.path())) {
+    if (entry.is_directory()) continue;
+    EXPECT_THAT(std::filesystem::canonical(entry).string(), HasSubstr("/a/b/c/"));
+  }
+}
+
+TEST_F(Hub, ARedirectLeadsOnlyToTheWeb) {
+  const LoopbackServer redirecting([&](const std::string&) {
+    return http_reply(302, "Location: file://" + cache.write("private", "text").string() + "\r\n");
+  });
+  HubRepo led = repo();
+  led.settings.endpoint = redirecting.url();
+  EXPECT_THAT(error_of<RunError>([&] { hub_file(led, "config.json", Lookup::certain); }),
+              HasSubstr("not supported"));
+}
+
+TEST_F(Hub, StopsABodyThatOutgrowsItsStatedSize) {
+  const LoopbackServer overflowing([](const std::string& request) {
+    return http_reply(200, "", std::string(request.starts_with("HEAD") ? 10 : 1000, ' '));
+  });
+  HubRepo flooded = repo();
+  flooded.settings.endpoint = overflowing.url();
+  EXPECT_THAT(error_of<RunError>([&] { hub_file(flooded, "config.json", Lookup::certain); }),
+              HasSubstr("more than the 10 bytes"));
 }
 
 TEST_F(Hub, TwoCallersDownloadOnce) {

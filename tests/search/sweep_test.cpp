@@ -36,7 +36,9 @@ struct SweepTest : ::testing::Test {
     arguments.insert(arguments.begin(), {"base_output_directory=" + folder.path().string(), "run_name=run",
                                          "inference_microbenchmark_stages=generate"});
     Lab lab(simulation.machine());
-    return sweep(small_bench_config(arguments), lab);
+    SweepResult result = sweep(small_bench_config(arguments), lab);
+    std::filesystem::remove(result.unsaved_mark);
+    return result;
   }
 
   // Ends a sweep, as a kill would, when it comes to the point with two slots.

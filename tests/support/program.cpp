@@ -53,10 +53,12 @@ RunningProgram::RunningProgram(const Arguments& arguments, const ProgramOptions&
   posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, scratch_.write("err", "").c_str(), O_WRONLY, 0);
   posix_spawn_file_actions_addchdir_np(&actions, folder.c_str());
   Arguments words = Arguments{STRIDEWISE_PROGRAM} + arguments;
+  if (!options.limits.empty())
+    words = Arguments{"/bin/bash", "-c", "ulimit " + options.limits + R"( && exec "$0" "$@")"} + words;
   std::map<std::string, std::string> added = options.environment;
   added.emplace("STRIDEWISE_HISTORY", scratch_.path() / "history.sqlite");  // never the user's own
   std::vector<std::string> environment = environment_with(added);
-  const int error = posix_spawn(&process_, STRIDEWISE_PROGRAM, &actions, nullptr, null_ended(words).data(),
+  const int error = posix_spawn(&process_, words.front().c_str(), &actions, nullptr, null_ended(words).data(),
                                 null_ended(environment).data());
   posix_spawn_file_actions_destroy(&actions);
   if (error != 0) throw RunError("cannot start {}: {}", STRIDEWISE_PROGRAM, std::strerror(error));

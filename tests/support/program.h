@@ -22,6 +22,7 @@ Arguments operator+(Arguments first, const Arguments& more);
 struct ProgramOptions {
   std::map<std::string, std::string> environment;  ///< added to this process's, less its `M_` variables
   std::filesystem::path folder;                    ///< the working folder; a scratch one if empty
+  std::string limits;                              ///< options of the shell's `ulimit`, such as "-v 1000000"
 };
 
 struct ProgramResult {

@@ -40,8 +40,8 @@ Mesh::Mesh(const ProgramSpec& spec) {
   }
   const auto open = std::ranges::find(sizes_, -1);
   if (open == sizes_.end() ? given != spec.devices : spec.devices % given != 0) {
-    throw InputError("{} do not multiply to the {} device{} in use; change them so that they do", keys,
-                     spec.devices, spec.devices == 1 ? "" : "s");
+    throw InputError("{} do not multiply to the {} in use; change them so that they do", keys,
+                     count_text(spec.devices, "device"));
   }
   if (open != sizes_.end()) *open = spec.devices / given;
 }

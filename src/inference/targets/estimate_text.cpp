@@ -100,12 +100,6 @@ std::string equal_orders_text(const EqualOrders& equal) {
 
 }  // namespace
 
-std::string with_thousands(int64_t count) {
-  std::string digits = std::to_string(count);
-  for (auto at = std::ssize(digits) - 3; at > 0; at -= 3) digits.insert(at, ",");
-  return digits;
-}
-
 std::string aligned_rows(const TextRows& rows, std::string_view alignments) {
   std::vector<size_t> widths(alignments.size());
   for (const auto& row : rows) {

@@ -16,9 +16,6 @@ std::string estimate_text(const TargetSetup& setup, const TargetEstimate& estima
 /// One line: what is needed and what there is.
 std::string fit_text(const TargetEstimate& estimate);
 
-/// "6,738,415,616"
-std::string with_thousands(int64_t count);
-
 /// Lines up the cells of each row, indented. `alignments` has `<` or `>` for each column.
 std::string aligned_rows(const std::vector<std::vector<std::string>>& rows, std::string_view alignments);
 

@@ -4,6 +4,7 @@
 
 #include <array>
 
+#include "base/text.h"
 #include "results/history/steps.h"
 #include "results/history/text_table.h"
 

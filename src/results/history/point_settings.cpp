@@ -72,7 +72,7 @@ void put_setting(PointSettings& settings, const std::string& name, const std::st
 }
 
 void put_config_settings(PointSettings& settings, const Json& row) {
-  const Json config = parse_python_json(dimension_of(row, "config_json_string"));
+  const Json config = parse_python_json(dimension_of(row, "config_json_string"), "a row's config");
   if (!config.is_object()) return;
   const bool ours = !dimension_of(row, "row_format").empty();
   const bool has_preset = config.value("model_name", Json("default")) != "default";

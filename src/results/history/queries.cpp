@@ -160,7 +160,7 @@ void visit_rows(const Database& database, const std::vector<StoredPoint>& points
 StoredSeries stored_series(const Database& database, int64_t series) {
   Statement row = database.prepare("SELECT machine, settings FROM series WHERE id = ?", {series});
   row.next();
-  return {row.text(0), Json::parse(row.text(1)).get<PointSettings>()};
+  return {row.text(0), parse_json(row.text(1), "a series of the history").get<PointSettings>()};
 }
 
 std::map<uint32_t, std::string> timing_keys(const Database& database) {

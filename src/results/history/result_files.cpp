@@ -12,6 +12,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "results/history/old_names.h"
+#include "results/row_log.h"
 
 namespace stridewise {
 namespace {
@@ -39,7 +40,12 @@ std::string with_null_for_non_finite(std::string_view text) {
 }
 
 void collect_numbers(Json& flat, const std::string& prefix, const Json& group) {
+  constexpr size_t kLongestMetricName = 1000;
   for (const auto& item : group.items()) {
+    if (prefix.size() + item.key().size() > kLongestMetricName || flat.size() > kMostJsonKeys) {
+      throw InputError("a row is past the limit of {} metrics with names of {} bytes; remove it",
+                       kMostJsonKeys, kLongestMetricName);
+    }
     const Json& value = item.value();
     if (value.is_object()) collect_numbers(flat, prefix + item.key() + "_", value);
     if (value.is_number() && std::isfinite(value.get<double>())) flat[to_lower(prefix + item.key())] = value;
@@ -57,7 +63,7 @@ bool names_a_secret(const std::string& key) {
 // MaxText saves its whole config in each row, `hf_access_token` included.
 std::string config_without_secrets(const std::string& text) {
   if (!names_a_secret(text)) return text;
-  const Json config = parse_python_json(text);
+  const Json config = parse_python_json(text, "a row's config");
   if (!config.is_object()) {
     warn("a {} that is not JSON is left out, because it may hold a secret", kConfigDimension);
     return "{}";
@@ -119,12 +125,11 @@ size_t visit_document(const Json& document, const std::function<void(Json)>& vis
 
 }  // namespace
 
-Json parse_python_json(std::string_view text) {
-  Json document = Json::parse(text, nullptr, /*allow_exceptions=*/false);
+Json parse_python_json(std::string_view text, std::string_view source) {
+  Json document = try_parse_json(text, source);
   const bool may_be_python = document.is_discarded() && (text.find("NaN") != std::string_view::npos ||
                                                          text.find("Infinity") != std::string_view::npos);
-  if (!may_be_python) return document;
-  return Json::parse(with_null_for_non_finite(text), nullptr, /*allow_exceptions=*/false);
+  return may_be_python ? try_parse_json(with_null_for_non_finite(text), source) : document;
 }
 
 std::optional<Json> clean_row(const Json& document) {
@@ -159,30 +164,35 @@ std::vector<std::filesystem::path> result_files(const std::filesystem::path& pat
 }
 
 void read_result_rows(const std::filesystem::path& file, const std::function<void(Json)>& visit) {
-  const std::string text = read_text(file);
-  const Json whole = parse_python_json(text);
-  size_t rows = visit_document(whole, visit);
-  std::vector<size_t> bad_lines;
-  for (size_t start = 0, number = 1; whole.is_discarded() && start < text.size(); ++number) {
-    const size_t end = std::min(text.find_first_of("\r\n", start), text.size());
-    const std::string_view line = trim(std::string_view(text).substr(start, end - start));
-    start = end + (text.compare(end, 2, "\r\n") == 0 ? 2 : 1);
-    if (line.empty()) continue;
-    const size_t found = visit_document(parse_python_json(line), visit);
-    if (found == 0) bad_lines.push_back(number);
+  size_t rows = 0;
+  int64_t number = 0;
+  OtherLines others;
+  const auto take_line = [&](std::string_view line) {
+    ++number;
+    line = trim(line);
+    if (line.ends_with(',')) line.remove_suffix(1);  // as in an array with a row on each line
+    if (line.empty() || line == "[" || line == "]") return;
+    const bool may_be_rows = line.starts_with('{') || line.starts_with('[');
+    const size_t found =
+        may_be_rows ? visit_document(parse_python_json(line, line_name(file, number)), visit) : 0;
+    if (found == 0) others.add(number, file);
     rows += found;
+  };
+
+  if (std::error_code no_size; std::filesystem::file_size(file, no_size) > kLargestJsonFile && !no_size) {
+    read_lines(file, take_line);
+  } else {
+    const std::string text = read_text(file, kLargestJsonFile);
+    const Json whole = parse_python_json(text, file.string());
+    rows = visit_document(whole, visit);
+    if (whole.is_discarded()) each_line(text, take_line);
   }
   if (rows == 0) {
     throw InputError(
         R"({} holds no results: give lines of {{"metrics": {{...}}, "dimensions": {{...}}}}, or bench's JSON)",
         file.string());
   }
-  if (bad_lines.size() == 1)
-    warn("line {} of {} is not a row and is passed over", bad_lines[0], file.string());
-  if (bad_lines.size() > 1) {
-    warn("{} lines of {} are not rows and are passed over; the first is line {}", bad_lines.size(),
-         file.string(), bad_lines[0]);
-  }
+  others.warn_of(file);
 }
 
 }  // namespace stridewise

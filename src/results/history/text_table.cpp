@@ -32,8 +32,4 @@ std::string printable(std::string_view text) {
   return shown;
 }
 
-std::string count_text(size_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
-
 }  // namespace stridewise

@@ -26,8 +26,7 @@ std::string precision_name(const Point& point) {
 }
 
 std::optional<double> kl_limit_of(const Points& points) {
-  const Json config =
-      Json::parse(points.ranked.front().dimension("config_json_string"), nullptr, /*allow_exceptions=*/false);
+  const Json config = try_parse_json(points.ranked.front().dimension("config_json_string"), "a row's config");
   if (!config.contains("max_kl") || !config["max_kl"].is_number() || config["max_kl"] < 0)
     return std::nullopt;
   return std::max(config["max_kl"].get<double>(), kSmallestKl);

@@ -70,7 +70,7 @@ std::string to_copy(std::string_view title, std::string_view text) {
 
 std::string anchor_caption(const Points& points, const Point& best) {
   if (points.basis != Basis::speedup) return "";
-  const Json anchor = Json::parse(best.dimension("anchor"), nullptr, /*allow_exceptions=*/false);
+  const Json anchor = try_parse_json(best.dimension("anchor"), "a row's anchor");
   std::vector<std::string> settings;
   for (const Json& setting : anchor.is_array() ? anchor : Json::array()) {
     if (setting.size() == 2 && setting.is_array() && std::ranges::all_of(setting, &Json::is_string)) {

@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 #include "base/host.h"
-#include "search/points.h"
+#include "measure/points.h"
 
 namespace stridewise {
 namespace {
@@ -101,15 +101,8 @@ std::vector<Choice> given_choices(const Config& config) {
     if (axis.key == "run_name" || axis.key == "base_output_directory" || axis.key.starts_with("inference_")) {
       throw InputError("{} belongs to the whole search and cannot be tuned; give it one value", axis.key);
     }
-    auto choice = std::ranges::find(choices, axis.group, &Choice::name);
-    if (choice == choices.end()) {
-      choice = choices.insert(choice, {axis.group, std::vector<Overrides>(axis.values.size())});
-    }
-    if (choice->options.size() != axis.values.size()) {
-      throw InputError("the keys of sweep.{} have different numbers of values; give them apart", axis.group);
-    }
-    for (size_t i = 0; i < axis.values.size(); ++i) choice->options[i].emplace_back(axis.key, axis.values[i]);
   }
+  for (AxisGroup& group : axis_groups(config)) choices.push_back({group.name, std::move(group.steps)});
   return choices;
 }
 

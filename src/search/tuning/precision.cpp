@@ -6,7 +6,7 @@
 #include <set>
 
 #include "base/text.h"
-#include "search/points.h"
+#include "measure/points.h"
 
 namespace stridewise {
 namespace {

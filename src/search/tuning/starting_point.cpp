@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "search/points.h"
+#include "measure/points.h"
 
 namespace stridewise {
 

@@ -6,7 +6,7 @@
 
 #include "base/text.h"
 #include "config/keys.h"
-#include "search/points.h"
+#include "measure/points.h"
 
 namespace stridewise {
 namespace {

@@ -7,7 +7,7 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
-#include "search/points.h"
+#include "measure/points.h"
 #include "search/tuning/precision.h"
 #include "search/tuning/starting_point.h"
 #include "search/tuning/tuning_rows.h"

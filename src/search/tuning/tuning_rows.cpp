@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "search/outcome.h"
+#include "results/outcome.h"
 
 namespace stridewise {
 

@@ -7,11 +7,11 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "measure/points.h"
 #include "results/history/history.h"
 #include "results/report/report.h"
 #include "results/row_log.h"
 #include "results/run_files.h"
-#include "search/points.h"
 #include "search/tuning/target_start.h"
 #include "search/tuning/tuned_config.h"
 #include "search/tuning/tuning_text.h"

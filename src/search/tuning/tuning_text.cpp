@@ -8,7 +8,7 @@
 #include <nlohmann/json.hpp>
 
 #include "config/keys.h"
-#include "search/points.h"
+#include "measure/points.h"
 #include "search/tuning/tuned_config.h"
 
 namespace stridewise {

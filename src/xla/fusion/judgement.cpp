@@ -1,4 +1,5 @@
 #include "xla/fusion/judgement.h"
+#include "base/text.h"
 
 #include <fmt/format.h>
 
@@ -40,21 +41,18 @@ AttentionCensus total_of(std::span<const ProcessDump> processes) {
   return total;
 }
 
-std::string counted(size_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
-
 std::string reason_for(std::string_view word, const AttentionCensus& total, const ProcessDump& process) {
   if (word == "incomplete") return fmt::format("the dump is incomplete ({}); dump it again", total.damage);
   if (word == "no_attention") {
-    return fmt::format(
-        "no attention was found in {} of {}; {}", counted(process.modules.size(), "module"), process.source,
-        total.unknown_kernels.empty() ? "check that the model's step was compiled"
-                                      : "if an unknown kernel is attention, name it with --kernel");
+    return fmt::format("no attention was found in {} of {}; {}", count_text(process.modules.size(), "module"),
+                       process.source,
+                       total.unknown_kernels.empty()
+                           ? "check that the model's step was compiled"
+                           : "if an unknown kernel is attention, name it with --kernel");
   }
   const AttentionSite& first = total.unfused.front();
   return fmt::format("attention is not fused at {} in {}, the first being {}",
-                     counted(total.unfused.size(), "site"), process.source,
+                     count_text(total.unfused.size(), "site"), process.source,
                      first.scope.empty() ? "%" + first.instruction : first.scope);
 }
 
@@ -84,7 +82,7 @@ std::string counts_text(std::string verdict, const AttentionCensus& census) {
   const size_t unknown = census.unknown_kernels.size();
   return fmt::format("{} ({} fused forward, {} fused backward, {} unfused{})", verdict,
                      census.fused_forward.size(), census.fused_backward.size(), census.unfused.size(),
-                     unknown == 0 ? "" : ", " + counted(unknown, "unknown kernel"));
+                     unknown == 0 ? "" : ", " + count_text(unknown, "unknown kernel"));
 }
 
 std::string module_text(const JudgedModule& module) {
@@ -150,7 +148,7 @@ std::string fusion_text(const std::vector<ProcessDump>& processes, const FusionR
     text += fmt::format("Process {}: {}\n", process.source,
                         counts_text(judge_process(process, rules).word, total_of({&process, 1})));
   }
-  if (quiet > 0) text += fmt::format("{} without attention\n", counted(quiet, "module"));
+  if (quiet > 0) text += fmt::format("{} without attention\n", count_text(quiet, "module"));
   return text + fmt::format("Verdict: {}\n", counts_text(verdict.word, total_of(processes)));
 }
 

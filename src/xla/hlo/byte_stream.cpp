@@ -8,11 +8,13 @@
 #include <cstring>
 
 #include "base/error.h"
+#include "base/text.h"
 
 namespace stridewise::xla {
 namespace {
 
 constexpr size_t kChunkBytes = size_t{1} << 16;
+constexpr uint64_t kLargestDump = 4'000'000'000;          // twice the largest protocol buffer
 constexpr uint64_t kXzMemoryLimit = uint64_t{256} << 20;  // four times what `xz -9` needs
 constexpr std::string_view kXzMagic = "\xFD\x37zXZ";
 
@@ -35,7 +37,17 @@ class ByteSource {
 
   /// Returns 0 at the end.
   size_t read(char* out, size_t capacity) {
-    if (is_xz_) return decode_xz(out, capacity);
+    const size_t count = is_xz_ ? decode_xz(out, capacity) : copy(out, capacity);
+    bytes_read_ += count;
+    if (bytes_read_ <= kLargestDump) return count;
+    throw InputError("{} holds more than {}, the limit for HLO; dump it without large constants",
+                     path_.string(), bytes_text(kLargestDump));
+  }
+
+  std::string_view fault() const { return fault_; }
+
+ private:
+  size_t copy(char* out, size_t capacity) {
     if (xz_.avail_in == 0) read_chunk();
     const size_t count = std::min(capacity, xz_.avail_in);
     std::memcpy(out, xz_.next_in, count);
@@ -44,9 +56,6 @@ class ByteSource {
     return count;
   }
 
-  std::string_view fault() const { return fault_; }
-
- private:
   void read_chunk() {
     const int count = gzread(file_.get(), chunk_.data(), kChunkBytes);
     int status = Z_OK;
@@ -77,6 +86,7 @@ class ByteSource {
   std::unique_ptr<gzFile_s, Closer> file_;
   std::vector<char> chunk_ = std::vector<char>(kChunkBytes);
   lzma_stream xz_{};  // its input fields say what is left of the chunk, for plain files too
+  uint64_t bytes_read_ = 0;
   bool is_xz_ = false;
   bool xz_ended_ = false;
   std::string_view fault_;

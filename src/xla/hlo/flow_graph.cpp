@@ -8,6 +8,8 @@
 namespace stridewise::xla {
 namespace {
 
+constexpr size_t kLargestGraph = 400'000'000;
+
 enum LabelField { kShapeField, kScopeField, kNameField, kTargetField, kKernelField };
 
 FlowOp op_of_opcode(std::string_view opcode) {
@@ -144,6 +146,13 @@ void FlowGraph::add_instruction(const HloInstruction& instruction) {
   for (const int operand : instruction.operands) edges_.push_back(operand);
   for (const int called : instruction.called) callees_.push_back(called);
   nodes_.push_back(node);
+  require_hlo_limit(held_bytes(), kLargestGraph, "bytes of instructions to keep");
+}
+
+size_t FlowGraph::held_bytes() const {
+  return nodes_.size() * sizeof(FlowNode) + (edges_.size() + callees_.size()) * sizeof(int32_t) +
+         computations_.size() * sizeof(FlowComputation) + kernels_.size() * sizeof(KernelRecord) +
+         label_text_.size() + label_starts_.size() * sizeof(size_t);
 }
 
 void FlowGraph::share_config(int64_t entry) {

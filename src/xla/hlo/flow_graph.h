@@ -95,6 +95,7 @@ class FlowGraph : public HloSink {
     int64_t shared_config = -1;
   };
 
+  size_t held_bytes() const;
   uint32_t first_operand(uint32_t node) const;
   int add_label(const HloInstruction& instruction);
   std::vector<std::string> label_fields(int label) const;

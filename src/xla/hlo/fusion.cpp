@@ -6,6 +6,8 @@
 namespace stridewise::xla {
 namespace {
 
+constexpr size_t kMostModules = 100'000;  // in one file
+
 AttentionCensus take_census(FlowGraph& graph, const HloOutline& outline,
                             const std::vector<std::string>& named_kernels) {
   graph.finish(outline);
@@ -44,6 +46,8 @@ std::vector<ModuleCensus> count_attention_in_file(const std::filesystem::path& p
   ByteStream input(path);
   std::vector<ModuleCensus> modules;
   do {
+    if (modules.size() == kMostModules)
+      throw InputError("{} has more than {} modules, the limit; split it", path.string(), kMostModules);
     FlowGraph graph;
     const HloOutline outline = scan_hlo(input, path.string(), graph);
     modules.push_back({outline.name, outline.scheduled, take_census(graph, outline, named_kernels)});

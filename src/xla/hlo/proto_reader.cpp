@@ -127,7 +127,10 @@ class ProtoReader {
         case 3: read_computation(proto.message()); break;
         case 6: outline_.entry = computations_.mention(proto.integer()); break;
         case 7: outline_.scheduled = true; break;
-        case 22: outline_.shared_configs.push_back(read_config(proto)); break;
+        case 22:
+          require_hlo_limit(outline_.shared_configs.size() + 1, kMostOperands, "shared configs");
+          outline_.shared_configs.push_back(read_config(proto));
+          break;
         default: break;
       }
     }
@@ -187,7 +190,7 @@ class ProtoReader {
       case 35: id_ = proto.integer(); break;
       case 36: proto.each_integer([&](int64_t id) { add_operand(id); }); break;
       case 38:
-        proto.each_integer([&](int64_t id) { current_.called.push_back(computations_.mention(id)); });
+        proto.each_integer([&](int64_t id) { add_reference(current_.called, computations_.mention(id)); });
         break;
       case 43: read_config(proto).copy_to(current_); break;
       case 50:
@@ -201,7 +204,7 @@ class ProtoReader {
   void add_operand(int64_t id) {
     const int operand = instructions_.find(local_id(id));
     if (operand < 0) throw HloDamage("byte {}: an operand is not defined", input_.position());
-    current_.operands.push_back(operand);
+    add_reference(current_.operands, operand);
   }
 
   void read_metadata(ProtoCursor proto) {

@@ -25,7 +25,12 @@ std::string_view remedy_for(std::string_view head) {
 
 HloOutline scan_hlo(ByteStream& input, std::string_view source, HloSink& sink) {
   const std::string head(input.ahead(4096).substr(0, 4096));
-  HloOutline outline = looks_like_proto(head) ? scan_hlo_proto(input, sink) : scan_hlo_text(input, sink);
+  HloOutline outline;
+  try {
+    outline = looks_like_proto(head) ? scan_hlo_proto(input, sink) : scan_hlo_text(input, sink);
+  } catch (const HloExcess& excess) {
+    throw InputError("{} has {}, the limit for HLO; dump a model with fewer layers", source, excess.what());
+  }
   if (!input.fault().empty() && input.peek() == ByteStream::kEnd) {
     outline.damage = input.fault();
   } else if (head.empty()) {
@@ -44,6 +49,7 @@ size_t Numbering::slot_of(uint64_t key) const {
 }
 
 int Numbering::add(uint64_t key) {
+  require_hlo_limit(keys_.size() + 1, kMostHloItems, "instructions or computations");
   if (4 * keys_.size() >= 3 * slots_.size()) {
     slots_.assign(2 * slots_.size(), -1);
     for (int number = 0; number < size(); ++number) slots_[slot_of(keys_[number])] = number;

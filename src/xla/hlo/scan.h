@@ -51,6 +51,24 @@ inline constexpr size_t kLongestHloName = 8192;
 inline constexpr size_t kMostAxes = 64;
 inline constexpr int kDeepestTuple = 64;
 inline constexpr int kMostShapeParts = 1 << 18;
+inline constexpr size_t kMostHloItems = 16'000'000;  ///< instructions of a computation, and computations
+inline constexpr size_t kMostOperands = 1'000'000;   ///< of one instruction, and its callees
+
+/// Ends all reading of a file, and becomes an InputError that names it.
+class HloExcess : public Error {
+ public:
+  using Error::Error;
+};
+
+inline void require_hlo_limit(size_t count, size_t most, std::string_view what) {
+  if (count > most) throw HloExcess("more than {} {}", most, what);
+}
+
+/// Appends an operand or a callee.
+inline void add_reference(std::vector<int>& references, int index) {
+  require_hlo_limit(references.size() + 1, kMostOperands, "operands or callees of one instruction");
+  references.push_back(index);
+}
 
 /// Numbers things in order of arrival and finds them by a 64-bit key, at about 16 bytes each.
 class Numbering {

@@ -121,7 +121,7 @@ class TextReader {
       const std::string& name = word_after_shape(operand_shape_);
       const int operand = instructions_.find(key_of(name));
       if (operand < 0) text_.fail(fmt::format("a definition of {} before its use", name));
-      current_.operands.push_back(operand);
+      add_reference(current_.operands, operand);
     }
   }
 
@@ -146,7 +146,8 @@ class TextReader {
     } else if (key_ == "direction") {
       current_.direction = text_.word();
     } else if (key_ == "body" || key_ == "true_computation") {
-      current_.called.insert(current_.called.begin(), read_callee());
+      add_reference(current_.called, read_callee());
+      std::swap(current_.called.front(), current_.called.back());  // the body before the condition
     } else if (std::ranges::find(kCallAttributes, key_) != kCallAttributes.end()) {
       read_callees();
     } else {
@@ -169,8 +170,8 @@ class TextReader {
   int read_callee() { return computations_.mention(key_of(text_.word())); }
 
   void read_callees() {
-    if (!text_.take('{')) return current_.called.push_back(read_callee());
-    for (; !text_.take('}'); text_.take(',')) current_.called.push_back(read_callee());
+    if (!text_.take('{')) return add_reference(current_.called, read_callee());
+    for (; !text_.take('}'); text_.take(',')) add_reference(current_.called, read_callee());
   }
 
   void read_metadata() {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <filesystem>
 #include <sstream>
 
 #include "base/error.h"
@@ -72,9 +73,12 @@ class FlagReader {
             "starts with a byte order mark, so XLA silently drops all of it; save it as UTF-8 without one");
       }
       read_as_xla(std::string_view(text).substr(is_marked ? kByteOrderMark.size() : 0));
-    } catch (const InputError&) {
+    } catch (const InputError& error) {
+      std::error_code absent;
       report(Problem::unreadable, path,
-             "does not start with --, so XLA takes it for a file name, and no such file can be read");
+             std::filesystem::exists(path, absent)
+                 ? error.what()
+                 : "does not start with --, so XLA takes it for a file name, and no such file can be read");
       add_xla_words(split_xla_flags(path).dropped);
     }
   }

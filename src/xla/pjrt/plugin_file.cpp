@@ -8,6 +8,7 @@
 #include "base/files.h"
 #include "base/log.h"
 #include "base/process.h"
+#include "base/shell.h"
 #include "xla/pjrt/library_file.h"
 #include "xla/pjrt/package_folders.h"
 
@@ -31,15 +32,14 @@ constexpr std::array<Wheel, 5> kWheels = {{
     {Platform::tpu, "libtpu_nightly", "libtpu/libtpu.so"},
 }};
 
-// The versions that scripts/common.sh fetches and the tests run.
-std::string_view pip_command(Platform platform) {
-  if (platform == Platform::cpu) return "pip install xla-cpu-pjrt==0.0.1";
-  if (platform == Platform::tpu) return "pip install libtpu==0.0.42.1";
-  if (attached_accelerator() != Platform::cuda) {  // compiling alone needs none of the large libraries
-    return "pip install jax-cuda13-pjrt==0.10.2 nvidia-cuda-nvcc==13.0.88 nvidia-nvvm==13.0.88 "
-           "nvidia-cuda-runtime==13.0.96";
+std::string pip_command(Platform platform) {
+  std::vector<std::string> wheels = tested_wheels(platform);
+  if (platform == Platform::cuda && attached_accelerator() != Platform::cuda) {
+    // Compiling alone needs none of the large libraries.
+    wheels = {wheels.front(), "nvidia-cuda-nvcc==13.0.88", "nvidia-nvvm==13.0.88",
+              "nvidia-cuda-runtime==13.0.96"};
   }
-  return "pip install jax-cuda13-pjrt==0.10.2 'jax-cuda13-plugin[with-cuda]==0.10.2'";
+  return "pip install " + shell_line(wheels);
 }
 
 // "libtpu 0.0.42.1", from the folder libtpu-0.0.42.1.dist-info beside the package.
@@ -94,6 +94,12 @@ constexpr std::array<TpuChip, 7> kTpuChips = {{{"0x0027", "v3"},
                                                {"0x0076", "7x"}}};
 
 }  // namespace
+
+std::vector<std::string> tested_wheels(Platform platform) {
+  if (platform == Platform::cpu) return {"xla-cpu-pjrt==0.0.1"};
+  if (platform == Platform::tpu) return {"libtpu==0.0.42.1"};
+  return {"jax-cuda13-pjrt==0.10.2", "jax-cuda13-plugin[with-cuda]==0.10.2"};
+}
 
 std::optional<PluginFile> find_plugin(Platform platform) {
   if (const std::string named = environment_value("TPU_LIBRARY_PATH");

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "xla/target.h"
 
@@ -14,6 +15,10 @@ struct PluginFile {
   std::filesystem::path path;
   std::string version;  ///< of its wheel: "libtpu 0.0.42.1"; empty if unknown
 };
+
+/// What pip installs to run on the platform, in the versions that scripts/common.sh fetches and the tests
+/// run.
+std::vector<std::string> tested_wheels(Platform platform);
 
 /// Looks in the active Python environment, then where set-up puts plugins.
 std::optional<PluginFile> find_plugin(Platform platform);

@@ -1,2 +1,1 @@
 stridewise_test(fusion stridewise_fusion stridewise_xla_backend stridewise_test_program stridewise_test_plugins)
-target_compile_definitions(fusion_test PRIVATE STRIDEWISE_PROGRAM="$<TARGET_FILE:stridewise>")

@@ -18,7 +18,7 @@ function(add_instruction_set isa highway_target)
     STRIDEWISE_ISA=${isa} HWY_BASELINE_TARGETS=${highway_target} HWY_COMPILE_ONLY_STATIC HWY_IS_DEBUG_BUILD=0)
   # Contraction is off so that each target rounds as written.
   target_compile_options(stridewise_kernels_${isa} PRIVATE
-    ${optimization} -fno-math-errno -fno-strict-aliasing -ffp-contract=off)
+    ${optimization} -fvisibility=hidden -fno-math-errno -fno-strict-aliasing -ffp-contract=off)
   set_target_properties(stridewise_kernels_${isa} PROPERTIES UNITY_BUILD OFF)
   target_sources(stridewise_kernels PRIVATE $<TARGET_OBJECTS:stridewise_kernels_${isa}>)
 endfunction()

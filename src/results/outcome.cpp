@@ -1,4 +1,4 @@
-#include "search/outcome.h"
+#include "results/outcome.h"
 
 #include <nlohmann/json.hpp>
 #include <utility>

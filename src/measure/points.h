@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "config/config.h"
-#include "search/metadata.h"
+#include "measure/metadata.h"
 
 namespace stridewise {
 
@@ -18,6 +18,14 @@ struct SweepPoint {
   std::string run_tag;  ///< MaxText's `74-0231-0213`, then any other swept settings
   std::string folder;   ///< the tag, and a number if an earlier point has the same
 };
+
+/// Axes that move in step.
+struct AxisGroup {
+  std::string name;
+  std::vector<Overrides> steps;  ///< the settings at each
+};
+
+std::vector<AxisGroup> axis_groups(const Config& config);
 
 /// With neither axes nor pairs, the 24 points that give both caches the same order.
 std::vector<SweepPoint> sweep_points(const Config& config, const std::vector<LayoutPair>& pairs);

@@ -1,4 +1,4 @@
-#include "search/points.h"
+#include "measure/points.h"
 
 #include <algorithm>
 #include <cctype>
@@ -26,20 +26,6 @@ SweepPoint point_of_pair(const LayoutPair& pair) {
   return {.settings = {{kPrefillOrderKey, order_text(pair.prefill)},
                        {kArOrderKey, order_text(pair.autoregressive)}},
           .pair_id = pair.id};
-}
-
-// The settings at each step along the axes of one group.
-std::vector<Overrides> steps_of_group(const std::vector<SweepAxis>& axes, const std::string& group) {
-  std::vector<Overrides> steps;
-  for (const SweepAxis& axis : axes) {
-    if (axis.group != group) continue;
-    if (!steps.empty() && steps.size() != axis.values.size()) {
-      throw InputError("the keys of sweep.{} have different numbers of values; sweep them apart", group);
-    }
-    steps.resize(axis.values.size());
-    for (size_t i = 0; i < steps.size(); ++i) steps[i].emplace_back(axis.key, axis.values[i]);
-  }
-  return steps;
 }
 
 std::vector<SweepPoint> cross(const std::vector<SweepPoint>& points, const std::vector<Overrides>& steps) {
@@ -82,6 +68,20 @@ void name_points(std::vector<SweepPoint>& points, const Config& config) {
 
 }  // namespace
 
+std::vector<AxisGroup> axis_groups(const Config& config) {
+  std::vector<AxisGroup> groups;
+  for (const SweepAxis& axis : config.sweep_axes()) {
+    auto group = std::ranges::find(groups, axis.group, &AxisGroup::name);
+    if (group == groups.end())
+      group = groups.insert(group, {axis.group, std::vector<Overrides>(axis.values.size())});
+    if (group->steps.size() != axis.values.size()) {
+      throw InputError("the keys of sweep.{} have different numbers of values; sweep them apart", axis.group);
+    }
+    for (size_t i = 0; i < axis.values.size(); ++i) group->steps[i].emplace_back(axis.key, axis.values[i]);
+  }
+  return groups;
+}
+
 std::vector<SweepPoint> sweep_points(const Config& config, const std::vector<LayoutPair>& pairs) {
   const std::vector<SweepAxis>& axes = config.sweep_axes();
   std::vector<SweepPoint> points;
@@ -94,7 +94,6 @@ std::vector<SweepPoint> sweep_points(const Config& config, const std::vector<Lay
   }
   if (points.empty()) points.emplace_back();
 
-  std::vector<std::string> crossed_groups;
   for (const SweepAxis& axis : axes) {
     if (!pairs.empty() && is_order_key(axis.key)) {
       throw InputError("sweep.{} and inference_metadata_file both give that order; leave one out", axis.key);
@@ -103,9 +102,8 @@ std::vector<SweepPoint> sweep_points(const Config& config, const std::vector<Lay
         axis.key == "inference_metadata_file") {
       throw InputError("{} belongs to the whole sweep and cannot be swept; give it one value", axis.key);
     }
-    if (std::ranges::find(crossed_groups, axis.group) != crossed_groups.end()) continue;
-    points = cross(points, steps_of_group(axes, crossed_groups.emplace_back(axis.group)));
   }
+  for (const AxisGroup& group : axis_groups(config)) points = cross(points, group.steps);
   name_points(points, config);
   return points;
 }

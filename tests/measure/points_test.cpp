@@ -1,4 +1,4 @@
-#include "search/points.h"
+#include "measure/points.h"
 
 #include <gmock/gmock.h>
 

@@ -6,7 +6,7 @@
 
 #include "base/json.h"
 #include "measure/lab.h"
-#include "search/points.h"
+#include "measure/points.h"
 
 namespace stridewise {
 

@@ -1,4 +1,4 @@
-#include "search/metadata.h"
+#include "measure/metadata.h"
 
 #include <algorithm>
 #include <nlohmann/json.hpp>

@@ -1,0 +1,38 @@
+#include "jobs/dry_run.h"
+
+#include <fmt/core.h>
+
+#include <nlohmann/json.hpp>
+
+#include "base/shell.h"
+#include "jobs/launcher.h"
+#include "jobs/payload.h"
+
+namespace stridewise::jobs {
+
+std::string dry_run_text(const PlannedJob& planned) {
+  const Job& job = planned.job;
+  std::string text =
+      fmt::format("# Job {}: {} points, shards: {}\n# GCS_OUTPUT={}\n", quote_for_shell(job.name),
+                  job.points > 0 ? std::to_string(job.points) : "its commands'", job.shards,
+                  quote_for_shell(job.gcs_output));
+  if (job.gpus > 0)
+    text += fmt::format("# Each shard is one process on one machine, and drives its GPUs 0 to {}\n",
+                        job.gpus - 1);
+  for (const Words& command : planned_commands(job)) text += shell_line(command) + '\n';
+  for (const auto& [name, script] : payload_texts(planned))
+    text += fmt::format("\n# On the workers, payload/{}:\n{}", name, script);
+  return text + '\n';
+}
+
+Json dry_run_json(const PlannedJob& planned) {
+  const Job& job = planned.job;
+  return {{"name", job.name},
+          {"points", job.points},
+          {"shards", job.shards},
+          {"gcs_output", job.gcs_output},
+          {"commands", planned_commands(job)},
+          {"files", payload_texts(planned)}};
+}
+
+}  // namespace stridewise::jobs

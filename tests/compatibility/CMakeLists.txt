@@ -1,0 +1,1 @@
+stridewise_test(compatibility stridewise_jobs stridewise_test_program)

@@ -1,0 +1,1 @@
+stridewise_test(faults stridewise_test_program)

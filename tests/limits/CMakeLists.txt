@@ -1,0 +1,1 @@
+stridewise_test(limits stridewise_test_program)

@@ -23,8 +23,7 @@ int Engine::slots() const { return state_->settings.slots; }
 std::map<std::string, std::string> Engine::info() const {
   const Json keys = engine_json(state_->engine->info());
   std::map<std::string, std::string> texts;
-  for (const auto& item : keys.items())
-    texts[item.key()] = item.value().is_string() ? item.value().get<std::string>() : dump_json(item.value());
+  for (const auto& item : keys.items()) texts[item.key()] = plain_text(item.value());
   return texts;
 }
 

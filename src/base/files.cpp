@@ -56,6 +56,11 @@ std::filesystem::path expand_home(std::string_view path) {
   return home + std::string(path.substr(1));
 }
 
+bool is_present(const std::filesystem::path& path) {
+  std::error_code unreadable;
+  return std::filesystem::exists(path, unreadable);
+}
+
 std::string read_bytes(const std::filesystem::path& path, size_t largest) {
   const auto require_within = [&](uintmax_t size) {
     if (size <= largest) return;

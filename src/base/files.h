@@ -13,6 +13,9 @@ namespace stridewise {
 /// Replaces a leading `~` with the home folder, as a shell would have outside `key=~/x`.
 std::filesystem::path expand_home(std::string_view path);
 
+/// Whether something is there. A folder that may not be searched holds nothing.
+bool is_present(const std::filesystem::path& path);
+
 /// The most that is read into memory whole, unless a reader sets less.
 inline constexpr size_t kLargestFile = 256'000'000;
 

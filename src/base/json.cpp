@@ -57,6 +57,10 @@ class JsonChecker final : public Json::json_sax_t {
   }
 
   bool key(std::string& /*name*/) override {
+    // Each key of an ordered object is compared with all before it.
+    constexpr size_t kMostComparisons = 500'000'000;
+    if (most_keys_ == kMostJsonKeys) comparisons_ += keys_.back();
+    require_within(comparisons_, kMostComparisons, "pairs of keys within objects");
     return require_within(++keys_.back(), most_keys_, "keys in one object");
   }
 
@@ -84,8 +88,11 @@ class JsonChecker final : public Json::json_sax_t {
   size_t most_keys_;
   std::vector<size_t> keys_;  // so far, of each container that is open
   size_t values_ = 0;
+  size_t comparisons_ = 0;
   std::string fault_;
 };
+
+constexpr size_t kLargestListFile = 32'000'000;
 
 template <typename Document>
 constexpr size_t kMostKeysOf = std::is_same_v<Document, Json> ? kMostJsonKeys : kMostJsonValues;
@@ -111,8 +118,8 @@ Json parse_json(std::string_view text, std::string_view source) {
   return parse_leniently<Json>(text, source);
 }
 
-Json read_json(const std::filesystem::path& path) {
-  return parse_json(read_text(path, kLargestJsonFile), path.string());
+Json read_json(const std::filesystem::path& path, size_t largest) {
+  return parse_json(read_text(path, largest), path.string());
 }
 
 Json try_parse_json(std::string_view text, std::string_view source) {
@@ -120,11 +127,15 @@ Json try_parse_json(std::string_view text, std::string_view source) {
 }
 
 nlohmann::json read_sorted_json(const std::filesystem::path& path) {
-  return parse_leniently<nlohmann::json>(read_text(path, kLargestJsonFile), path.string());
+  return parse_leniently<nlohmann::json>(read_text(path, kLargestListFile), path.string());
 }
 
 nlohmann::json try_parse_sorted_json(std::string_view text, std::string_view source) {
   return parse_strictly<nlohmann::json>(text, source);
+}
+
+std::string plain_text(const Json& value) {
+  return value.is_string() ? value.get<std::string>() : dump_json(value);
 }
 
 std::string dump_json(const Json& value, int indent) {

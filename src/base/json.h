@@ -15,13 +15,14 @@ namespace stridewise {
 using Json = nlohmann::ordered_json;
 
 inline constexpr size_t kLargestJsonFile = 128'000'000;
+inline constexpr size_t kLargestJsonSettings = 4'000'000;  ///< for a file that holds settings, not data
 inline constexpr size_t kDeepestJson = 64;  ///< values are copied, compared and printed recursively
 inline constexpr size_t kMostJsonValues = 8'000'000;
 inline constexpr size_t kMostJsonKeys = 10'000;  ///< in one object of a `Json`
 
 /// Python's `True`, `False` and `None` are read as JSON's words, and comments are passed over.
 Json parse_json(std::string_view text, std::string_view source);
-Json read_json(const std::filesystem::path& path);
+Json read_json(const std::filesystem::path& path, size_t largest = kLargestJsonFile);
 
 /// Strict JSON. Anything else gives a value that `is_discarded`.
 Json try_parse_json(std::string_view text, std::string_view source);
@@ -29,6 +30,9 @@ Json try_parse_json(std::string_view text, std::string_view source);
 /// For objects with a key for each tensor or token, which are sorted and so may have any number.
 nlohmann::json read_sorted_json(const std::filesystem::path& path);
 nlohmann::json try_parse_sorted_json(std::string_view text, std::string_view source);
+
+/// A string as it is, and any other value as JSON.
+std::string plain_text(const Json& value);
 
 /// One line, or indented. Bytes that are not UTF-8 become U+FFFD.
 std::string dump_json(const Json& value, int indent = -1);

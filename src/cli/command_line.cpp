@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "cli/command_table.h"
 #include "cli/help.h"
+#include "config/keys.h"
 #include "results/build.h"
 #include "results/run_files.h"
 
@@ -43,9 +44,13 @@ Options take_options(std::vector<std::string>& words) {
 void refuse_unknown_options(std::span<const std::string> words) {
   for (const std::string& word : words) {
     if (!word.starts_with('-')) continue;
+    const std::string option = word.substr(0, word.find('='));
+    const std::string_view key = key_for_foreign_option(option.substr(option.starts_with("--") ? 2 : 1));
+    if (!key.empty())
+      throw InputError("unknown option {}: settings are key=value, and this one is {}=", option, key);
     throw InputError(
         "unknown option {}: the options are --json, --help and --version, and settings are key=value",
-        word.substr(0, word.find('=')));
+        option);
   }
 }
 

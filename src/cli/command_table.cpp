@@ -58,7 +58,7 @@ std::span<const Command> commands() {
            "model_name=llama3.1-8b weight_dtype=bfloat16 per_device_batch_size=1 max_target_length=131072",
        .run = run_estimate,
        .keys = {"model", "model_name", "per_device_batch_size", "max_prefill_predict_length",
-                "max_target_length"},
+                "max_target_length", "target"},
        .key_groups = {"Precision"}},
       {.name = "flags",
        .summary = "Print or check the compiler options for a TPU or GPU",
@@ -114,11 +114,13 @@ const Command& find_command(std::string_view word) {
     spellings.emplace_back(command.alias);
   }
   const std::string names = join(command_names(), ", ");
-  if (word.find('=') != std::string_view::npos || word.ends_with(".yml") || word.ends_with(".yaml")) {
+  if (word.find('=') != std::string_view::npos || word.ends_with(".yml") || word.ends_with(".yaml") ||
+      word.ends_with(".gguf")) {
     throw InputError("the command comes first, before any file or key: one of {}", names);
   }
+  const bool wants_text = word == "run" || word == "chat" || word == "generate";
   throw InputError("unknown command {}; did you mean {}? The commands are {}", word,
-                   nearest(to_lower(word), spellings), names);
+                   wants_text ? "decode" : nearest(to_lower(word), spellings), names);
 }
 
 }  // namespace stridewise

@@ -1,11 +1,11 @@
 #include "base/error.h"
 #include "base/text.h"
+#include "base/text_table.h"
 #include "cli/commands.h"
 #include "config/values.h"
 #include "results/history/arguments.h"
 #include "results/history/comparison_text.h"
 #include "results/history/history.h"
-#include "results/history/text_table.h"
 
 namespace stridewise {
 namespace {

@@ -3,11 +3,13 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "base/files.h"
 #include "base/log.h"
 #include "base/process.h"
 #include "base/shell.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "config/key_help.h"
 #include "config/keys.h"
 #include "xla/options/describe.h"
 #include "xla/options/launch_site.h"
@@ -22,8 +24,15 @@ struct FlagsRequest {
   bool list = false;
   bool no_plugin = false;
   std::vector<std::string> settings;
+  std::vector<std::string> listed;  // flags and files of them, to check in place of the variables
   std::optional<std::vector<std::string>> command;
 };
+
+bool is_listed_flag_or_file(const std::string& word) {
+  if (word.starts_with("--")) return word.starts_with("--xla") || word.starts_with("--megascale");
+  return word.find('=') == std::string::npos && !word.ends_with(".yml") && !word.ends_with(".yaml") &&
+         is_present(word);
+}
 
 FlagsRequest read_flags_request(std::span<const std::string> words) {
   FlagsRequest request;
@@ -33,9 +42,12 @@ FlagsRequest read_flags_request(std::span<const std::string> words) {
                                                 {"--no-plugin", &request.no_plugin}};
   const auto end = std::ranges::find(words, "--");
   if (end != words.end()) request.command.emplace(end + 1, words.end());
+  const bool checks = std::find(words.begin(), end, "--check") != end;
   for (const std::string& word : std::span(words.begin(), end)) {
     if (options.contains(word)) {
       *options.at(word) = true;
+    } else if (checks && is_listed_flag_or_file(word)) {
+      request.listed.push_back(word);
     } else if (!word.starts_with('-')) {
       request.settings.push_back(word);
     } else if (word.starts_with("--") && is_compiler_flag(xla::flag_of_word(word).name)) {
@@ -112,13 +124,14 @@ std::string flags_usage() {
   }
   return "Usage: stridewise flags [CONFIG.yml] [key=value ...] [--explain] [--json]\n"
          "       stridewise flags [CONFIG.yml] [key=value ...] -- COMMAND ...\n"
-         "       stridewise flags --check [target=...]\n"
+         "       stridewise flags --check [FILE | --xla_FLAG ...] [target=...]\n"
          "       stridewise flags --list\n\n"
          "Prints LIBTPU_INIT_ARGS and XLA_FLAGS as exports for `eval`, or runs COMMAND under them.\n"
          "What the two variables already hold wins over the defaults and groups.\n\n"
          "Options:\n"
          "  --explain    Add each flag's origin and purpose, as shell comments\n"
-         "  --check      Report every fault in the two variables; exit 1 if there is one\n"
+         "  --check      Report every fault in the given flags, or else in the two variables; exit 1 for "
+         "any\n"
          "  --list       Print the catalogue of flags and the groups\n"
          "  --no-plugin  Judge by the catalogue, even if a plugin is installed\n\n" +
          key_group_help(keys) +
@@ -138,11 +151,19 @@ void run_flags(std::span<const std::string> words, Output& output) {
   }
   std::optional<xla::Target> target;
   if (!config.text("target").empty()) target = xla::parse_target(config.text("target"));
+  if (target && target->platform == xla::Platform::tpu && target->topology.empty())
+    warn("{} is not a known size of slice, so it gets the flags of its TPU version", target->name);
+  const xla::FlagVariables variables =
+      request.listed.empty() ? xla::flag_variables_now() : xla::variables_of_list(request.listed);
   xla::Referee referee =
-      request.no_plugin ? xla::Referee() : xla::Referee(xla::plugins_to_ask(config, target));
-  const xla::FlagVariables variables = xla::flag_variables_now();
+      request.no_plugin ? xla::Referee() : xla::Referee(xla::plugins_to_ask(config, target, variables));
 
   if (request.check) {
+    if (std::ranges::all_of(variables, [](const auto& entry) { return entry.second.empty(); }) &&
+        config.compiler_flags().empty() && config.text("compile_xla_flags").empty())
+      warn(
+          "there is nothing to check; export the two variables, or give flags or a file of them after "
+          "--check");
     report_flag_check(xla::check_flags(config, target, variables, referee), variables, referee, output);
     return;
   }

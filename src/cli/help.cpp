@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/command_table.h"
+#include "config/key_help.h"
 #include "config/keys.h"
 
 namespace stridewise {
@@ -51,6 +52,8 @@ std::string command_help(const Command& command) {
   if (!command.alias.empty()) help += fmt::format("   or: stridewise {} ...\n", command.alias);
   help += fmt::format("\nExample:\n  stridewise {} {}\n\n", command.name, command.example);
   for (const KeyGroup& group : groups_for(command)) help += key_group_help(group);
+  if (command.name == "sweep" || command.name == "tune")
+    help += "sweep.KEY=a:b:c is an axis over a key; all stands for every axis order.\n";
   return help + "`stridewise help keys` lists every key and preset.\n";
 }
 

@@ -7,13 +7,13 @@
 #include "base/files.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "base/text_table.h"
 #include "cli/commands.h"
 #include "results/history/arguments.h"
 #include "results/history/export.h"
 #include "results/history/listing.h"
 #include "results/history/recorder.h"
 #include "results/history/result_files.h"
-#include "results/history/text_table.h"
 
 namespace stridewise {
 namespace {

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "results/history/history.h"
 #include "results/report/report.h"
+#include "results/row_log.h"
 #include "results/run_files.h"
 
 namespace stridewise {
@@ -12,12 +13,10 @@ namespace {
 
 // MaxText's automation looks for this file in the working folder.
 void save_rows_for_maxtext(const SweepResult& result) {
-  std::string lines;
-  for (const Json& row : result.rows) lines += dump_json(row) + '\n';
   try {
-    write_file("./inference_microbenchmark_sweep_results.jsonl", lines);
+    write_file("./inference_microbenchmark_sweep_results.jsonl", rows_text(result.rows));
   } catch (const RunError& error) {
-    throw RunError("{}. All rows are in {}", error.what(), (result.folder / "results.jsonl").string());
+    throw RunError("{}. All rows are in {}", error.what(), (result.folder / kRowsFile).string());
   }
 }
 

@@ -29,11 +29,19 @@ bool is_config_file(const std::string& word, bool is_first) {
   return yaml || (is_first && exists && !std::filesystem::is_directory(expand_home(word), unreadable));
 }
 
+const char* likely_key_of(std::string_view value) {
+  if (value.ends_with(".json")) return "inference_metadata_file";
+  if (value.find('/') != std::string_view::npos) return "model";
+  return value.find_first_of("0123456789") != std::string_view::npos ? "target" : "prompt";
+}
+
 CommandLine split_command_line(std::span<const std::string> arguments) {
   CommandLine line;
   for (const std::string& word : arguments) {
     const size_t equals = word.find('=');
-    if (is_config_file(word, &word == arguments.data())) {
+    if (equals == std::string::npos && to_lower(word).ends_with(".gguf")) {
+      line.pairs.emplace_back("model", word);
+    } else if (is_config_file(word, &word == arguments.data())) {
       if (!line.config_file.empty()) {
         throw InputError("two config files, {} and {}; name one in the other's base_config", line.config_file,
                          word);
@@ -44,7 +52,10 @@ CommandLine split_command_line(std::span<const std::string> arguments) {
     } else if (!line.pairs.empty() && line.pairs.back().second.ends_with(',')) {
       line.pairs.back().second += " " + word;  // the shell cut `stages=prefill, generate` in two
     } else if (!trim(word).empty()) {
-      throw InputError("'{}' is neither a config file nor key=value; quote a value that has spaces", word);
+      throw InputError(
+          "'{0}' is neither a config file nor key=value; give its key, as in {1}={0}, or quote a value that "
+          "has spaces",
+          word, likely_key_of(word));
     }
   }
   return line;

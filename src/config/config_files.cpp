@@ -3,6 +3,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "base/files.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "config/keys.h"
@@ -22,11 +23,6 @@ struct ConfigFile {
   std::string base_config;
 };
 
-bool path_exists(const Path& path) {
-  std::error_code unreadable;
-  return std::filesystem::exists(path, unreadable);
-}
-
 void check_not_nested(const YamlEntry& entry) {
   const Key* key = find_key(entry.name);
   if (!entry.nested || key == nullptr) return;
@@ -40,6 +36,8 @@ ConfigFile read_config_file(const Path& path, Origin origin) {
   LayerBuilder builder(origin);
   std::string base_config;
   std::set<std::string> seen;
+  constexpr int kMostSuggestions = 50;  // each searches all keys
+  int unknown = 0;
   const std::vector<YamlEntry> entries = read_yaml_entries(path);
   if (entries.empty()) warn("{} sets no keys", path.string());
   for (const YamlEntry& entry : entries) {
@@ -51,8 +49,10 @@ ConfigFile read_config_file(const Path& path, Origin origin) {
       } else if (is_known_name(entry.name)) {
         check_not_nested(entry);
         builder.add(entry.name, entry.value);
-      } else {
+      } else if (++unknown <= kMostSuggestions) {
         warn("{}: ignoring {}", place, unknown_key_message(entry.name));
+      } else {
+        warn("{}: ignoring unknown key {}", place, entry.name);
       }
     } catch (const InputError& error) {
       throw InputError("{}: {}", place, error.what());
@@ -73,8 +73,8 @@ Path locate_base_config(const Path& name, const Path& naming_file) {
   constexpr int kDeepestNesting = 4;
   Path folder = std::filesystem::absolute(naming_file).lexically_normal().parent_path();
   for (int level = 0; level <= kDeepestNesting; ++level, folder = folder.parent_path()) {
-    const bool is_root = path_exists(folder / "base.yml");
-    if ((level == 0 || is_root) && path_exists(folder / name)) return folder / name;
+    const bool is_root = is_present(folder / "base.yml");
+    if ((level == 0 || is_root) && is_present(folder / name)) return folder / name;
     if (is_root) break;
   }
   return name;
@@ -88,11 +88,11 @@ void drop_stock_weight_type(const Path& path, Layer& layer) {
 }
 
 ConfigFiles read_chain(const Path& path, std::vector<Path>& children) {
-  if (!path_exists(path) && names_maxtext_base(path)) {
+  if (!is_present(path) && names_maxtext_base(path)) {
     note("{} is not here; using the built-in defaults, which are MaxText's", path.string());
     return {};
   }
-  if (!path_exists(path) && !children.empty()) {
+  if (!is_present(path) && !children.empty()) {
     throw InputError("{}: its base_config {} is neither beside it nor beside a base.yml above it",
                      children.back().string(), path.string());
   }
@@ -131,7 +131,7 @@ Preset find_preset(const std::string& model_name, std::span<const Path> folders)
   for (const Path& folder : folders) {
     for (const char* models : {"models", "../models"}) {
       const Path path = folder / models / (name + ".yml");
-      if (path_exists(path)) return {model_name, path.string(), read_config_file(path, Origin::preset).layer};
+      if (is_present(path)) return {model_name, path.string(), read_config_file(path, Origin::preset).layer};
     }
   }
   const std::optional<Overrides> builtin = builtin_preset(name);

@@ -8,8 +8,6 @@
 #include <unordered_map>
 
 #include "base/text.h"
-#include "config/presets.h"
-#include "config/values.h"
 
 namespace stridewise {
 namespace {
@@ -36,20 +34,6 @@ const Key* compiler_flag_key(std::string_view name) {
   return &entry->second;
 }
 
-std::string code_or_empty(std::string_view value) { return value.empty() ? "" : fmt::format("`{}`", value); }
-
-std::string markdown_table(const KeyGroup& group) {
-  const bool derived = group.keys.front().use == KeyUse::derived;
-  std::string table =
-      derived ? "| Key | From |\n|---|---|\n" : "| Key | Default | Values | Meaning |\n|---|---|---|---|\n";
-  for (const Key& key : group.keys) {
-    table += derived ? fmt::format("| `{}` | {} |\n", key.name, key.help)
-                     : fmt::format("| `{}` | {} | {} | {} |\n", key.name, code_or_empty(key.default_value),
-                                   allowed_values_text(key), key.help);
-  }
-  return table;
-}
-
 }  // namespace
 
 std::vector<std::string_view> mesh_keys() {
@@ -73,7 +57,36 @@ const Key* find_key(std::string_view name) {
   return found == keys_by_name().end() ? nullptr : found->second;
 }
 
+std::string_view key_for_foreign_option(std::string_view name) {
+  static const std::map<std::string_view, std::string_view> keys = {{"m", "model"},
+                                                                    {"hf", "model"},
+                                                                    {"p", "prompt"},
+                                                                    {"f", "text_file"},
+                                                                    {"t", "threads"},
+                                                                    {"n", "max_target_length"},
+                                                                    {"n_predict", "max_target_length"},
+                                                                    {"max_tokens", "max_target_length"},
+                                                                    {"max_new_tokens", "max_target_length"},
+                                                                    {"c", "max_target_length"},
+                                                                    {"ctx_size", "max_target_length"},
+                                                                    {"np", "per_device_batch_size"},
+                                                                    {"ctk", "kv_quant_dtype"},
+                                                                    {"ctv", "kv_quant_dtype"},
+                                                                    {"fa", "attention"},
+                                                                    {"temp", "decode_sampling_temperature"},
+                                                                    {"top_k", "decode_sampling_top_k"},
+                                                                    {"top_p", "decode_sampling_nucleus_p"},
+                                                                    {"seed", "init_weights_seed"}};
+  std::string spelled(name);
+  std::ranges::replace(spelled, '-', '_');
+  if (const auto own = keys_by_name().find(spelled); own != keys_by_name().end()) return own->first;
+  const auto found = keys.find(spelled);
+  return found == keys.end() ? "" : found->second;
+}
+
 std::string unknown_key_message(std::string_view name) {
+  if (const std::string_view meant = key_for_foreign_option(name); !meant.empty())
+    return fmt::format("unknown key {}; did you mean {}?", name, meant);
   // Documented keys come first, so that they win a tie.
   std::vector<std::string> names = {"base_config"};
   for (const KeyGroup& group : key_groups()) {
@@ -87,43 +100,6 @@ std::string unknown_key_message(std::string_view name) {
   for (const Key& key : other_maxtext_keys()) names.emplace_back(key.name);
   return fmt::format("unknown key {}; did you mean {}?", name,
                      nearest(typed, longer.empty() ? names : longer));
-}
-
-std::string key_group_help(const KeyGroup& group) {
-  std::string help = fmt::format("{}:\n", group.title);
-  for (const Key& key : group.keys) {
-    const std::string choices = key.choices.empty() ? "" : fmt::format("  ({})", allowed_values_text(key));
-    help += fmt::format("  {}={}{}\n      {}\n", key.name, key.default_value, choices, key.help);
-  }
-  std::erase(help, '`');
-  return help + '\n';
-}
-
-std::string keys_help() {
-  std::string help;
-  for (const KeyGroup& group : key_groups()) {
-    if (group.keys.front().use != KeyUse::derived) help += key_group_help(group);
-  }
-  return help + fmt::format(
-                    "sweep.KEY=a:b:c is a sweep axis over any key; all stands for every axis order.\n"
-                    "A compiler flag is a key too, as in xla_tpu_scoped_vmem_limit_kib=98304.\n"
-                    "Presets for model_name: {}\n",
-                    join(preset_names(), ", "));
-}
-
-std::string keys_markdown() {
-  std::string page;
-  for (const KeyGroup& group : key_groups())
-    page += fmt::format("## {}\n\n{}\n", group.title, markdown_table(group));
-  std::vector<std::string> refused;
-  for (const Key& key : other_maxtext_keys()) {
-    if (key.use == KeyUse::refused) refused.push_back(fmt::format("`{}={}`", key.name, key.default_value));
-  }
-  return page + fmt::format(
-                    "## Presets\n\n`{}`.\n\n## Keys that must keep their default\n\n"
-                    "Another value would change the mathematics in a way that is not built, and is "
-                    "refused.\n\n{}.\n",
-                    join(preset_names(), "`, `"), join(refused, ", "));
 }
 
 }  // namespace stridewise

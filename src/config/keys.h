@@ -64,14 +64,10 @@ bool is_compiler_flag(std::string_view name);
 /// Null for an unknown name.
 const Key* find_key(std::string_view name);
 
+/// Our key for an option of llama.cpp or transformers, given without its dashes; empty if there is none.
+std::string_view key_for_foreign_option(std::string_view name);
+
 /// "unknown key quantize_kvcach; did you mean quantize_kvcache?"
 std::string unknown_key_message(std::string_view name);
-
-/// The documented keys with their defaults, for `--help`.
-std::string keys_help();
-std::string key_group_help(const KeyGroup& group);
-
-/// The generated part of docs/keys.md.
-std::string keys_markdown();
 
 }  // namespace stridewise

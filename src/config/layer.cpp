@@ -18,6 +18,7 @@ namespace {
 constexpr std::string_view kSweepPrefix = "sweep.";
 constexpr size_t kMostSweepAxes = 64;
 constexpr size_t kMostAxisValues = 10'000;
+constexpr size_t kLargestAxisText = 1'000'000;
 
 void require_few_axes(size_t axes) {
   if (axes > kMostSweepAxes)
@@ -104,8 +105,12 @@ void put_axis(std::vector<SweepAxis>& axes, const SweepAxis& axis) {
 void LayerBuilder::add(std::string_view name, std::string_view typed) {
   const bool is_axis = name.starts_with(kSweepPrefix);
   if (is_axis) name.remove_prefix(kSweepPrefix.size());
-  if (is_axis && name.find(',') != std::string_view::npos) {
-    require_few_axes(std::ranges::count(name, ',') + 1);
+  const size_t members = std::ranges::count(name, ',') + 1;
+  if (is_axis && typed.size() * members > kLargestAxisText)
+    throw InputError("the values of a sweep's axis take more than {}, the limit",
+                     bytes_text(kLargestAxisText));
+  if (is_axis && members > 1) {
+    require_few_axes(members);
     for (const std::string& member : split(name, ',')) {
       add(std::string(kSweepPrefix) + member, typed);
       layer_.axes.back().group = name;

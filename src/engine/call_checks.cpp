@@ -20,6 +20,14 @@ void check_prompt(std::span<const int32_t> tokens, int vocab, const EngineSettin
   for (const int32_t token : tokens) check_token(token, vocab);
 }
 
+void check_prefilled(bool is_prefilled) {
+  if (!is_prefilled) throw InputError("cannot insert a prefix that was never prefilled");
+}
+
+void check_has_logits(bool has_logits, int slot) {
+  if (!has_logits) throw InputError("slot {} has no logits: it has not taken a step", slot);
+}
+
 void check_fill(int tokens, const EngineSettings& settings) {
   const int64_t room = int64_t{settings.prefill_capacity} + settings.ar_capacity - 1;
   if (tokens < 0 || tokens > room)

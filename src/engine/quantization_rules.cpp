@@ -47,7 +47,7 @@ const pcre2_code* compiled_pattern(const std::string& pattern) {
 }
 
 bool matches_whole(const pcre2_code* pattern, std::string_view path) {
-  constexpr uint32_t kMostMatchingSteps = 100'000;
+  constexpr uint32_t kMostMatchingSteps = 10'000;
   const std::shared_ptr<pcre2_match_data> match(pcre2_match_data_create(1, nullptr), pcre2_match_data_free);
   const std::shared_ptr<pcre2_match_context> context(pcre2_match_context_create(nullptr),
                                                      pcre2_match_context_free);
@@ -70,12 +70,13 @@ bool rule_matches(const std::string& pattern, Role role, int layer) {
   });
 }
 
-void check_pattern(const std::string& pattern, const std::string& place) {
+// Returns whether it matches any matrix.
+bool check_pattern(const std::string& pattern, const std::string& place) {
   constexpr int kDeepestModel = 256;
   try {
     for (int layer = 0; layer < kDeepestModel; ++layer) {
       for (const auto& module : kModules) {
-        if (rule_matches(pattern, module.first, layer)) return;
+        if (rule_matches(pattern, module.first, layer)) return true;
       }
     }
   } catch (const InputError& error) {
@@ -83,6 +84,7 @@ void check_pattern(const std::string& pattern, const std::string& place) {
   }
   warn("{} matches no matrix; it must match a whole path such as decoder/layers_0/self_attention/query",
        place);
+  return false;
 }
 
 /// A number, quoted or not; 0 for anything else.
@@ -135,10 +137,14 @@ bool has_early_fields(const Json& file) {
 }  // namespace
 
 std::vector<QuantizationRule> read_quantization_rules(const std::filesystem::path& path) {
-  const Json file = read_json(path);
+  const Json file = read_json(path, kLargestJsonSettings);
   if (!file.is_object() || file.empty()) {
     throw InputError(R"({} holds no rules; write them as {{"__default__": {{"w_bits": 8}}}})", path.string());
   }
+  constexpr size_t kMostRules = 2000;
+  if (file.size() > kMostRules)
+    throw InputError("{} has more than {} rules, the limit; let one pattern cover several", path.string(),
+                     kMostRules);
   const auto place_of = [&](std::string_view entry) {
     return fmt::format("{}: \"{}\"", path.string(), entry);
   };
@@ -147,10 +153,14 @@ std::vector<QuantizationRule> read_quantization_rules(const std::filesystem::pat
     defaults = with_fields(defaults, file.at(kDefaultsEntry), place_of(kDefaultsEntry));
 
   std::vector<QuantizationRule> rules = {{std::string(kEveryModule), defaults}};
+  constexpr int kMostIdleRules = 100;  // each has been tried on every path
+  int idle_rules = 0;
   for (const auto& entry : file.items()) {
     if (entry.key() == kDefaultsEntry) continue;
     rules.push_back({entry.key(), with_fields(defaults, entry.value(), place_of(entry.key()))});
-    check_pattern(entry.key(), place_of(entry.key()));
+    if (!check_pattern(entry.key(), place_of(entry.key())) && ++idle_rules > kMostIdleRules)
+      throw InputError("{} has more than {} rules that match no matrix, the limit; remove them",
+                       path.string(), kMostIdleRules);
   }
   for (const auto& [pattern, quantization] : rules) {
     if (quantization.activation_bits != 0 && quantization.weight_bits == 0) {

@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/host.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "engine/quantization_rules.h"
 
@@ -69,6 +70,12 @@ SamplingSettings sampling_settings(const Config& config) {
       .top_k = static_cast<int>(config.integer("decode_sampling_top_k")),
       .seed = static_cast<uint64_t>(config.integer("init_weights_seed")),
   };
+  for (const auto& [key, user] : {std::pair("decode_sampling_temperature", "weighted"),
+                                  {"decode_sampling_top_k", "topk"},
+                                  {"decode_sampling_nucleus_p", "nucleus"}}) {
+    if (config.demanded(key) && sampling.strategy == greedy)
+      warn("{} has no effect on greedy sampling; add decode_sampling_strategy={}", key, user);
+  }
   if (uses_top_k(sampling.strategy) && sampling.top_k < 1) {
     throw InputError("decode_sampling_strategy={} needs decode_sampling_top_k of 1 or more, such as 40",
                      name);

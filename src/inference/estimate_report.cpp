@@ -27,12 +27,16 @@ std::string sizes_text(const Estimate& sizes, const Session& session, const Engi
 
   if (sizes.weights.bytes > sizes.available_bytes)
     return text + "It does not fit: the weights alone are too large for any batch or length.\n";
+  const int trained = session.architecture().trained_context;
   const auto or_none = [](int value) { return value == 0 ? "none" : std::to_string(value); };
   return text + fmt::format(
                     "{}\nLargest per_device_batch_size at this length: {}\nLargest max_target_length at this "
-                    "batch: {}\n",
+                    "batch: {}{}\n",
                     sizes.fits() ? "It fits." : "It does not fit.", or_none(sizes.largest_batch),
-                    or_none(sizes.largest_length));
+                    or_none(sizes.largest_length),
+                    trained > 0 && trained < sizes.largest_length
+                        ? fmt::format(" (the model was trained on {})", trained)
+                        : "");
 }
 
 Json sizes_json(const Estimate& sizes, const Session& session, const Config& config) {

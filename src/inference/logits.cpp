@@ -53,18 +53,13 @@ double sum_of(size_t count, Term term) {
   return total;
 }
 
-template <typename Term>
-float largest_of(size_t count, Term term) {
+float largest_logit(std::span<const float> logits) {
   Floats largest = Floats{} - std::numeric_limits<float>::infinity();
-  for (size_t i = 0; i < count; i += kLanes) {
-    const Floats lanes = term(i);
+  for (size_t i = 0; i < logits.size(); i += kLanes) {
+    const Floats lanes = load_logits(logits, i);
     largest = lanes > largest ? lanes : largest;
   }
   return std::max({largest[0], largest[1], largest[2], largest[3]});
-}
-
-float largest_logit(std::span<const float> logits) {
-  return largest_of(logits.size(), [&](size_t i) { return load_logits(logits, i); });
 }
 
 int32_t first_token_at(std::span<const float> logits, float value) {
@@ -103,10 +98,6 @@ void LogitDistance::add(std::span<const float> reference, std::span<const float>
   const double weighted_change = sum_of(logits.size(), [&](size_t i) {
     return exp_of_negative(load_logits(reference, i) - expected.top) * change(i);
   });
-  const float largest_change = largest_of(logits.size(), [&](size_t i) {
-    const Floats lanes = change(i);
-    return lanes < 0.0F ? -lanes : lanes;
-  });
   const double shift = expected.log() - actual.log();
   const double kl = weighted_change / expected.sum - shift;
 
@@ -114,19 +105,10 @@ void LogitDistance::add(std::span<const float> reference, std::span<const float>
   if (first_token_at(reference, expected.top) == first_token_at(logits, actual.top)) ++agreements_;
   kl_ += larger_or_nan(kl, 0);  // rounding can take it just below zero
   logprob_change_ += std::abs(static_cast<double>(reference[token]) - logits[token] - shift);
-  largest_logit_change_ = larger_or_nan(largest_logit_change_, std::isnan(kl) ? kl : largest_change);
 }
 
 void LogitDistance::add(std::span<const float> reference, std::span<const float> logits) {
   add(reference, logits, top_token(reference));
-}
-
-void LogitDistance::add(const LogitDistance& other) {
-  positions_ += other.positions_;
-  agreements_ += other.agreements_;
-  kl_ += other.kl_;
-  logprob_change_ += other.logprob_change_;
-  largest_logit_change_ = larger_or_nan(largest_logit_change_, other.largest_logit_change_);
 }
 
 double LogitDistance::mean_kl() const { return kl_ / static_cast<double>(positions_); }

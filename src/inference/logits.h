@@ -20,21 +20,17 @@ class LogitDistance {
   /// else the reference's top token.
   void add(std::span<const float> reference, std::span<const float> logits, int32_t token);
   void add(std::span<const float> reference, std::span<const float> logits);
-  /// Adds every position of `other`.
-  void add(const LogitDistance& other);
 
   int64_t positions() const { return positions_; }
   double mean_kl() const;  ///< KL(reference || logits), in nats
   double top_token_agreement() const;
   double mean_logprob_change() const;  ///< of its absolute value
-  double largest_logit_change() const { return largest_logit_change_; }
 
  private:
   int64_t positions_ = 0;
   int64_t agreements_ = 0;
   double kl_ = 0;
   double logprob_change_ = 0;
-  double largest_logit_change_ = 0;
 };
 
 }  // namespace stridewise

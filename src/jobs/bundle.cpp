@@ -94,6 +94,9 @@ void write_package(const fs::path& file) {
     std::error_code ignored;
     fs::remove_all(folder, ignored);
     throw RunError("cannot write {}: {}", file.string(), error.code().message());
+  } catch (const Error&) {
+    fs::remove_all(folder);
+    throw;
   }
   fs::remove_all(folder);
 }

@@ -4,11 +4,13 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "base/utc.h"
 #include "jobs/merge.h"
 #include "jobs/payload.h"
 #include "jobs/worker_rows.h"
 #include "results/history/run.h"
 #include "results/history/xlml_tables.h"
+#include "results/row_log.h"
 #include "search/ranking.h"
 #include "search/ranking_text.h"
 #include "search/shard.h"
@@ -113,7 +115,7 @@ void write_results(const JobState& state, const Merged& merged, const std::strin
   const std::vector<Json>& rows = merged.sweep.rows;
   const std::string lines = rows.empty() ? dump_json(failure_row(job, reason)) + '\n' : rows_text(rows);
   write_file(report_file(job), lines);
-  write_file(folder / "results.jsonl", lines);  // the name that `report` and `compare` look for
+  write_file(folder / kRowsFile, lines);  // the name that `report` and `compare` look for
   write_file(summary_file(job), summary_text(job, merged));
   std::vector<Json> common;
   std::ranges::transform(merged.speeds, std::back_inserter(common), &WorkerSpeed::common);

@@ -11,7 +11,7 @@ namespace stridewise::jobs {
 
 std::string typed_text(const Json& value) {
   if (value.is_null()) return "";
-  std::string text = value.is_string() ? value.get<std::string>() : dump_json(value);
+  std::string text = plain_text(value);
   if (text.find('\0') != std::string::npos)
     throw InputError("a value holds a NUL character, which no program can be given; remove it");
   return text;

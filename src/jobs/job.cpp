@@ -5,7 +5,7 @@
 #include <cctype>
 
 #include "base/text.h"
-#include "results/history/xlml_tables.h"
+#include "results/history/ids.h"
 
 namespace stridewise::jobs {
 

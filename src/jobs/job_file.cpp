@@ -16,7 +16,7 @@
 #include "jobs/model_configs.h"
 #include "jobs/preflight.h"
 #include "jobs/secrets.h"
-#include "results/history/xlml_tables.h"
+#include "results/history/ids.h"
 #include "results/run_files.h"
 
 namespace stridewise::jobs {
@@ -169,7 +169,7 @@ PlannedJob plan_job(Job job, Recipe recipe, const ModelConfig& model, const Fiel
   if (recipe.ship_files && job.own_sweep && job.site != SiteKind::slurm) recipe.files = model.files;
   if (!model.token.empty()) recipe.secrets["HF_TOKEN"] = model.token;
   PlannedJob planned{std::move(job), std::move(recipe)};
-  place_outputs(planned, file, check_job(planned), one_of_several);
+  place_outputs(planned, file, check_and_complete(planned), one_of_several);
   return planned;
 }
 

@@ -118,7 +118,7 @@ void compare_workers(Merged& merged, const Job& job) {
     return;
   }
   std::ranges::sort(rates);
-  const double middle = (rates[rates.size() / 2] + rates[(rates.size() - 1) / 2]) / 2;
+  const double middle = median_interval(rates).value;
   for (WorkerSpeed& speed : merged.speeds) {
     speed.ratio = speed.tokens_per_second / middle;
     for (Json& row : merged.sweep.rows) {

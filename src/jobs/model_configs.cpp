@@ -13,6 +13,7 @@
 #include "config/values.h"
 #include "jobs/fields.h"
 #include "jobs/machines.h"
+#include "measure/metadata.h"
 #include "search/shard.h"
 
 namespace stridewise::jobs {
@@ -87,8 +88,7 @@ void take_layout_lists(Json& map, const fs::path& beside, ModelConfig& model) {
     if (found.empty()) throw InputError("inference_metadata_file: there is no file {}", file);
     metadata = plain_map(read_json(found), file);
   }
-  for (const char* key :
-       {"two_axis_order_product_id_list", "prefill_cache_axis_order_list", "ar_cache_axis_order_list"}) {
+  for (const char* key : {kIdsKey, kPrefillOrdersKey, kArOrdersKey}) {
     if (map.contains(key)) metadata[key] = map[key];
     map.erase(key);
   }

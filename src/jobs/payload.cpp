@@ -14,6 +14,7 @@
 #include "jobs/bundle.h"
 #include "jobs/command.h"
 #include "jobs/model_configs.h"
+#include "measure/metadata.h"
 #include "search/shard.h"
 
 namespace stridewise::jobs {
@@ -206,9 +207,9 @@ std::string part_metadata(const PlannedJob& planned, int part) {
   Json metadata = recipe.inputs.contains(kMetadataInput)
                       ? parse_json(recipe.inputs.at(kMetadataInput), kMetadataInput)
                       : Json();
-  metadata["two_axis_order_product_id_list"] = join(ids, ":");
-  metadata["prefill_cache_axis_order_list"] = join(prefill, ":");
-  metadata["ar_cache_axis_order_list"] = join(autoregressive, ":");
+  metadata[kIdsKey] = join(ids, ":");
+  metadata[kPrefillOrdersKey] = join(prefill, ":");
+  metadata[kArOrdersKey] = join(autoregressive, ":");
   metadata["flatten_microbenchmark_results"] = "true";
   for (const auto& [key, value] : job.labels) metadata[key] = value;
   return dump_json(metadata, 2) + '\n';

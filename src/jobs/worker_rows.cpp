@@ -7,7 +7,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "jobs/payload.h"
-#include "results/history/result_files.h"
+#include "results/history/clean_row.h"
 #include "results/history/run.h"
 #include "results/row_log.h"
 #include "search/shard.h"
@@ -21,7 +21,7 @@ fs::path commands_report(const Job& job, const Attempt& attempt, const Worker& w
 
 WorkerRows rows_of_sweep(const fs::path& folder, size_t points) {
   std::map<size_t, Json> by_point;
-  read_rows(folder / "results.jsonl", [&](Json row) {
+  read_rows(folder / kRowsFile, [&](Json row) {
     const std::string point = dimension_of(row, "sweep_point");
     const size_t index = std::strtoul(point.c_str(), nullptr, 10);
     if (!point.empty() && index < points) by_point[index] = std::move(row);
@@ -106,12 +106,6 @@ std::string worker_fact(const Job& job, const Attempt& attempt, const Worker& wo
                         const std::string& name) {
   const fs::path file = worker_folder(job, attempt, worker.index) / "out" / name;
   return fs::exists(file) ? split(read_bytes(file) + '\n', '\n').front() : "";
-}
-
-std::string rows_text(const std::vector<Json>& rows) {
-  std::string lines;
-  for (const Json& row : rows) lines += dump_json(row) + '\n';
-  return lines;
 }
 
 }  // namespace stridewise::jobs

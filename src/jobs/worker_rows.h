@@ -29,6 +29,4 @@ void remove_secrets(const Job& job, const Attempt& attempt, const Worker& worker
 std::string worker_fact(const Job& job, const Attempt& attempt, const Worker& worker,
                         const std::string& name);
 
-std::string rows_text(const std::vector<Json>& rows);
-
 }  // namespace stridewise::jobs

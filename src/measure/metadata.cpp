@@ -10,20 +10,12 @@
 namespace stridewise {
 namespace {
 
-constexpr const char* kIdsKey = "two_axis_order_product_id_list";
-constexpr const char* kPrefillOrdersKey = "prefill_cache_axis_order_list";
-constexpr const char* kArOrdersKey = "ar_cache_axis_order_list";
-
-std::string text_of_value(const Json& value) {
-  return value.is_string() ? value.get<std::string>() : dump_json(value);
-}
-
 std::vector<std::string> items_of_value(const Json& value, bool commas_separate) {
   std::vector<std::string> items;
   if (value.is_array()) {
-    for (const Json& item : value) items.emplace_back(trim(text_of_value(item)));
+    for (const Json& item : value) items.emplace_back(trim(plain_text(item)));
   } else {
-    std::string text = text_of_value(value);
+    std::string text = plain_text(value);
     if (commas_separate) std::ranges::replace(text, ',', ':');
     items = split(text, ':');
   }
@@ -59,7 +51,7 @@ std::string orders_label(const std::vector<AxisOrder>& orders) {
 }  // namespace
 
 Metadata read_metadata(const std::filesystem::path& path) {
-  Json file = read_json(path);
+  Json file = read_json(path, kLargestJsonSettings);
   if (!file.is_object()) {
     throw InputError("{} must hold a JSON object with {} and {}", path.string(), kPrefillOrdersKey,
                      kArOrdersKey);
@@ -82,7 +74,7 @@ Metadata read_metadata(const std::filesystem::path& path) {
   }
   Metadata metadata;
   for (size_t i = 0; i < fewest; ++i) metadata.pairs.push_back({ids[i], prefill[i], autoregressive[i]});
-  for (const auto& item : file.items()) metadata.labels.emplace_back(item.key(), text_of_value(item.value()));
+  for (const auto& item : file.items()) metadata.labels.emplace_back(item.key(), plain_text(item.value()));
   return metadata;
 }
 

@@ -10,6 +10,10 @@
 
 namespace stridewise {
 
+inline constexpr const char* kIdsKey = "two_axis_order_product_id_list";
+inline constexpr const char* kPrefillOrdersKey = "prefill_cache_axis_order_list";
+inline constexpr const char* kArOrdersKey = "ar_cache_axis_order_list";
+
 struct LayoutPair {
   std::string id;  ///< only a label; empty if the file has none
   AxisOrder prefill{};

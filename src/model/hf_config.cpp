@@ -112,7 +112,7 @@ class HfFields {
 
 HfFields fields_with_defaults(const std::filesystem::path& path) {
   reject_stand_in(path);
-  const Json stated = read_json(path);
+  const Json stated = read_json(path, kLargestJsonSettings);
   if (!stated.is_object() || !stated.contains("model_type")) {
     throw InputError("{} has no model_type; use the config.json that transformers saves with the model",
                      path.string());

@@ -25,11 +25,6 @@
 namespace stridewise {
 namespace {
 
-bool is_present(const std::filesystem::path& path) {
-  std::error_code error;
-  return std::filesystem::exists(path, error);
-}
-
 /// Keeps two processes from writing one blob. The system releases it if its holder dies.
 class BlobLock {
  public:

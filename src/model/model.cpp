@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "model/contradictions.h"
 #include "model/diagnosis.h"
 #include "model/file_weights.h"
 #include "model/gguf_architecture.h"

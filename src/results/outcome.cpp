@@ -1,13 +1,28 @@
 #include "results/outcome.h"
 
+#include <new>
 #include <nlohmann/json.hpp>
 #include <utility>
 
+#include "base/error.h"
 #include "results/bench_text.h"
 #include "results/result.h"
 #include "results/row.h"
 
 namespace stridewise {
+
+std::optional<Fault> fault_of_running(const std::function<void()>& work) {
+  try {
+    work();
+    return std::nullopt;
+  } catch (const OutOfMemory& error) {
+    return Fault{"oom", error.what()};
+  } catch (const std::bad_alloc&) {
+    return Fault{"oom", "an allocation failed"};
+  } catch (const Error& error) {
+    return Fault{"failed", error.what()};
+  }
+}
 
 Outcome outcome_of(const BenchSetup& setup, Measurement measurement) {
   if (!measurement.check.passed())

@@ -1,6 +1,7 @@
 // What became of one point, and its row.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 
@@ -15,6 +16,15 @@ struct Outcome {
   std::string reason;
   std::optional<Measurement> measurement;
 };
+
+/// Why settings cannot win. `status` is a row's, or `over_max_memory_gb` or `over_max_step_ms`.
+struct Fault {
+  std::string status;
+  std::string reason;
+};
+
+/// Runs `work`, and returns the error that it ended with, if any.
+std::optional<Fault> fault_of_running(const std::function<void()>& work);
 
 /// Judges a measurement by its output and the config's limit on KL.
 Outcome outcome_of(const BenchSetup& setup, Measurement measurement);

@@ -99,6 +99,12 @@ void RowLog::fail(std::string_view action, int cause) const {
                  path_.string(), write_failure_text(cause));
 }
 
+std::string rows_text(const std::vector<Json>& rows) {
+  std::string lines;
+  for (const Json& row : rows) lines += dump_json(row) + '\n';
+  return lines;
+}
+
 void OtherLines::add(int64_t number, const std::filesystem::path& file) {
   constexpr int64_t kMostOtherLines = 100'000;
   if (count++ == 0) first = number;
@@ -119,7 +125,7 @@ std::string line_name(const std::filesystem::path& file, int64_t number) {
 }
 
 void read_rows(const std::filesystem::path& path, const std::function<void(Json)>& visit) {
-  if (std::error_code absent; !std::filesystem::exists(path, absent)) return;
+  if (!is_present(path)) return;
   int64_t number = 0;
   OtherLines others;
   read_lines(path, [&](std::string_view line) {

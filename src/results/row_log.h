@@ -5,10 +5,14 @@
 #include <functional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/json.h"
 
 namespace stridewise {
+
+/// In a run's folder.
+inline constexpr const char* kRowsFile = "results.jsonl";
 
 /// A file of rows, one a line, that only grows and survives a kill at any moment. One process holds it at a
 /// time.
@@ -32,6 +36,9 @@ class RowLog {
   std::filesystem::path path_;
   int descriptor_ = -1;
 };
+
+/// A line for each.
+std::string rows_text(const std::vector<Json>& rows);
 
 /// The lines of a file that are not rows.
 struct OtherLines {

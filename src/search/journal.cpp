@@ -14,8 +14,6 @@
 namespace stridewise {
 namespace {
 
-constexpr const char* kRowsFile = "results.jsonl";
-
 std::string sweep_id_of(const Config& config, const std::vector<SweepPoint>& points) {
   Json settings = config.to_json();
   for (const char* place :

@@ -6,12 +6,20 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/text.h"
+#include "results/history/old_names.h"
 
 namespace stridewise {
 namespace {
 
-// That of generate, or else that of the longest prefill.
-double ranked_rate(const Json& metrics) {
+// That of generate, or else that of the longest prefill. A job's commands may write MaxText's names of any
+// era.
+double ranked_rate(const Json& given) {
+  Json numbers = Json::object();
+  for (const auto& item : given.items()) {
+    if (item.value().is_number()) numbers[to_lower(item.key())] = item.value();
+  }
+  const Json metrics = with_current_names(numbers);
   double rate = metrics.value("autoregressive_total_throughput_tokens_per_second", 0.0);
   if (rate > 0) return rate;
   constexpr std::string_view kPrefix = "prefill_";

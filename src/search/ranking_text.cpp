@@ -6,6 +6,7 @@
 #include <functional>
 
 #include "base/text.h"
+#include "base/text_table.h"
 
 namespace stridewise {
 namespace {
@@ -78,18 +79,14 @@ std::vector<Column> table_columns(const SweepResult& result, const std::vector<S
 }
 
 std::string table_text(const std::vector<Column>& columns, std::span<const Standing> standings) {
-  std::vector<std::string> lines(standings.size() + 1);
+  TextRows rows(standings.size() + 1);
+  std::string alignments;
   for (const Column& column : columns) {
-    std::vector<std::string> cells = {column.title};
-    std::ranges::transform(standings, std::back_inserter(cells), column.cell);
-    const size_t width = std::ranges::max(cells, {}, &std::string::size).size();
-    for (size_t i = 0; i < lines.size(); ++i) {
-      lines[i] += column.right_aligned ? fmt::format("{:>{}}  ", cells[i], width)
-                                       : fmt::format("{:<{}}  ", cells[i], width);
-    }
+    alignments += column.right_aligned ? '>' : '<';
+    rows.front().push_back(column.title);
+    for (size_t i = 0; i < standings.size(); ++i) rows[i + 1].push_back(column.cell(standings[i]));
   }
-  for (std::string& line : lines) line.erase(line.find_last_not_of(' ') + 1);
-  return join(lines, "\n") + '\n';
+  return aligned_rows(rows, alignments, "");
 }
 
 std::string legend_text(const SweepResult& result, const Standing& first) {

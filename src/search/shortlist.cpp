@@ -3,12 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <span>
 #include <system_error>
 
 #include "base/files.h"
 #include "base/text.h"
-#include "search/target_sweep.h"
+#include "measure/metadata.h"
 
 namespace stridewise {
 namespace {
@@ -27,27 +26,14 @@ Json metadata_json(const ShortlistFile& file, const std::vector<const Json*>& ro
   };
   return {{"accelerator", file.target},
           {"flatten_microbenchmark_results", "true"},
-          {"two_axis_order_product_id_list", list_of("two_axis_order_product_id")},
-          {"prefill_cache_axis_order_list", list_of(kPrefillOrderKey)},
-          {"ar_cache_axis_order_list", list_of(kArOrderKey)},
+          {kIdsKey, list_of("two_axis_order_product_id")},
+          {kPrefillOrdersKey, list_of(kPrefillOrderKey)},
+          {kArOrdersKey, list_of(kArOrderKey)},
           {"shortlist_from", "compiler estimates, not measurements"},
           {"shortlist_arguments", arguments_text(file.settings)}};
 }
 
 }  // namespace
-
-std::vector<Candidate> target_shortlist(const Config& config) {
-  const SweepResult result = sweep_target(config);
-  std::vector<Candidate> candidates;
-  for (const RankedProgram& program : rank_estimates(config, result).programs) {
-    if (!program.is_shortlisted()) continue;
-    Candidate candidate{result.points[program.points.front()].settings, program.cycles, program.bytes};
-    for (const size_t point : std::span(program.points).subspan(1))
-      candidate.same_program.push_back(result.points[point].settings);
-    candidates.push_back(std::move(candidate));
-  }
-  return candidates;
-}
 
 std::vector<ShortlistFile> write_shortlist(const SweepResult& result, const TargetRanking& ranking) {
   std::vector<ShortlistFile> files;

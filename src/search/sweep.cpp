@@ -1,7 +1,6 @@
 #include "search/sweep.h"
 
 #include <algorithm>
-#include <new>
 #include <optional>
 #include <utility>
 
@@ -21,16 +20,12 @@ namespace stridewise {
 namespace {
 
 Outcome measure_point(Lab& lab, const BenchSetup& setup, bool with_quality, const Aborts& aborts) {
-  try {
+  Outcome outcome;
+  const std::optional<Fault> fault = fault_of_running([&] {
     aborts.begin(setup.config.text("run_name"));
-    return outcome_of(setup, lab.measure(setup, with_quality));
-  } catch (const OutOfMemory& error) {
-    return {"oom", error.what()};
-  } catch (const std::bad_alloc&) {
-    return {"oom", "an allocation failed"};
-  } catch (const Error& error) {
-    return {"failed", error.what()};
-  }
+    outcome = outcome_of(setup, lab.measure(setup, with_quality));
+  });
+  return fault ? Outcome{fault->status, fault->reason} : outcome;
 }
 
 void save_point_files(const BenchSetup& setup, const Measurement& measurement) {
@@ -94,6 +89,12 @@ SweepResult sweep(const Config& given, Lab& lab, const Aborts& aborts) {
   const std::optional<PointRange> shard = requested_shard(given, all.size());
   SweepResult result{.points = points_in_shard(given, all)};
   const Survey survey = survey_points(given, all, lab);  // of all, so that every shard has the same anchor
+
+  for (const auto& [key, value] : metadata.labels) {
+    if (key == "accelerator" && !choose_plugin(given.with(all.front().settings)))
+      note("the metadata file labels the rows accelerator={}, but they are measured on this machine's CPU",
+           value);
+  }
 
   Journal journal(given, result.points);
   const Config& config = journal.config();

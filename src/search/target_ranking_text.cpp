@@ -6,6 +6,7 @@
 #include <span>
 
 #include "base/text.h"
+#include "base/text_table.h"
 #include "inference/targets/estimate_text.h"
 
 namespace stridewise {

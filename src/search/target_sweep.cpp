@@ -70,6 +70,7 @@ SweepResult sweep_target(const Config& given) {
 
   Journal journal(given, result.points);
   result.folder = run_folder(journal.config());
+  result.unsaved_mark = journal.mark_unsaved();
   save_config(journal.config());
 
   TargetCompiler compiler;

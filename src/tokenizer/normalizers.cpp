@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "tokenizer/limits.h"
 #include "tokenizer/utf8.h"
 
 namespace stridewise {
@@ -86,6 +87,7 @@ Normalizer replace_normalizer(Pattern pattern, std::string replacement) {
     std::string result;
     pattern.scan(text, [&](std::string_view part, bool matched) {
       result += matched ? std::string_view(replacement) : part;
+      require_tokenizer_limit(result.size(), 4 * text.size() + 1'000'000, "bytes from one Replace step");
     });
     return result;
   };

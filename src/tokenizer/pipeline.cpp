@@ -29,6 +29,7 @@ class PipelineTokenizer final : public Tokenizer {
     added_spelling.byte_alphabet = false;  // an added token is written as plain text
     size_t added_size = 0;
     for (AddedToken& token : std::exchange(pipeline_.added_tokens, {})) {
+      require_tokenizer_limit(token.text.size(), kLongestPiece, "bytes in a token");
       added_bytes_.try_emplace(token.id, piece_bytes(added_spelling, token.text));
       size_t bytes_left = most_bytes_from(token.text.size());
       if (token.normalized) token.text = normalized(token.text, bytes_left);

@@ -35,8 +35,8 @@ auto reading(const std::string& source, Read read) {
     throw refusal("it is not a well-formed SentencePiece model");
   } catch (const nlohmann::json::exception& error) {
     const std::string_view message = error.what();  // "[json.exception.type_error.302] type must be ..."
-    throw refusal(
-        fmt::format("a field is missing or of the wrong type ({})", message.substr(message.find("] ") + 2)));
+    throw refusal(fmt::format("a field is missing or of the wrong type ({})",
+                              message.substr(message.find("] ") + 2, 200)));
   }
 }
 

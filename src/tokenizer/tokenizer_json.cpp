@@ -88,8 +88,9 @@ std::string prepend_scheme_of(const Node& metaspace) {
 }
 
 void add_metaspace(const Node& step, std::vector<Splitter>& splitters) {
-  const std::string mark = replacement_field(step, "replacement");
-  if (mark.empty()) throw InputError("Metaspace has an empty `replacement`");
+  const std::string mark = text_field(step, "replacement");
+  if (mark.empty() || mark.size() > 4)
+    throw InputError("the `replacement` of Metaspace is not one character");
   const std::string scheme = prepend_scheme_of(step);
   splitters.push_back(
       rewriting_splitter([mark](std::string_view text) { return replace_every(text, " ", mark); }));

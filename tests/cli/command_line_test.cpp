@@ -52,6 +52,20 @@ TEST(CommandLine, MistakesGetTheNearestRightThing) {
   expect_failure({"model=gpt2"}, 2, {"command comes first"});
 }
 
+TEST(CommandLine, HabitsFromOtherProgramsLeadToTheKey) {
+  const std::string gguf = data_path("gguf/qwen2.gguf");
+  EXPECT_EQ(run_json({"estimate", gguf}).at("model"), gguf);
+  expect_failure({"decode", "-m", gguf}, 2, {"model="});
+  expect_failure({"decode", "--ctx-size=64"}, 2, {"max_target_length="});
+  expect_failure({"decode", "max_tokens=8"}, 2, {"did you mean max_target_length"});
+  expect_failure({"chat"}, 2, {"did you mean decode"});
+  expect_failure({"flags", "v6e-256"}, 2, {"target=v6e-256"});
+  expect_failure({"fusion", "python", "train.py"}, 2, {"-- python train.py"});
+  EXPECT_THAT(run_program({"estimate", "decode_sampling_temperature=0.7"}).err,
+              HasSubstr("decode_sampling_strategy=weighted"));
+  EXPECT_THAT(run_program({"flags", "--no-plugin", "target=v6e-255"}).err, HasSubstr("not a known size"));
+}
+
 TEST(CommandLine, JsonMayStandAnywhere) {
   for (const Arguments& arguments : {Arguments{"--json", "estimate", "model_name=llama2-7b"},
                                      Arguments{"estimate", "--json", "model_name=llama2-7b"}}) {

@@ -25,6 +25,12 @@ void expect_all_of(const Json& earlier, const Json& now) {
     EXPECT_EQ(values.value(item.key(), Json("absent")), item.value()) << item.key();
 }
 
+Json by_point(const Json& rows) {
+  Json points = Json::object();
+  for (const Json& row : rows) points[row["dimensions"]["sweep_point"].get<std::string>()] = row;
+  return points;
+}
+
 class Stored : public OfRelease {
  protected:
   Json stored_rows() const {
@@ -41,14 +47,15 @@ class Stored : public OfRelease {
 
 TEST_P(Stored, ResultsAreImportedComparedAndDrawn) {
   with_history({"history", "import", "results.jsonl"}, "new.sqlite");
-  expect_all_of(stored_rows(), with_history({"history", "export"}, "new.sqlite"));
+  expect_all_of(by_point(stored_rows()), by_point(with_history({"history", "export"}, "new.sqlite")));
   EXPECT_THAT(with_history({"compare", "results.jsonl", "results.jsonl"}, "new.sqlite").dump(),
               HasSubstr("autoregressive_step_in_ms"));
   EXPECT_EQ(with_history({"report", "results.jsonl"}, "new.sqlite")["rows"], stored_rows().size());
 }
 
 TEST_P(Stored, TheHistoryHoldsItsRowsAndTakesNewOnes) {
-  expect_all_of(stored_rows(), with_history({"history", "export", "run=layouts"}, "history.sqlite"));
+  expect_all_of(by_point(stored_rows()),
+                by_point(with_history({"history", "export", "run=layouts"}, "history.sqlite")));
   EXPECT_EQ(with_history({"history", "import", "results.jsonl"}, "history.sqlite")["added"], 0);
   const size_t before = with_history({"history", "export"}, "history.sqlite").size();
   with_history({"bench", "tuned.yml"}, "history.sqlite");

@@ -6,6 +6,7 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "config/axis_order.h"
+#include "config/key_help.h"
 #include "config/keys.h"
 #include "config/presets.h"
 #include "config/values.h"

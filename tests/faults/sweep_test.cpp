@@ -37,6 +37,7 @@ class FaultySweep : public ::testing::Test {
             "max_target_length=8",
             "inference_microbenchmark_stages=generate",
             "threads=1",
+            "inference_microbenchmark_loop_iters=2",
             "run_name=run",
             "base_output_directory=" + output.string(),
             "history_file=" + (folder.path() / "history").string()};
@@ -93,8 +94,9 @@ TEST_F(FaultySweep, SlowTwoHundredKillsLoseAndDoubleNothing) {
       ++sweeps;
     }
     RunningProgram program(command(), options());
-    std::this_thread::sleep_for(
-        std::chrono::duration<double>(std::uniform_real_distribution(0.0, whole)(random)));
+    const double moment = now_seconds() + std::uniform_real_distribution(0.0, whole)(random);
+    while (now_seconds() < moment && program.is_running())
+      std::this_thread::sleep_for(std::chrono::microseconds(200));
     program.kill(SIGKILL);
     const ProgramResult result = program.wait();
     ASSERT_THAT(result.status, ::testing::AnyOf(0, 128 + SIGKILL)) << result.err;

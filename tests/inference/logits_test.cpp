@@ -58,7 +58,6 @@ TEST(Logits, AShiftChangesNoProbability) {
   distance.add(std::vector<float>{1, 2, 3}, std::vector<float>{11, 12, 13});
   EXPECT_NEAR(distance.mean_kl(), 0, 1e-6);
   EXPECT_NEAR(distance.mean_logprob_change(), 0, 1e-6);
-  EXPECT_EQ(distance.largest_logit_change(), 10);
 }
 
 TEST(Logits, DistancesAreMeansOverPositions) {
@@ -70,7 +69,7 @@ TEST(Logits, DistancesAreMeansOverPositions) {
   same.add(three_to_one, three_to_one);
   EXPECT_EQ(same.mean_kl(), 0);
 
-  distance.add(same);
+  distance.add(three_to_one, three_to_one);
   EXPECT_EQ(distance.positions(), 2);
   EXPECT_EQ(distance.top_token_agreement(), 0.5);
   EXPECT_NEAR(distance.mean_kl(), std::log(3.0) / 4, 1e-6);
@@ -86,7 +85,6 @@ TEST(Logits, ANaNIsNeverHidden) {
   EXPECT_TRUE(std::isnan(log_probability(broken, 0)));
   EXPECT_TRUE(std::isnan(distance.mean_kl()));
   EXPECT_TRUE(std::isnan(distance.mean_logprob_change()));
-  EXPECT_TRUE(std::isnan(distance.largest_logit_change()));
 }
 
 }  // namespace

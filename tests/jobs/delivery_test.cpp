@@ -1,7 +1,7 @@
 // Buckets and BigQuery, against the stand-ins.
 #include "jobs/job_test.h"
 #include "results/history/database.h"
-#include "results/history/xlml_tables.h"
+#include "results/history/ids.h"
 
 namespace stridewise::testing {
 namespace {

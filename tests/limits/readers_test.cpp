@@ -105,9 +105,13 @@ TEST_F(Capped, Json) {
     file("model/config.json", text);
     expect_refusal({"estimate", "model=model"}, words);
   };
-  expect(repeated("{\"a\":", 1'000'000), "more than 64 levels");
+  expect(repeated("{\"a\":", 100'000), "more than 64 levels");
   expect("{" + numbered("\"{}\":1,", 200'000) + "\"a\":1}", "more than 10000 keys");
-  expect("[" + repeated("0,", 9'000'000) + "0]", "more than 8000000 values");
+  expect("[" + repeated("{" + numbered("\"{}\":1,", 9000) + "\"a\":1},", 40) + "0]", "pairs of keys");
+  expect(repeated(" ", 5'000'000), "larger than 4.0 MB");
+  expect_refusal(
+      {"score", tiny_model_argument(), "tokens_file=" + file("many", "[" + repeated("0,", 9'000'000) + "0]")},
+      "more than 8000000 values");
   expect_refusal({"score", tiny_model_argument(), "tokens_file=" + endless_file("ids")},
                  "larger than 128.0 MB");
   expect_refusal(

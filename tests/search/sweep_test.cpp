@@ -60,6 +60,12 @@ struct SweepTest : ::testing::Test {
   uint64_t draws = 0;
 };
 
+TEST(Ranking, ReadsARateUnderMaxTextsOldName) {
+  const Json row = {{"metrics", {{"AutoRegressive_ar_total_throughput_tokens_per_second", 1469.55}}},
+                    {"dimensions", Json::object()}};
+  EXPECT_EQ(rank_rows({row}).front().tokens_per_second, 1469.55);
+}
+
 TEST_F(SweepTest, DriftDoesNotPickTheWinner) {
   simulation.slowdown = [](double now) { return 1 + 30 / (now + 10); };
   const SweepResult result = run({});

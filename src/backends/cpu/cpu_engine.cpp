@@ -83,7 +83,7 @@ class CpuEngine final : public Engine {
   void insert(const Prefix& given, int slot) override {
     const CpuPrefix& prefix = own_prefix<const CpuPrefix>(given, *this);
     check_slot(slot, settings_);
-    if (!prefix.state.occupied) throw InputError("cannot insert a prefix that was never prefilled");
+    check_prefilled(prefix.state.occupied);
     const TraceScope scope(runtime_, "insert");
     const KvCache& from = prefix.buffers.cache;
     const KvCache& to = caches_[kPrefillCache];
@@ -124,7 +124,7 @@ class CpuEngine final : public Engine {
 
   std::span<const float> logits(int slot) const override {
     check_slot(slot, settings_);
-    if (slots_[slot].token < 0) throw InputError("slot {} has no logits: it has not taken a step", slot);
+    check_has_logits(slots_[slot].token >= 0, slot);
     return {buffers_.logits.row(slots_[slot].token), static_cast<size_t>(model_.architecture.vocab)};
   }
 

@@ -96,7 +96,7 @@ class XlaEngine final : public Engine {
   void insert(const Prefix& given, int slot) override {
     const XlaPrefix& prefix = own_prefix<const XlaPrefix>(given, *this);
     check_slot(slot, settings_);
-    if (!prefix.state.occupied) throw InputError("cannot insert a prefix that was never prefilled");
+    check_prefilled(prefix.state.occupied);
     prefill_cache_ = runner_.run(Stage::insert, padded_length(settings_, prefix.state.prompt_length),
                                  {&prefill_cache_, &prefix.cache}, &slot, {});
     slots_[slot] = prefix.state;
@@ -134,7 +134,7 @@ class XlaEngine final : public Engine {
 
   std::span<const float> logits(int slot) const override {
     check_slot(slot, settings_);
-    if (!slots_[slot].has_logits) throw InputError("slot {} has no logits: it has not taken a step", slot);
+    check_has_logits(slots_[slot].has_logits, slot);
     return logits_.row(slot);
   }
 

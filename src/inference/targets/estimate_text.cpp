@@ -6,13 +6,12 @@
 #include <cmath>
 
 #include "base/text.h"
+#include "base/text_table.h"
 #include "model/tensors.h"
 #include "xla/options/ask_plugin.h"
 
 namespace stridewise {
 namespace {
-
-using TextRows = std::vector<std::vector<std::string>>;
 
 std::string size_text(int64_t bytes) { return bytes_text(static_cast<double>(bytes)); }
 
@@ -99,23 +98,6 @@ std::string equal_orders_text(const EqualOrders& equal) {
 }
 
 }  // namespace
-
-std::string aligned_rows(const TextRows& rows, std::string_view alignments) {
-  std::vector<size_t> widths(alignments.size());
-  for (const auto& row : rows) {
-    for (size_t i = 0; i < row.size(); ++i) widths.at(i) = std::max(widths.at(i), row[i].size());
-  }
-  std::string text;
-  for (const auto& row : rows) {
-    for (size_t i = 0; i < row.size(); ++i) {
-      text += alignments[i] == '>' ? fmt::format("  {:>{}}", row[i], widths[i])
-                                   : fmt::format("  {:<{}}", row[i], widths[i]);
-    }
-    text.erase(text.find_last_not_of(' ') + 1);
-    text += '\n';
-  }
-  return text;
-}
 
 std::string fit_text(const TargetEstimate& estimate) {
   return fmt::format("{} needs an estimated {}{} of each device's {}", estimate.peak().name,

@@ -16,7 +16,4 @@ std::string estimate_text(const TargetSetup& setup, const TargetEstimate& estima
 /// One line: what is needed and what there is.
 std::string fit_text(const TargetEstimate& estimate);
 
-/// Lines up the cells of each row, indented. `alignments` has `<` or `>` for each column.
-std::string aligned_rows(const std::vector<std::vector<std::string>>& rows, std::string_view alignments);
-
 }  // namespace stridewise

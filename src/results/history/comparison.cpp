@@ -26,7 +26,11 @@ Side side_of(std::span<const Run> runs, const CompareOptions& options, Compariso
         continue;
       }
       PointSettings settings = settings_of_row(row);
-      for (const std::string& key : options.ignored) settings.erase(key);
+      for (const std::string& key : options.ignored) {
+        settings.erase(key);
+        if (key == "quantization" || key == "weight_dtype")
+          settings.erase("weight_format");  // it follows from them
+      }
       if (status == "ok") {
         side[settings].measured[&run].push_back(&row);
       } else {

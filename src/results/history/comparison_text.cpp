@@ -6,7 +6,7 @@
 #include <array>
 
 #include "base/text.h"
-#include "results/history/text_table.h"
+#include "base/text_table.h"
 
 namespace stridewise {
 namespace {

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/process.h"
 #include "base/text.h"
+#include "results/history/clean_row.h"
 #include "results/history/queries.h"
 #include "results/history/recorder.h"
 #include "results/history/result_files.h"

@@ -5,8 +5,8 @@
 #include <array>
 
 #include "base/text.h"
+#include "base/text_table.h"
 #include "results/history/steps.h"
-#include "results/history/text_table.h"
 
 namespace stridewise {
 namespace {

@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "config/keys.h"
 #include "config/values.h"
-#include "results/history/result_files.h"
+#include "results/history/clean_row.h"
 #include "results/history/run.h"
 
 namespace stridewise {
@@ -82,8 +82,7 @@ void put_config_settings(PointSettings& settings, const Json& row) {
     const bool counts = ours ? key->use == KeyUse::setting || key->use == KeyUse::shape
                              : counts_in_maxtext_config(*key, has_preset);
     const Json& value = item.value();
-    if (counts)
-      put_setting(settings, item.key(), value.is_string() ? value.get<std::string>() : dump_json(value));
+    if (counts) put_setting(settings, item.key(), plain_text(value));
   }
   const Json checkpoint = config.value("load_parameters_path", Json());
   if (ours && checkpoint.is_string() && !checkpoint.get<std::string>().empty())

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "base/utc.h"
 #include "config/keys.h"
 
 namespace stridewise {

@@ -6,6 +6,8 @@
 #include <unordered_map>
 
 #include "base/process.h"
+#include "base/utc.h"
+#include "results/history/ids.h"
 #include "results/history/result_files.h"
 #include "results/history/schema.h"
 #include "results/history/timings.h"

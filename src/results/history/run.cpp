@@ -1,13 +1,10 @@
 #include "results/history/run.h"
 
-#include <fmt/chrono.h>
-
 #include <algorithm>
-#include <cmath>
-#include <cstring>
-#include <ctime>
+#include <cstdlib>
 
 #include "base/text.h"
+#include "base/utc.h"
 
 namespace stridewise {
 namespace {
@@ -34,20 +31,10 @@ std::string stated_time(const Json& row) {
   return "";
 }
 
-std::string time_text(std::time_t seconds) {
-  return fmt::format("{:%Y-%m-%d %H:%M:%S}", fmt::gmtime(seconds));
-}
-
 // Rows that are dated one by one follow each other closely within a run.
 bool are_far_apart(const std::string& time, const std::string& other) {
-  constexpr double kLongestPause = 3600;
-  const auto seconds = [](const std::string& text) {
-    std::tm parts{};
-    strptime(text.c_str(), "%Y-%m-%d %H:%M:%S", &parts);
-    return timegm(&parts);
-  };
-  return !time.empty() && !other.empty() &&
-         std::abs(std::difftime(seconds(time), seconds(other))) >= kLongestPause;
+  constexpr int64_t kLongestPause = 3600;
+  return !time.empty() && !other.empty() && std::abs(utc_seconds(time) - utc_seconds(other)) >= kLongestPause;
 }
 
 }  // namespace
@@ -92,27 +79,6 @@ std::string machine_of_row(const Json& row) {
   std::erase(names, "");
   return join(names, ", ");
 }
-
-std::string utc_time_of(const std::string& text) {
-  std::tm parts{};
-  const char* rest = strptime(text.c_str(), "%Y-%m-%d", &parts);
-  if (rest == nullptr) return "";
-  const auto read_if_there = [&](const char* format) {
-    std::tm longer = parts;
-    const char* after = strptime(rest, format, &longer);
-    if (after == nullptr) return;
-    rest = after;
-    parts = longer;
-  };
-  for (const char* format : {"T%H:%M", " %H:%M", ":%S"}) read_if_there(format);
-  if (*rest == '.') rest += std::strspn(rest, ".0123456789");
-  read_if_there("%z");
-  if (*rest != '\0' && trim(rest) != "UTC") return "";
-  const long zone = parts.tm_gmtoff;
-  return time_text(timegm(&parts) - zone);
-}
-
-std::string utc_time_now() { return time_text(std::time(nullptr)); }
 
 size_t RunSplitter::place(const Json& row) {
   const std::string name = run_name_of(row);

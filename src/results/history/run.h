@@ -45,11 +45,6 @@ inline constexpr std::array kMachineKeys = {"machine", "host", "hostname", "acce
 /// Their values.
 std::string machine_of_row(const Json& row);
 
-/// An ISO 8601 date, with or without a time and a zone, in the form of `RunInfo::time`; else empty.
-std::string utc_time_of(const std::string& text);
-
-std::string utc_time_now();
-
 /// Sorts the rows of one file, in their order, into the runs that they came from.
 class RunSplitter {
  public:

@@ -32,10 +32,4 @@ struct XlmlRows {
 /// `line` counts from 0. Metrics that are not finite numbers are dropped.
 XlmlRows xlml_rows(const XlmlJob& job, int64_t line, const Json& row);
 
-/// In lower-case hex.
-std::string sha256_text(std::string_view bytes);
-
-/// Version 4.
-std::string random_uuid();
-
 }  // namespace stridewise

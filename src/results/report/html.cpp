@@ -1,4 +1,5 @@
 #include "results/report/html.h"
+#include "base/text.h"
 
 #include <fmt/core.h>
 
@@ -33,9 +34,7 @@ std::string how_to_get(std::string_view html) { return fmt::format("<p class=mis
 
 std::string figure_text(double value) {
   if (!(value >= 100 && value < 1e15)) return fmt::format("{:.3g}", value);
-  std::string digits = fmt::format("{:.0f}", value);
-  for (auto at = std::ssize(digits) - 3; at > 0; at -= 3) digits.insert(at, ",");
-  return digits;
+  return with_thousands(std::llround(value));
 }
 
 }  // namespace stridewise::report

@@ -60,7 +60,8 @@ std::optional<double> estimate_of(const Point& point, Basis basis) {
   if (point.dimension("inference_microbenchmark_stages").find("generate") == std::string::npos) {
     return positive(figure("estimated_prefill_cycles") + figure("estimated_insert_cycles"));
   }
-  return positive(figure("estimated_generate_cycles") / std::max(figure("global_batch_size"), 1.0));
+  const double tokens = point.counts_tokens() ? std::max(figure("global_batch_size"), 1.0) : 1;
+  return positive(figure("estimated_generate_cycles") / tokens);
 }
 
 std::optional<Interval> score_of(const Point& point, Basis basis) {
@@ -174,6 +175,12 @@ void drop_earlier_trials(Points& points) {
 }
 
 }  // namespace
+
+bool Point::counts_tokens() const {
+  const Json config = try_parse_json(dimension("config_json_string"), "a row's config");
+  return dimension("inference_microbenchmark_stages").find("generate") != std::string::npos &&
+         !(config.contains("goal") && config["goal"] == "latency");
+}
 
 std::optional<double> Point::metric(const std::string& key) const {
   const Json& metrics = row->at("metrics");

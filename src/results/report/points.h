@@ -39,6 +39,8 @@ struct Point {
   /// Nothing unless it is a finite number, and not negative.
   std::optional<double> metric(const std::string& key) const;
   std::optional<AxisOrder> order(const std::string& key) const;
+  /// Whether its estimate is ranked for each token of a step, and not for a whole call.
+  bool counts_tokens() const;
   bool can_win() const { return status == "ok" && score; }
 };
 

@@ -17,9 +17,7 @@ std::string tile(std::string_view title, std::string_view value, std::string_vie
 std::string tiles_of(const Points& points, const Point& best) {
   const Interval score = best.score.value();
   const std::string interval = points.interval_text(score, "to");
-  const bool is_per_token =
-      points.basis == Basis::cycles &&
-      best.dimension("inference_microbenchmark_stages").find("generate") != std::string::npos;
+  const bool is_per_token = points.basis == Basis::cycles && best.counts_tokens();
   std::string html = tile(points.score_title(), points.score_text(score.value),
                           is_per_token ? "for each token of a step" : interval);
   if (best.rate && points.basis != Basis::rate) html += tile("Tokens a second", figure_text(*best.rate));

@@ -11,6 +11,7 @@
 #include "results/history/history.h"
 #include "results/report/html.h"
 #include "results/report/sections.h"
+#include "results/row_log.h"
 
 namespace stridewise {
 namespace {
@@ -93,7 +94,7 @@ std::filesystem::path folder_of(const std::string& word, const Run& run) {
   std::filesystem::path path = expand_home(word);
   if (std::filesystem::is_directory(path, unreadable)) return path;
   if (std::filesystem::exists(path, unreadable)) {
-    return path.filename() == "results.jsonl" ? std::filesystem::absolute(path).parent_path() : "";
+    return path.filename() == kRowsFile ? std::filesystem::absolute(path).parent_path() : "";
   }
   const std::filesystem::path root = dimension_of(run.rows.front(), "base_output_directory");
   return !root.empty() && std::filesystem::is_directory(root / run.info.name, unreadable)

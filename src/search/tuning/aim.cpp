@@ -4,9 +4,7 @@
 
 #include <algorithm>
 #include <array>
-#include <new>
 
-#include "base/error.h"
 #include "base/text.h"
 #include "results/bench_text.h"
 
@@ -26,19 +24,6 @@ std::string rounding_of(const Config& config) {
 }
 
 }  // namespace
-
-std::optional<Fault> fault_of_running(const std::function<void()>& work) {
-  try {
-    work();
-    return std::nullopt;
-  } catch (const OutOfMemory& error) {
-    return Fault{"oom", error.what()};
-  } catch (const std::bad_alloc&) {
-    return Fault{"oom", "an allocation failed"};
-  } catch (const Error& error) {
-    return Fault{"failed", error.what()};
-  }
-}
 
 bool is_precision_key(std::string_view key) { return std::ranges::count(kPrecisionKeys, key) > 0; }
 

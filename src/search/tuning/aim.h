@@ -7,17 +7,9 @@
 #include <string>
 
 #include "measure/lab.h"
+#include "results/outcome.h"
 
 namespace stridewise {
-
-/// Why settings cannot win. `status` is a row's, or `over_max_memory_gb` or `over_max_step_ms`.
-struct Fault {
-  std::string status;
-  std::string reason;
-};
-
-/// Runs `work`, and returns the error that it ended with, if any.
-std::optional<Fault> fault_of_running(const std::function<void()>& work);
 
 /// The keys that decide how weights, activations and caches are rounded.
 bool is_precision_key(std::string_view key);

@@ -47,7 +47,7 @@ void compile_for(const Config& config, double seconds) {
   const auto work = [&] {
     alarm(static_cast<unsigned>(std::max(seconds, 1.0)));
     try {
-      sweep_target(config);
+      std::filesystem::remove(sweep_target(config).unsaved_mark);  // the rows are all that is wanted
       return 0;
     } catch (const InputError& error) {
       fmt::print("{}", error.what());
@@ -66,7 +66,7 @@ void compile_for(const Config& config, double seconds) {
 // The points that were compiled in time, with those of an earlier, unfinished attempt. Nothing if none is
 // new.
 SweepResult compiled_points(const Config& config, double seconds, std::vector<std::string>& notes) {
-  const std::filesystem::path file = run_folder(config) / "results.jsonl";
+  const std::filesystem::path file = run_folder(config) / kRowsFile;
   std::vector<Json> rows;
   read_rows(file, [&](const Json&) { rows.emplace_back(); });
   const size_t earlier = rows.size();
@@ -74,9 +74,7 @@ SweepResult compiled_points(const Config& config, double seconds, std::vector<st
   rows.clear();
   read_rows(file, [&](Json row) { rows.push_back(std::move(row)); });
 
-  const std::string metadata_file = config.text("inference_metadata_file");
-  const std::vector<SweepPoint> points = sweep_points(
-      config, metadata_file.empty() ? std::vector<LayoutPair>() : read_metadata(metadata_file).pairs);
+  const std::vector<SweepPoint> points = sweep_points(config, sweep_metadata(config).pairs);
   SweepResult result;
   for (const Json& row : rows.size() > earlier ? std::span(rows) : std::span<Json>()) {
     const auto as_last = [&](const char* key) {

@@ -12,6 +12,7 @@
 #include "results/report/report.h"
 #include "results/row_log.h"
 #include "results/run_files.h"
+#include "search/sweep.h"
 #include "search/tuning/target_start.h"
 #include "search/tuning/tuned_config.h"
 #include "search/tuning/tuning_text.h"
@@ -24,10 +25,8 @@ constexpr double kWritingSeconds = 0.25;  // kept back for the files, with a fif
 constexpr double kCompilingShare = 0.4;   // of the budget, where the device can then be timed
 
 std::vector<Overrides> pairs_of_metadata(const Config& config) {
-  const std::string file = config.text("inference_metadata_file");
-  if (file.empty()) return {};
   std::vector<Overrides> pairs;
-  for (const LayoutPair& pair : read_metadata(file).pairs) {
+  for (const LayoutPair& pair : sweep_metadata(config).pairs) {
     pairs.push_back(
         {{kPrefillOrderKey, order_text(pair.prefill)}, {kArOrderKey, order_text(pair.autoregressive)}});
   }
@@ -69,7 +68,7 @@ std::string mark_as_one_run(std::vector<Json>& rows) {
 
 Json run_tuning(const Config& config, const Machine& machine, double began) {
   const std::filesystem::path folder = std::filesystem::absolute(run_folder(config)).lexically_normal();
-  RowLog log(folder / "results.jsonl");  // now, so that a folder that cannot be written costs no search
+  RowLog log(folder / kRowsFile);  // now, so that a folder that cannot be written costs no search
 
   Tuning tuning = tune_anywhere(config, machine, began + 0.98 * config.number("budget") - kWritingSeconds);
   const std::string id = mark_as_one_run(tuning.rows);

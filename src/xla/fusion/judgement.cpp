@@ -50,10 +50,14 @@ std::string reason_for(std::string_view word, const AttentionCensus& total, cons
                            ? "check that the model's step was compiled"
                            : "if an unknown kernel is attention, name it with --kernel");
   }
+  const bool is_for_cpu = process.modules.front().file.find(".cpu_after_optimizations") != std::string::npos;
   const AttentionSite& first = total.unfused.front();
-  return fmt::format("attention is not fused at {} in {}, the first being {}",
+  return fmt::format("attention is not fused at {} in {}, the first being {}{}",
                      count_text(total.unfused.size(), "site"), process.source,
-                     first.scope.empty() ? "%" + first.instruction : first.scope);
+                     first.scope.empty() ? "%" + first.instruction : first.scope,
+                     is_for_cpu ? ". It was compiled for a CPU, which has no such kernel: run it on the "
+                                  "accelerator, or try --model-type TYPE target=h100"
+                                : "");
 }
 
 Verdict judge_process(const ProcessDump& process, const FusionRules& rules) {

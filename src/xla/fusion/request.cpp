@@ -17,13 +17,10 @@ constexpr const char* kModel = "A model, with the options of test-pax.sh";
 
 bool is_yaml(std::string_view word) { return word.ends_with(".yml") || word.ends_with(".yaml"); }
 
-bool is_on_disk(const std::string& word) {
-  std::error_code ignored;
-  return std::filesystem::exists(word, ignored);
-}
+bool is_script(std::string_view word) { return word.ends_with(".py"); }
 
 bool is_config_word(const std::string& word) {
-  return is_yaml(word) || (word.find('=') < word.find('/') && !is_on_disk(word));
+  return is_yaml(word) || (word.find('=') < word.find('/') && !is_present(word));
 }
 
 class RequestParser {
@@ -46,6 +43,12 @@ class RequestParser {
       take_model();
     } else if (request_.words.empty()) {
       throw InputError("give a dump's files or folder, `-- COMMAND`, or --model-type 126M; --help says more");
+    } else if (const auto script = std::ranges::find_if(request_.words, is_script);
+               script != request_.words.end()) {
+      throw InputError(
+          "{0} is a program, not a dump; to run it and judge what it compiles: stridewise fusion -- python "
+          "{0}",
+          *script);
     } else {
       refuse_group(kRunning, "a dump that is already written");
       refuse_group(kModel, "a dump");
@@ -147,7 +150,9 @@ class RequestParser {
   void take_command(std::vector<std::string> command) {
     if (command.empty()) throw InputError("give a command after `--`");
     if (!request_.words.empty())
-      throw InputError("{} stands before `--`, where only options may", request_.words.front());
+      throw InputError(
+          "{} stands before `--`, where only options may; a command is judged on the device that it runs on",
+          request_.words.front());
     refuse_group(kModel, "a command, whose own options go after `--`");
     request_.subject = FusionSubject::command;
     request_.words = std::move(command);
@@ -161,7 +166,7 @@ class RequestParser {
       request_.probe.model_type = model_type_;
     } else if (is_yaml(model_type_)) {
       words.insert(words.begin(), model_type_);
-    } else if (model_type_.find('/') != std::string::npos || is_on_disk(model_type_)) {
+    } else if (model_type_.find('/') != std::string::npos || is_present(model_type_)) {
       words.push_back("model=" + model_type_);
     } else if (!model_type_.empty()) {
       require_preset(model_type_);

@@ -1,4 +1,4 @@
-// The default flags. For TPUs they are AXLearn's, of July 2026 and of December 2024 (its PR 887). For GPUs
+// The default flags. For TPUs they are AXLearn's, of July 2026 and of December 2024. For GPUs
 // they are those of JAX-Toolbox's container and its test-maxtext.sh.
 #include "xla/options/flag_sets.h"
 

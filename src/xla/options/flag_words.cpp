@@ -92,12 +92,10 @@ bool names_flag_file(std::string_view value) { return !value.empty() && !trim(va
 
 std::string expand_flag_file(const std::string& value) {
   if (!names_flag_file(value)) return value;
-  constexpr size_t kLargestFlagFile = 128'000;  // as much as a variable can hold
   try {
     return read_bytes(value, kLargestFlagFile);
   } catch (const InputError& error) {
-    if (std::error_code absent; std::filesystem::exists(value, absent))
-      throw InputError("XLA_FLAGS names a file: {}", error.what());
+    if (is_present(value)) throw InputError("XLA_FLAGS names a file: {}", error.what());
     throw InputError(
         "XLA takes XLA_FLAGS='{}' for a file name, as it does not start with --, and no such file can be "
         "read",

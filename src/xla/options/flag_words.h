@@ -49,6 +49,8 @@ struct XlaWords {
 
 XlaWords split_xla_flags(std::string_view text);
 
+inline constexpr size_t kLargestFlagFile = 128'000;  ///< as much as a variable can hold
+
 /// Whether XLA takes this value of XLA_FLAGS for the name of a file.
 bool names_flag_file(std::string_view value);
 

@@ -3,9 +3,13 @@
 #include <string>
 #include <utility>
 
+#include "base/error.h"
+#include "base/files.h"
 #include "base/log.h"
 #include "base/process.h"
+#include "base/text.h"
 #include "config/keys.h"
+#include "xla/options/catalogue.h"
 
 namespace stridewise::xla {
 
@@ -21,14 +25,38 @@ Config with_launcher_variables(const Config& config) {
   return config.with(keys);
 }
 
-std::vector<PluginFile> plugins_to_ask(const Config& config, const std::optional<Target>& target) {
+FlagVariables variables_of_list(const std::vector<std::string>& items) {
+  std::string text;
+  for (const std::string& item : items) {
+    each_line(item.starts_with('-') ? item : read_text(item, kLargestFlagFile), [&](std::string_view line) {
+      if (line.ends_with('\\')) line.remove_suffix(1);  // as copied from a script
+      if (!line.starts_with('#')) text.append(line) += ' ';
+    });
+  }
+  XlaWords words = split_xla_flags(text);
+  words.read.insert(words.read.end(), words.dropped.begin(), words.dropped.end());
+  if (words.unclosed_quote) throw InputError("a quote is never closed in {:.80}", words.read.back());
+  FlagVariables variables = {{Channel::libtpu, ""}, {Channel::xla, ""}};
+  for (const std::string& word : words.read) {
+    const Flag flag = flag_of_word(word);
+    const std::optional<Channel> channel = likely_channel(flag.name);
+    if (!channel && !word.starts_with('-'))
+      throw InputError("'{:.80}' in the list is no flag; write each as --name=value", word);
+    std::string& held = variables[channel.value_or(Channel::xla)];
+    held += (held.empty() ? "" : " ") + flag_word(flag, channel.value_or(Channel::xla));
+  }
+  return variables;
+}
+
+std::vector<PluginFile> plugins_to_ask(const Config& config, const std::optional<Target>& target,
+                                       const FlagVariables& variables) {
   using enum Platform;
   if (const std::string given = config.text("pjrt_plugin"); !given.empty()) {
     return {target ? require_plugin(target->platform, given) : describe_plugin(given)};
   }
   std::vector<Platform> platforms = {attached_accelerator().value_or(cpu), cuda, tpu, cpu};
-  if (!environment_value("LIBTPU_INIT_ARGS").empty()) platforms.insert(platforms.begin(), tpu);
-  if (environment_value("XLA_FLAGS").find("xla_gpu_") != std::string::npos)
+  if (!variables.at(Channel::libtpu).empty()) platforms.insert(platforms.begin(), tpu);
+  if (variables.at(Channel::xla).find("xla_gpu_") != std::string::npos)
     platforms.insert(platforms.begin(), cuda);
   if (target) platforms = {target->platform};
   std::vector<PluginFile> plugins;

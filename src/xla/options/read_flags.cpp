@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <cctype>
-#include <filesystem>
 #include <sstream>
 
 #include "base/error.h"
+#include "base/files.h"
 #include "base/text.h"
 #include "xla/options/catalogue.h"
 #include "xla/options/flag_values.h"
@@ -74,9 +74,8 @@ class FlagReader {
       }
       read_as_xla(std::string_view(text).substr(is_marked ? kByteOrderMark.size() : 0));
     } catch (const InputError& error) {
-      std::error_code absent;
       report(Problem::unreadable, path,
-             std::filesystem::exists(path, absent)
+             is_present(path)
                  ? error.what()
                  : "does not start with --, so XLA takes it for a file name, and no such file can be read");
       add_xla_words(split_xla_flags(path).dropped);

@@ -69,11 +69,6 @@ void add_site_folders(const fs::path& prefix, Paths& folders) {
 
 }  // namespace
 
-bool is_present(const fs::path& path) {
-  std::error_code error;
-  return fs::exists(path, error);
-}
-
 Paths entries_starting(const fs::path& folder, std::string_view prefix) {
   Paths entries;
   std::error_code error;

@@ -15,7 +15,4 @@ Paths package_folders();
 /// The entries of a folder whose names start with `prefix`, sorted. None if it cannot be read.
 Paths entries_starting(const std::filesystem::path& folder, std::string_view prefix);
 
-/// Whether something is there. A folder that may not be searched holds nothing.
-bool is_present(const std::filesystem::path& path);
-
 }  // namespace stridewise::xla

@@ -7,6 +7,7 @@
 #include <cstdlib>
 
 #include "base/error.h"
+#include "base/files.h"
 #include "base/process.h"
 #include "xla/pjrt/package_folders.h"
 

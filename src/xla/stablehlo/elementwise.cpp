@@ -115,7 +115,6 @@ Value operator<=(Operand a, Operand b) { return compare("LE", a, b); }
 Value operator>(Operand a, Operand b) { return compare("GT", a, b); }
 Value operator>=(Operand a, Operand b) { return compare("GE", a, b); }
 Value equal(Operand a, Operand b) { return compare("EQ", a, b); }
-Value not_equal(Operand a, Operand b) { return compare("NE", a, b); }
 
 Value where(const Value& condition, Operand a, Operand b) {
   const Values choices = aligned(a, b, &condition);

@@ -49,7 +49,6 @@ Value operator<=(Operand a, Operand b);
 Value operator>(Operand a, Operand b);
 Value operator>=(Operand a, Operand b);
 Value equal(Operand a, Operand b);
-Value not_equal(Operand a, Operand b);
 
 /// `a` where `condition` holds, else `b`.
 Value where(const Value& condition, Operand a, Operand b);

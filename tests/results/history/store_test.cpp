@@ -2,6 +2,7 @@
 
 #include "base/files.h"
 #include "results/history/history.h"
+#include "results/history/ids.h"
 #include "results/history/xlml_tables.h"
 #include "rows.h"
 

@@ -207,6 +207,17 @@ TEST(UserCases, AnOldGpuRecipeIsReportedInOnePass) {
                                 HasSubstr("checked by the catalogue")));
 }
 
+TEST(Check, TakesAListForBothVariablesFromAFileAndFromWords) {
+  const ScratchFolder folder;
+  const auto file = folder.write("flags.txt",
+                                 "\xEF\xBB\xBF# mine\r\n--xla_tpu_scoped_vmem_limit_kib=98304 \\\r\n\r\n"
+                                 "--xla_dump_to='my dumps'\r\nxla_enable_async_all_gather=1\r\n");
+  const Json result = checked({.xla = "--ignored"}, {file, "--xla_gpu_graph_level=0"});
+  EXPECT_THAT(problems_in(result.at("faults")), ::testing::UnorderedElementsAre("bad_value", "removed"));
+  EXPECT_EQ(result.at("XLA_FLAGS"), R"(--xla_dump_to="my dumps" --xla_gpu_graph_level=0)");
+  EXPECT_THAT(flags_by_catalogue({"--check"}).err, HasSubstr("nothing to check"));
+}
+
 TEST(Check, NamesAByteOrderMarkAndReadsOn) {
   const ScratchFolder folder;
   const auto file = folder.write("flags", "\xEF\xBB\xBF--xla_gpu_graph_level=0\r\n--xla_dump_to=d\r\n");

@@ -16,7 +16,7 @@ bool is_small_letter(char byte) { return byte >= 'a' && byte <= 'z'; }
 class SentencePieceVocabulary final : public Vocabulary {
  public:
   explicit SentencePieceVocabulary(std::string_view bytes) {
-    if (!processor_.LoadFromSerializedProto(bytes).ok()) {
+    if (!load(bytes)) {
       throw InputError("it is not a whole SentencePiece model, and may be cut short");
     }
     const std::vector<int> ids = ids_of("a");
@@ -46,10 +46,20 @@ class SentencePieceVocabulary final : public Vocabulary {
   }
 
  private:
+  // The library reports most faults by a status, but its trie throws.
+  bool load(std::string_view bytes) {
+    try {
+      return processor_.LoadFromSerializedProto(bytes).ok();
+    } catch (const std::exception&) {
+      return false;
+    }
+  }
+
   std::vector<int> ids_of(std::string_view text) const {
     std::vector<int> ids;
     const auto status = processor_.Encode(text, &ids);
-    if (!status.ok()) throw RunError("SentencePiece could not encode the text: {}", status.ToString());
+    if (!status.ok())
+      throw InputError("the SentencePiece model could not encode the text: {}", status.ToString());
     return ids;
   }
 

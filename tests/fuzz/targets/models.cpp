@@ -83,7 +83,7 @@ void fuzz_prompt(std::string_view bytes) {
 std::vector<FuzzTarget> model_targets() {
   const auto samples = [](const std::string& folder, std::vector<std::string> names,
                           const std::string& ending) {
-    for (std::string& name : names) name = sample((folder + name).append(ending));
+    for (std::string& name : names) name = sample(name.insert(0, folder).append(ending));
     return names;
   };
   using std::string_literals::operator""s;

@@ -59,16 +59,22 @@ void quantize_row(benchmark::State& state, const Kernels* kernels) {
   state.SetItemsProcessed(state.iterations() * kWidth);
 }
 
-void prefill_attention(benchmark::State& state, const Kernels* kernels) {
+void prefill_attention(benchmark::State& state, const Kernels* kernels, bool int16) {
   const int context = static_cast<int>(state.range(0));
   Arena arena(kArenaBytes, true);
-  const PrefillAttention task = {.queries = {take_noise(arena, kQueryBlock * kHeadDim), kHeadDim},
-                                 .out = {arena.take<float>({kQueryBlock, kHeadDim}), kHeadDim},
-                                 .first_position = context - kQueryBlock,
-                                 .query_count = kQueryBlock,
-                                 .head_dim = kHeadDim,
-                                 .keys = take_noise(arena, context * kHeadDim),
-                                 .values = take_noise(arena, context * kHeadDim)};
+  PrefillAttention task = {.queries = {take_noise(arena, kQueryBlock * kHeadDim), kHeadDim},
+                           .out = {arena.take<float>({kQueryBlock, kHeadDim}), kHeadDim},
+                           .first_position = context - kQueryBlock,
+                           .query_count = kQueryBlock,
+                           .head_dim = kHeadDim,
+                           .keys = take_noise(arena, context * kHeadDim),
+                           .values = take_noise(arena, context * kHeadDim)};
+  if (int16) {
+    task.codes = {arena.take<int16_t>({context, kHeadDim}), arena.take<int16_t>({context, kHeadDim}),
+                  arena.take<float>({context}), arena.take<float>({context})};
+    for (int at = 0; at < context; ++at)
+      kernels->store_int16(task.codes, at, kHeadDim, task.keys + at * kHeadDim, task.values + at * kHeadDim);
+  }
   float* scratch = arena.take<float>({prefill_scratch_floats(kHeadDim, kKeyTile)});
   while (state.KeepRunning()) kernels->attend_prefill(task, scratch);
   count_operations(state, 2.0 * kQueryBlock * context * kHeadDim);
@@ -111,7 +117,8 @@ void register_cases(const Kernels* kernels) {
     add(fmt::format("matmul/{}/tokens", name), matrix_product, format)->Arg(1)->Arg(16)->Arg(96);
   }
   add("quantize_row", quantize_row);
-  add("prefill_attention/context", prefill_attention)->Arg(512)->Arg(2048);
+  add("prefill_attention/f32/context", prefill_attention, false)->Arg(512)->Arg(2048);
+  add("prefill_attention/int16/context", prefill_attention, true)->Arg(512)->Arg(2048);
   for (const auto& [name, type] :
        {std::pair{"f16", CacheType::f16}, {"int8", CacheType::int8}, {"int4", CacheType::int4}}) {
     add(fmt::format("decode_attention/{}/along_dim", name), decode_attention, type, true);

@@ -72,7 +72,9 @@ class CpuEngine final : public Engine {
     check_prompt(tokens, model_.architecture.vocab, settings_);
     const int length = static_cast<int>(tokens.size());
     std::iota(positions_.begin(), positions_.begin() + length, 0);
-    PromptAttention attention(buffers_.prompt, basis_, prefix.buffers.cache);
+    PromptAttention attention(
+        buffers_.prompt, basis_, prefix.buffers.cache,
+        attends_in_int16(model_.architecture, settings_, model_.kernels, info_.integer_matmul));
     forward(runtime_, model_.weights, buffers_.forward, {tokens, positions_, kChunkTokens, 1}, attention,
             prefix.buffers.logits);
     const TraceScope scope(runtime_, "sample");

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "backends/cpu/prompt_attention.h"
 #include "base/host.h"
 #include "base/text.h"
 
@@ -71,22 +72,25 @@ std::vector<std::string> keys_without_effect(const EngineSettings& settings) {
 EngineInfo describe_engine(const ModelParts& model, const EngineSettings& settings,
                            const std::array<KvCache, 2>& caches, const std::array<CacheWalk, 2>& walks) {
   const int kv_heads = model.architecture.kv_heads;
-  return {
-      .backend = "cpu",
-      .device = processor_name(),
-      .isa = std::string(model.kernels.isa),
-      .threads = model.pool.threads(),
-      .attention_kernel = fmt::format(
-          "{} (lanes: prefill cache {}, ar cache {})",
-          settings.attention == AttentionChoice::dot_product ? "dot_product" : "flash",
-          walk_text(walks[0], caches[0].shape, kv_heads), walk_text(walks[1], caches[1].shape, kv_heads)),
-      .matmul_kernel = matmul_text(model),
-      .weight_format = weight_format_text(model.weights),
-      .cache_format = cache_format_text(settings),
-      .integer_matmul = std::ranges::any_of(
-          model.weights.plans,
-          [](const auto& planned) { return is_projection(planned.first) && planned.second.format.integer; }),
-      .no_effect = keys_without_effect(settings)};
+  const bool integer_matmul = std::ranges::any_of(model.weights.plans, [](const auto& planned) {
+    return is_projection(planned.first) && planned.second.format.integer;
+  });
+  const std::string products = attends_in_int16(model.architecture, settings, model.kernels, integer_matmul)
+                                   ? fmt::format("prefill in int16 by {}; ", model.kernels.int16_instruction)
+                                   : "";
+  return {.backend = "cpu",
+          .device = processor_name(),
+          .isa = std::string(model.kernels.isa),
+          .threads = model.pool.threads(),
+          .attention_kernel = fmt::format(
+              "{} ({}lanes: prefill cache {}, ar cache {})",
+              settings.attention == AttentionChoice::dot_product ? "dot_product" : "flash", products,
+              walk_text(walks[0], caches[0].shape, kv_heads), walk_text(walks[1], caches[1].shape, kv_heads)),
+          .matmul_kernel = matmul_text(model),
+          .weight_format = weight_format_text(model.weights),
+          .cache_format = cache_format_text(settings),
+          .integer_matmul = integer_matmul,
+          .no_effect = keys_without_effect(settings)};
 }
 
 }  // namespace stridewise::cpu

@@ -89,7 +89,7 @@ std::vector<ChannelStatistics> measure_keys(const ModelParts& model) {
 
   std::vector<ChannelStatistics> statistics(size_t{1} * architecture.layers * architecture.kv_width());
   const CacheBasis unchanged;
-  PromptAttention attention(buffers.prompt, unchanged, prefix.cache);
+  PromptAttention attention(buffers.prompt, unchanged, prefix.cache, false);
   KeyProbe probe(attention, buffers.forward.turns, statistics);
   Runtime runtime = {architecture, model.kernels, model.pool, buffers.scratch};
   forward(runtime, model.weights, buffers.forward, {tokens, positions, kProbeTokens, kProbeTokens}, probe,

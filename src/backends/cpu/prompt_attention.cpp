@@ -3,23 +3,47 @@
 #include "backends/cpu/linear.h"
 
 namespace stridewise::cpu {
+namespace {
+
+Int16Head int16_head(const PromptBuffers& buffers, int64_t head, int dims) {
+  const int64_t offset = head * buffers.capacity * dims;
+  return {.keys = reinterpret_cast<int16_t*>(buffers.keys) + offset,
+          .values = reinterpret_cast<int16_t*>(buffers.values) + offset,
+          .key_scales = buffers.scales + 2 * head * buffers.capacity,
+          .value_scales = buffers.scales + (2 * head + 1) * buffers.capacity};
+}
+
+}  // namespace
+
+bool attends_in_int16(const Architecture& architecture, const EngineSettings& settings,
+                      const Kernels& kernels, bool integer_matmul) {
+  return integer_matmul && settings.attention != AttentionChoice::dot_product &&
+         !kernels.int16_instruction.empty() && architecture.head_dim % 2 == 0;
+}
 
 PromptBuffers take_prompt_buffers(Arena& arena, const Architecture& architecture,
                                   const EngineSettings& settings, int64_t chunk_tokens) {
-  const int capacity = settings.prefill_capacity;
+  const int capacity = round_up(settings.prefill_capacity, 2);
   return {.capacity = capacity,
           .key_tile = settings.attention == AttentionChoice::dot_product ? capacity : kKeyTile,
           .keys = arena.take<float>({capacity, architecture.kv_width()}),
           .values = arena.take<float>({capacity, architecture.kv_width()}),
+          .scales = arena.take<float>({architecture.kv_heads, 2, capacity}),
           .outputs = take_rows(arena, chunk_tokens, architecture.query_width())};
 }
 
 void PromptAttention::take_token(const Runtime& runtime, int token, const TokenHeads& heads) {
   const int dims = runtime.architecture.head_dim;
   for (int64_t head = 0; head < runtime.architecture.kv_heads; ++head) {
-    const int64_t offset = (head * buffers_.capacity + token) * dims;
-    std::copy_n(heads.keys + head * dims, dims, buffers_.keys + offset);
-    std::copy_n(heads.values + head * dims, dims, buffers_.values + offset);
+    const float* key = heads.keys + head * dims;
+    const float* value = heads.values + head * dims;
+    if (int16_) {
+      runtime.kernels.store_int16(int16_head(buffers_, head, dims), token, dims, key, value);
+    } else {
+      const int64_t offset = (head * buffers_.capacity + token) * dims;
+      std::copy_n(key, dims, buffers_.keys + offset);
+      std::copy_n(value, dims, buffers_.values + offset);
+    }
   }
   keys_and_values_to_basis(runtime, basis_, heads);
   runtime.kernels.store_in_cache(cache_.keys[runtime.layer], 0, token, heads.keys);
@@ -47,7 +71,8 @@ void PromptAttention::attend(const Runtime& runtime, int first, int tokens, Floa
         .values = buffers_.values + head * buffers_.capacity * dims,
         .window = architecture.window(runtime.layer),
         .key_tile = buffers_.key_tile,
-        .rule = score_rule(architecture)};
+        .rule = score_rule(architecture),
+        .codes = int16_ ? int16_head(buffers_, head, dims) : Int16Head{}};
     runtime.kernels.attend_prefill(block, runtime.scratch.row(thread));
   });
   for_each_token(runtime, tokens, [&](int token, float*) {

@@ -1,4 +1,4 @@
-// Attention within one prompt. As in MaxText it sees unquantized keys and values, whatever the cache holds.
+// Attention within one prompt. As in MaxText, the cache's type does not change what it sees.
 #pragma once
 
 #include "backends/cpu/cache_basis.h"
@@ -7,21 +7,26 @@
 namespace stridewise::cpu {
 
 struct PromptBuffers {
-  int capacity = 0;
+  int capacity = 0;  ///< even
   int key_tile = 0;
-  float* keys = nullptr;  ///< [kv_heads, capacity, head_dim], of the running layer
+  float* keys = nullptr;  ///< [kv_heads, capacity, head_dim], of the running layer; or its 16-bit codes
   float* values = nullptr;
-  FloatRows outputs;  ///< [chunk, query_width]
+  float* scales = nullptr;  ///< [kv_heads, 2, capacity], of those codes
+  FloatRows outputs;        ///< [chunk, query_width]
 };
 
 PromptBuffers take_prompt_buffers(Arena& arena, const Architecture& architecture,
                                   const EngineSettings& settings, int64_t chunk_tokens);
 
+/// Whether prefill multiplies 16-bit codes. Only a model whose activations are rounded to 8 bits anyway does.
+bool attends_in_int16(const Architecture& architecture, const EngineSettings& settings,
+                      const Kernels& kernels, bool integer_matmul);
+
 class PromptAttention final : public Attention {
  public:
   /// Also writes each token into slot 0 of `cache`.
-  PromptAttention(const PromptBuffers& buffers, const CacheBasis& basis, const KvCache& cache)
-      : buffers_(buffers), basis_(basis), cache_(cache) {}
+  PromptAttention(const PromptBuffers& buffers, const CacheBasis& basis, const KvCache& cache, bool int16)
+      : buffers_(buffers), basis_(basis), cache_(cache), int16_(int16) {}
 
   void take_token(const Runtime& runtime, int token, const TokenHeads& heads) override;
   void attend(const Runtime& runtime, int first, int tokens, FloatRows queries,
@@ -31,6 +36,7 @@ class PromptAttention final : public Attention {
   const PromptBuffers& buffers_;
   const CacheBasis& basis_;
   const KvCache& cache_;
+  bool int16_;
 };
 
 }  // namespace stridewise::cpu

@@ -49,6 +49,23 @@ TEST(CpuEngine, MixedPrecisionFeedsOneInputToBothKindsOfMatrix) {
   }
 }
 
+TEST(CpuEngine, PrefillsInInt16OnlyWithRoundedActivationsAndSaysSo) {
+  const Scenario scenario(odd_llama(2, 3, 64), 271, 2);  // several chunks and tiles, and half a pair
+  for (const std::string& isa : available_isas()) {
+    for (const std::string quantization : {"int8", "int8w"}) {
+      const auto model = scenario.load(quantized(quantization, isa));
+      for (const AttentionChoice attention : {AttentionChoice::flash, AttentionChoice::dot_product}) {
+        EngineSettings settings = scenario.settings(1);
+        settings.attention = attention;
+        const auto engine = model->open(settings);
+        EXPECT_LT(scenario.worst_error(*engine), 0.06) << isa << " " << quantization;
+        EXPECT_EQ(engine->info().attention_kernel.find("int16") != std::string::npos,
+                  isa.starts_with("avx") && quantization == "int8" && attention == AttentionChoice::flash);
+      }
+    }
+  }
+}
+
 TEST(CpuEngine, HeadSizesAndGroupsOfRealModels) {
   for (const auto& [group, head_dim] : {std::pair{3, 64}, {4, 128}, {8, 256}, {7, 80}}) {
     const Scenario scenario(odd_llama(2, group, head_dim), 37, 3);

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "backends/cpu/kernels/exp.h"
-#include "backends/cpu/kernels/float_product.h"
+#include "backends/cpu/kernels/int16_product.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace stridewise::cpu::STRIDEWISE_ISA {
@@ -24,21 +24,28 @@ inline void weigh_tile(const PrefillAttention& task, int first_key, int keys, fl
   const auto window = static_cast<float>(task.window > 0 ? task.window : 1 << 30);
   const bool all_visible = static_cast<float>(first_key + keys - 1) <= states.positions[0] &&
                            static_cast<float>(first_key) > states.positions[kQueryBlock - 1] - window;
+  for (int key = 0; key < keys && (task.rule.cap > 0 || !all_visible); ++key) {
+    for (int lane = 0; lane < kQueryBlock; lane += kLanes) {
+      Floats score = load(scores + key * kQueryBlock + lane);
+      if (task.rule.cap > 0) score = soft_cap(score, task.rule.cap * kLog2E);
+      const Floats age = load(states.positions + lane) - splat(static_cast<float>(first_key + key));
+      const auto visible = hn::And(age >= splat(0), age < splat(window));
+      store(hn::IfThenElse(visible, score, splat(kMaskedScore)), scores + key * kQueryBlock + lane);
+    }
+  }
+  Floats tops[kPanelVectors];  // side by side, so that no maximum waits for the one before
+  STRIDEWISE_UNROLL
+  for (int vector = 0; vector < kPanelVectors; ++vector) tops[vector] = load(states.tops + vector * kLanes);
+  for (int key = 0; key < keys; ++key) {
+    STRIDEWISE_UNROLL
+    for (int vector = 0; vector < kPanelVectors; ++vector)
+      tops[vector] = hn::Max(tops[vector], load(scores + key * kQueryBlock + vector * kLanes));
+  }
+  STRIDEWISE_UNROLL
   for (int lane = 0; lane < kQueryBlock; lane += kLanes) {
     float* column = scores + lane;
-    if (task.rule.cap > 0 || !all_visible) {
-      for (int key = 0; key < keys; ++key) {
-        Floats score = load(column + key * kQueryBlock);
-        if (task.rule.cap > 0) score = soft_cap(score, task.rule.cap * kLog2E);
-        const Floats age = load(states.positions + lane) - splat(static_cast<float>(first_key + key));
-        const auto visible = hn::And(age >= splat(0), age < splat(window));
-        store(hn::IfThenElse(visible, score, splat(kMaskedScore)), column + key * kQueryBlock);
-      }
-    }
-    const Floats old_top = load(states.tops + lane);
-    Floats top = old_top;
-    for (int key = 0; key < keys; ++key) top = hn::Max(top, load(column + key * kQueryBlock));
-    const Floats shrink = softmax_weight(old_top - top);
+    const Floats top = tops[lane / kLanes];
+    const Floats shrink = softmax_weight(load(states.tops + lane) - top);
     Floats sum = load(states.sums + lane) * shrink;
     for (int key = 0; key < keys; ++key) {
       const Floats weight = softmax_weight(load(column + key * kQueryBlock) - top);
@@ -51,6 +58,81 @@ inline void weigh_tile(const PrefillAttention& task, int first_key, int keys, fl
   }
 }
 
+/// A block of queries on its way through the keys.
+struct QueryBlock {
+  float* queries;  ///< [dim][query]
+  float* outputs;  ///< [dim][query]
+  float* scores;   ///< [key][query]
+  QueryStates states;
+  float query_scales[kQueryBlock];  ///< of 16-bit queries
+};
+
+inline void attend_float_tile(const PrefillAttention& task, int first, int keys, bool accumulate,
+                              QueryBlock& block) {
+  const int dims = task.head_dim;
+  const int64_t offset = int64_t{first} * dims;
+  const int64_t tile_bytes = int64_t{keys} * dims * 4;
+  multiply_rows({.a = task.keys + offset,
+                 .a_row_stride = dims,
+                 .a_depth_stride = 1,
+                 .b = block.queries,
+                 .depth = dims,
+                 .out = {block.scores, kQueryBlock},
+                 .accumulate = false,
+                 .ahead = address_of(task.values + offset),
+                 .ahead_bytes = tile_bytes},
+                keys);
+  weigh_tile(task, first, keys, block.scores, block.states);
+  for (int i = 0; accumulate && i < dims * kQueryBlock; i += kLanes)
+    store(load(block.outputs + i) * load(block.states.shrinks + i % kQueryBlock), block.outputs + i);
+  multiply_rows({.a = task.values + offset,
+                 .a_row_stride = 1,
+                 .a_depth_stride = dims,
+                 .b = block.scores,
+                 .depth = keys,
+                 .out = {block.outputs, kQueryBlock},
+                 .accumulate = accumulate,
+                 .ahead = address_of(task.keys + offset) + tile_bytes,
+                 .ahead_bytes = tile_bytes},
+                dims);
+}
+
+/// `first` is even.
+inline void attend_int16_tile(const PrefillAttention& task, int first, int keys, bool accumulate,
+                              QueryBlock& block) {
+  const Int16Head& head = task.codes;
+  const int dims = task.head_dim;
+  const int64_t offset = int64_t{first} * dims;
+  const int64_t tile_bytes = int64_t{keys} * dims * 2;
+  multiply_rows(Int16Product{.a = head.keys + offset,
+                             .a_row_stride = dims,
+                             .a_depth_stride = 2,
+                             .b = block.queries,
+                             .depth = dims / 2,
+                             .out = block.scores,
+                             .row_scales = head.key_scales + first,
+                             .column_scales = block.query_scales,
+                             .kept = nullptr,
+                             .ahead = address_of(head.values + offset),
+                             .ahead_bytes = tile_bytes},
+                keys);
+  weigh_tile(task, first, keys, block.scores, block.states);
+  float weight_scales[kQueryBlock];
+  round_weights(block.scores, keys, head.value_scales + first, weight_scales);
+  multiply_rows(Int16Product{.a = head.values + offset,
+                             .a_row_stride = 2,
+                             .a_depth_stride = 2 * int64_t{dims},
+                             .b = block.scores,
+                             .depth = ceil_div(keys, 2),
+                             .out = block.outputs,
+                             .row_scales = nullptr,
+                             .column_scales = weight_scales,
+                             .kept = accumulate ? block.states.shrinks : nullptr,
+                             .ahead = address_of(head.keys + offset) + tile_bytes,
+                             .ahead_bytes = tile_bytes},
+                dims);
+}
+
 /// Where a query's head lies in rows of tokens. Spare lanes repeat the last query.
 HWY_INLINE float* head_of_query(const PrefillAttention& task, FloatRows rows, int lane) {
   const int query = task.first_query + std::min(lane, task.query_count - 1);
@@ -59,10 +141,10 @@ HWY_INLINE float* head_of_query(const PrefillAttention& task, FloatRows rows, in
 
 inline void attend_prefill(const PrefillAttention& task, float* scratch) {
   const int dims = task.head_dim;
-  float* queries = scratch;                       // [dim][query]
-  float* outputs = queries + dims * kQueryBlock;  // [dim][query]
-  float* scores = outputs + dims * kQueryBlock;   // [key][query]
-  QueryStates states;
+  float* queries = scratch;
+  float* outputs = queries + dims * kQueryBlock;
+  QueryBlock block = {.queries = queries, .outputs = outputs, .scores = outputs + dims * kQueryBlock};
+  QueryStates& states = block.states;
   for (int lane = 0; lane < kQueryBlock; ++lane) {
     const float* query = head_of_query(task, task.queries, lane);
     for (int d = 0; d < dims; ++d) queries[d * kQueryBlock + lane] = query[d] * (task.rule.scale * kLog2E);
@@ -72,37 +154,16 @@ inline void attend_prefill(const PrefillAttention& task, float* scratch) {
     states.sums[lane] = 0;
   }
 
-  const int begin =
+  const bool int16 = task.codes.keys != nullptr;
+  if (int16) round_queries(queries, dims, block.query_scales);
+
+  const int oldest =
       task.window > 0 ? std::max(static_cast<int>(states.positions[0]) + 1 - task.window, 0) : 0;
+  const int begin = oldest - oldest % 2;  // 16-bit values lie in pairs
   const int end = static_cast<int>(states.positions[kQueryBlock - 1]) + 1;
   for (int first = begin; first < end; first += task.key_tile) {
     const int keys = std::min(task.key_tile, end - first);
-    const int64_t offset = int64_t{first} * dims;
-    const int64_t tile_bytes = int64_t{keys} * dims * 4;
-    multiply_rows({task.keys + offset,
-                   dims,
-                   1,
-                   queries,
-                   dims,
-                   {scores, kQueryBlock},
-                   false,
-                   address_of(task.values + offset),
-                   tile_bytes},
-                  keys);
-    weigh_tile(task, first, keys, scores, states);
-    for (int i = 0; first > begin && i < dims * kQueryBlock; i += kLanes) {
-      store(load(outputs + i) * load(states.shrinks + i % kQueryBlock), outputs + i);
-    }
-    multiply_rows({task.values + offset,
-                   1,
-                   dims,
-                   scores,
-                   keys,
-                   {outputs, kQueryBlock},
-                   first > begin,
-                   address_of(task.keys + offset) + tile_bytes,
-                   tile_bytes},
-                  dims);
+    (int16 ? attend_int16_tile : attend_float_tile)(task, first, keys, first > begin, block);
   }
 
   for (int lane = 0; lane < task.query_count; ++lane) {

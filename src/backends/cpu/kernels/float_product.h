@@ -17,13 +17,18 @@ struct FloatProduct {
   bool accumulate;
   uintptr_t ahead = 0;  ///< memory to ask for meanwhile
   int64_t ahead_bytes = 0;
+
+  void skip_rows(int count) {
+    a += count * a_row_stride;
+    out.data = out.row(count);
+  }
 };
 
 /// A tile is two vectors by this many rows: enough sums to hide the latency of a multiply-add.
 inline constexpr int kFloatTileRows = kRegisters == 32 ? 8 : kRegisters * 3 / 8;
 
 template <int kRows>
-HWY_NOINLINE void multiply_float_tile(const FloatProduct& product, int column, int64_t ahead_step) {
+HWY_NOINLINE void multiply_tile(const FloatProduct& product, int column, int64_t ahead_step) {
   Floats sums[kRows][2];
   STRIDEWISE_UNROLL
   for (int i = 0; i < kRows; ++i) {
@@ -52,7 +57,9 @@ HWY_NOINLINE void multiply_float_tile(const FloatProduct& product, int column, i
   }
 }
 
-inline void multiply_rows(FloatProduct product, int rows) {
+/// Takes any product that has a `multiply_tile`.
+template <typename Product = FloatProduct>
+void multiply_rows(Product product, int rows) {
   const int tiles = ceil_div(rows, kFloatTileRows);
   const int64_t steps = int64_t{tiles} * (kPanelRows / (2 * kLanes)) * product.depth;
   const int64_t ahead_step = std::min<int64_t>(ceil_div(product.ahead_bytes, steps), kCacheLine);
@@ -61,12 +68,11 @@ inline void multiply_rows(FloatProduct product, int rows) {
     const int count = ceil_div(rows, tiles - index);
     for (int column = 0; column < kPanelRows; column += 2 * kLanes) {
       with_constant<kFloatTileRows>(count, [&](auto constant) HWY_ATTR {
-        multiply_float_tile<decltype(constant)::value>(product, column, ahead_step);
+        multiply_tile<decltype(constant)::value>(product, column, ahead_step);
       });
       product.ahead += ahead_step * product.depth;
     }
-    product.a += count * product.a_row_stride;
-    product.out.data = product.out.row(count);
+    product.skip_rows(count);
     rows -= count;
   }
 }

@@ -1,5 +1,7 @@
 // All that differs between instruction sets. Each file defines:
 //   kRegisters, kInt8Instruction, kNarrowSums
+//   kInt16Instruction: empty where 16-bit products are no faster than floats
+//   add_pair_products: adds to each lane the two products of its signed 16-bit halves
 //   WideDot: exact 32-bit sums of q8 codes times activations
 //   NarrowDot: the quickest sums, for q4 and norm-limited q8 codes
 // In a Dot, each 32-bit lane holds four weights of one row, and `add` multiplies them by four activations.

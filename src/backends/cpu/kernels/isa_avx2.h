@@ -8,12 +8,17 @@ namespace stridewise::cpu::STRIDEWISE_ISA {
 
 inline constexpr int kRegisters = 16;
 inline constexpr std::string_view kInt8Instruction = "vpmaddubsw";
+inline constexpr std::string_view kInt16Instruction = "vpmaddwd";
 inline constexpr bool kNarrowSums = true;
 
 /// Stops the compiler from regrouping a chain of additions, which would spill the tile.
 HWY_INLINE Ints in_order(__m256i sum) {
   asm("" : "+x"(sum));
   return Ints{sum};
+}
+
+HWY_INLINE Ints add_pair_products(Ints sum, Ints a, Ints b) {
+  return in_order(_mm256_add_epi32(sum.raw, _mm256_madd_epi16(a.raw, b.raw)));
 }
 
 /// Needs ActivationLimit::pairs.

@@ -8,7 +8,13 @@ namespace stridewise::cpu::STRIDEWISE_ISA {
 
 inline constexpr int kRegisters = 32;
 inline constexpr std::string_view kInt8Instruction = "vpdpbusd";
+inline constexpr std::string_view kInt16Instruction = "vpdpwssd";
 inline constexpr bool kNarrowSums = false;
+
+HWY_INLINE Ints add_pair_products(Ints sum, Ints a, Ints b) {
+  asm("vpdpwssd %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+  return sum;
+}
 
 struct WideDot {
   static HWY_INLINE Ints q8_start(const ActivationBlock& block) { return hn::Set(kInts, block.q8_start); }

@@ -8,7 +8,10 @@ namespace stridewise::cpu::STRIDEWISE_ISA {
 
 inline constexpr int kRegisters = 32;
 inline constexpr std::string_view kInt8Instruction = "sdot";
+inline constexpr std::string_view kInt16Instruction;
 inline constexpr bool kNarrowSums = false;
+
+HWY_INLINE Ints add_pair_products(Ints sum, Ints a, Ints b) { return sum + plain_pair_products(a, b); }
 
 /// `sdot` is signed on both sides, so q8 codes lose their bias as they are loaded.
 struct WideDot {

@@ -36,6 +36,15 @@ inline constexpr int kQueryBlock = 32;
 /// Keys that flash attention takes at once in prefill: their scores stay in L1.
 inline constexpr int kKeyTile = 128;
 
+/// A prompt's keys and values of one KV head as 16-bit codes, which x86 multiplies twice as fast as floats.
+/// `head_dim` must be even.
+struct Int16Head {
+  int16_t* keys = nullptr;        ///< [position, head_dim]
+  int16_t* values = nullptr;      ///< [position / 2, head_dim, position % 2]
+  float* key_scales = nullptr;    ///< [position]
+  float* value_scales = nullptr;  ///< [position]
+};
+
 /// Causal attention of one block of queries over one KV head.
 struct PrefillAttention {
   FloatRows queries;       ///< a row per token, at the group's first head
@@ -50,6 +59,7 @@ struct PrefillAttention {
   int window = 0;
   int key_tile = kKeyTile;  ///< keys whose scores exist at once
   ScoreRule rule;
+  Int16Head codes;  ///< if set, read in place of `keys` and `values`; `key_tile` is then kKeyTile
 };
 
 constexpr int64_t prefill_scratch_floats(int64_t head_dim, int64_t key_tile) {
@@ -104,8 +114,9 @@ constexpr int64_t decode_scratch_floats(int64_t head_dim, int64_t positions, int
 struct Kernels {
   std::string_view isa;
   std::string_view int8_instruction;
-  int lanes;         ///< floats in a vector
-  bool narrow_sums;  ///< whether int8 products need an ActivationLimit
+  std::string_view int16_instruction;  ///< empty where an Int16Head is no faster than floats
+  int lanes;                           ///< floats in a vector
+  bool narrow_sums;                    ///< whether int8 products need an ActivationLimit
 
   /// Writes one block from floats [column][row]. False if a weight is not finite or is too large for it.
   bool (*pack_block)(const float* block, const MatrixFormat& format, const PackOptions& options,
@@ -134,6 +145,8 @@ struct Kernels {
 
   /// Writes one token's [heads, head_dim] into a cache.
   void (*store_in_cache)(const CachePlane& plane, int slot, int position, const float* row);
+  void (*store_int16)(const Int16Head& head, int position, int head_dim, const float* key,
+                      const float* value);
   void (*attend_prefill)(const PrefillAttention& task, float* scratch);
   void (*attend_decode)(const DecodeAttention& task, float* scratch);
   /// Joins one head's partial results from both caches.

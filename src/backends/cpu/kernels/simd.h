@@ -58,6 +58,12 @@ HWY_INLINE Ints splat_bytes(const void* from) {
   return hn::Set(kInts, word);
 }
 
+/// The sum of the two products of each lane's signed 16-bit halves, without an instruction for it.
+HWY_INLINE Ints plain_pair_products(Ints a, Ints b) {
+  return hn::ShiftRight<16>(a) * hn::ShiftRight<16>(b) +
+         hn::ShiftRight<16>(hn::ShiftLeft<16>(a)) * hn::ShiftRight<16>(hn::ShiftLeft<16>(b));
+}
+
 /// Lane i gets lane i ^ distance.
 template <typename Tag>
 HWY_INLINE hn::Vec<Tag> swap_lanes(Tag tag, hn::Vec<Tag> value, int distance) {

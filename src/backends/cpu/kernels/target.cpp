@@ -26,6 +26,7 @@ extern const Kernels kKernels;
 constexpr Kernels kKernels = {
     .isa = HWY_STR(STRIDEWISE_ISA),
     .int8_instruction = kInt8Instruction,
+    .int16_instruction = kInt16Instruction,
     .lanes = kLanes,
     .narrow_sums = kNarrowSums,
     .pack_block = pack_block,
@@ -38,6 +39,7 @@ constexpr Kernels kKernels = {
     .scale_and_cap = scale_and_cap,
     .hadamard = hadamard,
     .store_in_cache = store_in_cache,
+    .store_int16 = store_int16,
     .attend_prefill = attend_prefill,
     .attend_decode = attend_decode,
     .merge_partials = merge_partials,

@@ -11,48 +11,104 @@ std::vector<plain::Vector> rows_of(const std::vector<float>& values, int dims, i
   return rows;
 }
 
+// The last `tokens` of `length` tokens attend to all before them.
+struct Prompt {
+  int dims, group, window, key_tile;
+  float cap;
+  int length = 154;
+  int tokens = 23;
+  std::vector<float> queries, keys, values;
+
+  ScoreRule rule() const { return {0.3F, cap}; }
+};
+
+std::vector<float> attend_prompt(const Kernels& kernels, Prompt& prompt, bool int16) {
+  const int dims = prompt.dims;
+  const int row = prompt.group * dims;
+  std::vector<float> out(prompt.queries.size());
+  std::vector<float> scratch(prefill_scratch_floats(dims, prompt.key_tile));
+  std::vector<int16_t> keys(prompt.keys.size());
+  std::vector<int16_t> values(round_up(prompt.length, 2) * dims, -1);  // what an earlier prompt left
+  std::vector<float> key_scales(prompt.length);
+  std::vector<float> value_scales(prompt.length);
+  const Int16Head codes = {keys.data(), values.data(), key_scales.data(), value_scales.data()};
+  for (int at = 0; at < prompt.length; ++at)
+    kernels.store_int16(codes, at, dims, &prompt.keys[at * dims], &prompt.values[at * dims]);
+  for (int first = 0; first < prompt.tokens * prompt.group; first += kQueryBlock) {
+    kernels.attend_prefill({.queries = {prompt.queries.data(), row},
+                            .out = {out.data(), row},
+                            .first_position = prompt.length - prompt.tokens,
+                            .first_query = first,
+                            .query_count = std::min(kQueryBlock, prompt.tokens * prompt.group - first),
+                            .group = prompt.group,
+                            .head_dim = dims,
+                            .keys = int16 ? nullptr : prompt.keys.data(),
+                            .values = int16 ? nullptr : prompt.values.data(),
+                            .window = prompt.window,
+                            .key_tile = prompt.key_tile,
+                            .rule = prompt.rule(),
+                            .codes = int16 ? codes : Int16Head{}},
+                           scratch.data());
+  }
+  return out;
+}
+
+void expect_full_attention(const Kernels& kernels, Prompt& prompt, bool int16, double tolerance) {
+  const int dims = prompt.dims;
+  const std::vector<float> out = attend_prompt(kernels, prompt, int16);
+  for (int query = 0; query < prompt.tokens * prompt.group; ++query) {
+    const int end = prompt.length - prompt.tokens + query / prompt.group + 1;
+    const int begin = prompt.window > 0 ? std::max(end - prompt.window, 0) : 0;
+    const plain::Vector expected =
+        plain::attend(widened(&prompt.queries[query * dims], dims), rows_of(prompt.keys, dims, begin, end),
+                      rows_of(prompt.values, dims, begin, end), prompt.rule());
+    ASSERT_TRUE(all_near(&out[query * dims], expected, tolerance)) << dims << " dims, query " << query;
+  }
+}
+
 TEST_P(AttentionKernels, PrefillMatchesFullAttention) {
-  struct Case {
-    int dims, group, window, key_tile;
-    float cap;
-  };
-  constexpr int kFirst = 131;
-  constexpr int kTokens = 23;
-  for (const Case& test : {Case{64, 3, 0, kKeyTile, 0},
-                           {10, 1, 0, 200, 0},
-                           {22, 5, 9, kKeyTile, 3},
-                           {128, 4, 140, kKeyTile, 0}}) {
-    const int dims = test.dims;
-    std::vector<float> queries = normal(kTokens * test.group * dims);
-    const std::vector<float> keys = normal((kFirst + kTokens) * dims);
-    const std::vector<float> values = normal(keys.size());
-    std::vector<float> out(queries.size());
-    std::vector<float> scratch(prefill_scratch_floats(dims, test.key_tile));
-    const ScoreRule rule = {0.3F, test.cap};
-    for (int first = 0; first < kTokens * test.group; first += kQueryBlock) {
-      kernels->attend_prefill({{queries.data(), test.group * dims},
-                               {out.data(), test.group * dims},
-                               kFirst,
-                               first,
-                               std::min(kQueryBlock, kTokens * test.group - first),
-                               test.group,
-                               dims,
-                               keys.data(),
-                               values.data(),
-                               test.window,
-                               test.key_tile,
-                               rule},
-                              scratch.data());
-    }
-    for (int query = 0; query < kTokens * test.group; ++query) {
-      const int end = kFirst + query / test.group + 1;
-      const int begin = test.window > 0 ? std::max(end - test.window, 0) : 0;
-      const plain::Vector expected =
-          plain::attend(widened(&queries[query * dims], dims), rows_of(keys, dims, begin, end),
-                        rows_of(values, dims, begin, end), rule);
-      ASSERT_TRUE(all_near(&out[query * dims], expected, 2e-5)) << dims << " dims, query " << query;
+  for (Prompt prompt : {Prompt{64, 3, 0, kKeyTile, 0},
+                        {10, 1, 0, 200, 0},
+                        {22, 5, 9, kKeyTile, 3},
+                        {22, 5, 10, kKeyTile, 0, 301},
+                        {2, 1, 0, kKeyTile, 0, 1, 1},
+                        {128, 4, 140, kKeyTile, 0}}) {
+    prompt.queries = normal(prompt.tokens * prompt.group * prompt.dims);
+    prompt.keys = normal(prompt.length * prompt.dims);
+    prompt.values = normal(prompt.keys.size());
+    expect_full_attention(*kernels, prompt, false, 2e-5);
+    if (prompt.key_tile == kKeyTile) expect_full_attention(*kernels, prompt, true, 2e-3);
+  }
+}
+
+// The largest sums come from vectors that all point one way, along an axis or a diagonal.
+TEST_P(AttentionKernels, Int16SumsHoldTheirLargestInputs) {
+  for (const int dims : {2, 64, kLargestHeadDim}) {
+    for (const int used : {1, dims}) {
+      for (const float size : {0.0F, 1e-25F, -1.0F, 1.0F}) {
+        Prompt prompt = {dims, 1, 0, kKeyTile, 0, kKeyTile + 1, 2};
+        for (int i = 0; i < prompt.length * dims; ++i) {
+          const float element = i % dims < used ? size / std::sqrt(static_cast<float>(used)) : 0;
+          prompt.keys.push_back(i / dims % 2 == 0 ? element : 0);  // a wrapped score would favour the others
+          prompt.values.push_back(i / dims % 2 == 0 ? element : element / 2);
+          if (i < prompt.tokens * dims) prompt.queries.push_back(8 * element);
+        }
+        expect_full_attention(*kernels, prompt, true, 2e-3);
+      }
     }
   }
+}
+
+// Real models put nearly all weight on a first token with a small value. The faint rest is the output.
+TEST_P(AttentionKernels, Int16KeepsFaintWeightsBesideAStrongOne) {
+  constexpr int kDims = 64;
+  Prompt prompt = {kDims, 1, 0, kKeyTile, 0, 400, 1};
+  prompt.queries.assign(kDims, 1);
+  prompt.keys.assign(prompt.length * kDims, 0);
+  prompt.values.assign(prompt.keys.size(), 1000);
+  std::fill_n(prompt.keys.begin(), kDims, 0.7F);  // each other weight is 1.5e-6 of this one
+  std::fill_n(prompt.values.begin(), kDims, 0.01F);
+  expect_full_attention(*kernels, prompt, true, 2e-3);
 }
 
 // A cache of one slot whose heads are innermost, so that `heads` pairs lie side by side.

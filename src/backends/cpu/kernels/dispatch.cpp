@@ -1,7 +1,8 @@
-// Which of the compiled instruction sets this processor has.
+// Which of the compiled instruction sets this processor has, and how it likes to read memory.
 #include "backends/cpu/kernels/kernels.h"
 
 #if defined(__x86_64__)
+#include <cpuid.h>
 #include <hwy/targets.h>
 #elif defined(__aarch64__)
 #include <sys/auxv.h>
@@ -22,6 +23,19 @@ extern const Kernels kKernels;
 namespace portable {
 extern const Kernels kKernels;
 }
+
+const bool kPrefetchEveryLine = []() noexcept {
+#if defined(__x86_64__)
+  constexpr unsigned kZen5Family = 0x1A;
+  std::array<unsigned, 4> words{};
+  __cpuid(0, words[0], words[1], words[2], words[3]);
+  if (words[1] != signature_AMD_ebx) return false;
+  __cpuid(1, words[0], words[1], words[2], words[3]);
+  return (words[0] >> 8 & 0xF) + (words[0] >> 20 & 0xFF) >= kZen5Family;
+#else
+  return false;
+#endif
+}();
 
 const std::vector<const Kernels*>& available_kernels() {
   static const std::vector<const Kernels*> available = [] {

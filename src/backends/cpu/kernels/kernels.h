@@ -161,6 +161,10 @@ struct Kernels {
 
 inline constexpr int kPeakChains = 12;
 
+/// Whether streams of weights ask for each of their cache lines. On AMD's Zen 5 that gains up to a sixth; on
+/// earlier cores it costs a fifth.
+extern const bool kPrefetchEveryLine;
+
 /// The kernels that this processor can run, best first. The last are the portable ones.
 const std::vector<const Kernels*>& available_kernels();
 

@@ -51,7 +51,7 @@ void multiply_float_token(const PackedMatrix& matrix, const uint8_t* panel, cons
     for (int index = 0; index < matrix.blocks; ++index) {
       const uint8_t* block = panel + int64_t{index} * format.block_bytes();
       const float* x = input + index * kBlockColumns;
-      for (int at = 0; at < format.block_bytes(); at += 1024) lead_stream(block + at);
+      lead_stream(block, format.block_bytes());
       Floats dots[kFloatPanelVectors];
       STRIDEWISE_UNROLL
       for (Floats& dot : dots) dot = splat(0);

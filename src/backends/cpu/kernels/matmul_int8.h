@@ -82,7 +82,7 @@ HWY_NOINLINE void multiply_int8_tile(const Int8Tile& tile, int row, Lookahead ah
 
   const uint8_t* block = tile.panel;
   for (const ActivationBlock* input = tile.input; input < tile.input + blocks; ++input) {
-    if (kTokens == 1 || ahead.lines == 0) lead_stream(block);
+    if (kTokens == 1 || ahead.lines == 0) lead_stream(block, kFormat.block_bytes());
     for (int line = 0; kTokens > 1 && line < ahead.lines; ++line, ahead.address += kCacheLine)
       prefetch(ahead.address);
     Ints dots[kTokens][kVectors];

@@ -113,18 +113,27 @@ HWY_INLINE void store_bytes(Ints value, void* to) {
   hn::StoreU(hn::DemoteTo(tag, value), tag, static_cast<int8_t*>(to));
 }
 
-/// Asks for a cache line in L2, which can wait for more lines than L1. The address is an integer because it
-/// may lie outside any object.
+inline constexpr int kIntoL1 = 3;
+inline constexpr int kIntoL2 = 2;  ///< which can wait for more lines than L1
+
+/// Asks for a cache line. The address is an integer because it may lie outside any object.
+template <int kLevel = kIntoL2>
 HWY_INLINE void prefetch(uintptr_t address) {
-  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);  // NOLINT(performance-no-int-to-ptr)
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, kLevel);  // NOLINT(performance-no-int-to-ptr)
 }
 
 HWY_INLINE uintptr_t address_of(const void* pointer) { return reinterpret_cast<uintptr_t>(pointer); }
 
-/// Call about once a kilobyte of a steady read. That has the page tables and the hardware's prefetcher ready
-/// in time, and reads an eighth faster than the hardware alone. Asking for every line is a fifth slower than
-/// either.
-HWY_INLINE void lead_stream(const void* reading) { prefetch(address_of(reading) + 8192); }
+/// Call for each piece of a steady read. One request a kilobyte has the page tables and the hardware's
+/// prefetcher ready in time, and reads an eighth faster than the hardware alone.
+HWY_INLINE void lead_stream(const uint8_t* piece, int bytes) {
+  if (kPrefetchEveryLine && bytes < 2048) {  // a longer burst of requests stalls
+    STRIDEWISE_UNROLL
+    for (int at = 0; at < bytes; at += kCacheLine) prefetch<kIntoL1>(address_of(piece) + 4096 + at);
+  } else {
+    for (int at = 0; at < bytes - 512; at += 1024) prefetch(address_of(piece) + 8192 + at);
+  }
+}
 
 /// Calls `body` with `count`, from 1 to kMost, as a compile-time constant.
 template <int kMost, typename Body>

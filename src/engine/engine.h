@@ -35,6 +35,7 @@ struct EngineInfo {
   std::string cache_format;
   std::string compiler_options;
   bool integer_matmul = false;         ///< whether the int8 peak or the float peak bounds the projections
+  bool int16_prefill = false;          ///< whether prefill attention multiplies 16-bit integers, not floats
   std::vector<std::string> no_effect;  ///< keys that cannot matter on this back end
   std::vector<std::string> fallbacks;  ///< what was asked for and replaced by something else, a line each
   std::vector<std::string> notes;      ///< what else a user should know, a line each

@@ -57,13 +57,14 @@ double prompt_cache_bytes(const BenchSetup& setup, int length) {
 
 }  // namespace
 
-Work prefill_work(const BenchSetup& setup, int length) {
+Work prefill_work(const BenchSetup& setup, int length, bool int16_attention) {
   const Architecture& model = setup.architecture();
   double entries = 0;
   for (int token = 1; token <= length; ++token) entries += entries_seen(model, token);
   return {.bytes = weight_bytes_read(setup, length) + prompt_cache_bytes(setup, length),
           .matmul_ops = 2 * (projection_weights_per_token(model) * length + output_weights(model)),
-          .attention_ops = ops_per_entry(model) * entries};
+          .attention_ops = ops_per_entry(model) * entries,
+          .int16_attention = int16_attention};
 }
 
 Work insert_work(const BenchSetup& setup, int length) {
@@ -81,9 +82,9 @@ Work generate_work(const BenchSetup& setup) {
 
 LimitShares limit_shares(const Work& work, double seconds, const cpu::Limits& limits, bool integer_matmul) {
   const double matmul_peak = integer_matmul ? limits.int8_ops_per_second : limits.float_ops_per_second;
+  const double attention_peak = (work.int16_attention ? 2 : 1) * limits.float_ops_per_second;
   return {.memory = work.bytes / limits.memory_bytes_per_second / seconds,
-          .arithmetic =
-              (work.matmul_ops / matmul_peak + work.attention_ops / limits.float_ops_per_second) / seconds};
+          .arithmetic = (work.matmul_ops / matmul_peak + work.attention_ops / attention_peak) / seconds};
 }
 
 }  // namespace stridewise

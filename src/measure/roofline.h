@@ -11,9 +11,10 @@ struct Work {
   double bytes = 0;  ///< of weights and cache, each counted once
   double matmul_ops = 0;
   double attention_ops = 0;
+  bool int16_attention = false;  ///< which does two operations in the place of a float one
 };
 
-Work prefill_work(const BenchSetup& setup, int length);
+Work prefill_work(const BenchSetup& setup, int length, bool int16_attention);
 Work insert_work(const BenchSetup& setup, int length);
 Work generate_work(const BenchSetup& setup);
 

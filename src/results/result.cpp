@@ -66,7 +66,7 @@ Json prefill_group(const BenchSetup& setup, const Measurement& measurement, int 
                 {"tflops_per_sec_per_device", tflops / seconds},
                 {"tokens_per_second", length / seconds}};
   add_spread(group, "time_in_ms", samples);
-  add_traffic(group, prefill_work(setup, length), seconds, measurement);
+  add_traffic(group, prefill_work(setup, length, measurement.engine.int16_prefill), seconds, measurement);
   return group;
 }
 

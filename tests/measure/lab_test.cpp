@@ -119,6 +119,8 @@ TEST(LimitShares, IntegerProductsAreHeldToTheIntegerPeak) {
   EXPECT_DOUBLE_EQ(limit_shares(work, 1, Simulation::kLimits, false).memory, 0.1);
   EXPECT_DOUBLE_EQ(limit_shares(work, 1, Simulation::kLimits, false).arithmetic, 0.5);
   EXPECT_DOUBLE_EQ(limit_shares(work, 1, Simulation::kLimits, true).arithmetic, 0.2);
+  const Work paired{.attention_ops = 1e8, .int16_attention = true};
+  EXPECT_DOUBLE_EQ(limit_shares(paired, 1, Simulation::kLimits, true).arithmetic, 0.05);
 }
 
 }  // namespace

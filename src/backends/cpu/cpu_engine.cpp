@@ -72,9 +72,7 @@ class CpuEngine final : public Engine {
     check_prompt(tokens, model_.architecture.vocab, settings_);
     const int length = static_cast<int>(tokens.size());
     std::iota(positions_.begin(), positions_.begin() + length, 0);
-    PromptAttention attention(
-        buffers_.prompt, basis_, prefix.buffers.cache,
-        attends_in_int16(model_.architecture, settings_, model_.kernels, info_.integer_matmul));
+    PromptAttention attention(buffers_.prompt, basis_, prefix.buffers.cache, info_.int16_prefill);
     forward(runtime_, model_.weights, buffers_.forward, {tokens, positions_, kChunkTokens, 1}, attention,
             prefix.buffers.logits);
     const TraceScope scope(runtime_, "sample");

@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include "backends/cpu/prompt_attention.h"
 #include "base/host.h"
 #include "base/text.h"
 
@@ -75,9 +74,11 @@ EngineInfo describe_engine(const ModelParts& model, const EngineSettings& settin
   const bool integer_matmul = std::ranges::any_of(model.weights.plans, [](const auto& planned) {
     return is_projection(planned.first) && planned.second.format.integer;
   });
-  const std::string products = attends_in_int16(model.architecture, settings, model.kernels, integer_matmul)
-                                   ? fmt::format("prefill in int16 by {}; ", model.kernels.int16_instruction)
-                                   : "";
+  // Only a model whose activations are rounded to 8 bits anyway has its attention rounded.
+  const bool int16_prefill = integer_matmul && settings.attention != AttentionChoice::dot_product &&
+                             !model.kernels.int16_instruction.empty() && model.architecture.head_dim % 2 == 0;
+  const std::string products =
+      int16_prefill ? fmt::format("prefill in int16 by {}; ", model.kernels.int16_instruction) : "";
   return {.backend = "cpu",
           .device = processor_name(),
           .isa = std::string(model.kernels.isa),
@@ -90,6 +91,7 @@ EngineInfo describe_engine(const ModelParts& model, const EngineSettings& settin
           .weight_format = weight_format_text(model.weights),
           .cache_format = cache_format_text(settings),
           .integer_matmul = integer_matmul,
+          .int16_prefill = int16_prefill,
           .no_effect = keys_without_effect(settings)};
 }
 

@@ -15,12 +15,6 @@ Int16Head int16_head(const PromptBuffers& buffers, int64_t head, int dims) {
 
 }  // namespace
 
-bool attends_in_int16(const Architecture& architecture, const EngineSettings& settings,
-                      const Kernels& kernels, bool integer_matmul) {
-  return integer_matmul && settings.attention != AttentionChoice::dot_product &&
-         !kernels.int16_instruction.empty() && architecture.head_dim % 2 == 0;
-}
-
 PromptBuffers take_prompt_buffers(Arena& arena, const Architecture& architecture,
                                   const EngineSettings& settings, int64_t chunk_tokens) {
   const int capacity = round_up(settings.prefill_capacity, 2);

@@ -18,10 +18,6 @@ struct PromptBuffers {
 PromptBuffers take_prompt_buffers(Arena& arena, const Architecture& architecture,
                                   const EngineSettings& settings, int64_t chunk_tokens);
 
-/// Whether prefill multiplies 16-bit codes. Only a model whose activations are rounded to 8 bits anyway does.
-bool attends_in_int16(const Architecture& architecture, const EngineSettings& settings,
-                      const Kernels& kernels, bool integer_matmul);
-
 class PromptAttention final : public Attention {
  public:
   /// Also writes each token into slot 0 of `cache`.

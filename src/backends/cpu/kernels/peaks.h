@@ -14,7 +14,8 @@ inline float read_memory(const uint8_t* data, int64_t bytes, int streams) {
   for (int64_t at = 0; at + kPiece <= part; at += kPiece) {
     for (int stream = 0; stream < streams; ++stream) {
       const uint8_t* piece = data + stream * part + at;
-      lead_stream(piece, kPiece);
+      lead_stream(piece, kPiece,
+                  kPrefetchEveryLine && streams == 1);  // so the limit is the best of both ways
       for (int i = 0; i < kPiece; i += sizeof seen) seen ^= load_ints(piece + i);
     }
   }

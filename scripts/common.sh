@@ -16,7 +16,8 @@ test_packages=(libgtest-dev libgmock-dev librapidcheck-dev)
 # Shared by all builds. cmake/pjrt.cmake and the program look here too.
 plugin_folder=${STRIDEWISE_PLUGINS:-${XDG_CACHE_HOME:-$HOME/.cache}/stridewise/plugins}
 cpu_wheel=xla-cpu-pjrt==0.0.1
-compiler_wheels=(libtpu==0.0.42.1 jax-cuda13-pjrt==0.10.2)
+tpu_wheel=libtpu==0.0.42.1
+gpu_wheel=jax-cuda13-pjrt==0.10.2
 # What the CUDA compiler takes from a toolkit.
 cuda_wheels=(nvidia-cuda-nvcc==13.0.88 nvidia-nvvm==13.0.88 nvidia-cuda-runtime==13.0.96)
 
@@ -88,15 +89,22 @@ has_cuda_toolkit() {
   [[ -d $toolkit/nvvm/libdevice && -x $toolkit/bin/ptxas && -e $toolkit/lib64/libcudart.so.13 ]]
 }
 
-fetch_compilers() {
-  local wheel wheels=("$cpu_wheel" "${compiler_wheels[@]}")
-  has_cuda_toolkit || wheels+=("${cuda_wheels[@]}")
-  for wheel in "${wheels[@]}"; do
+fetch_or_explain() {
+  local wheel
+  for wheel in "$@"; do
     fetch_wheel "$wheel" && continue
     echo "Could not fetch $wheel. The compilers need x86-64 Linux, and pip must reach its index." >&2
     return 1
   done
 }
+
+fetch_cuda_compiler() {
+  fetch_or_explain "$cpu_wheel" "$gpu_wheel" && { has_cuda_toolkit || fetch_or_explain "${cuda_wheels[@]}"; }
+}
+
+fetch_tpu_compiler() { fetch_or_explain "$tpu_wheel"; }
+
+has_tpu_compiler() { [[ -d $plugin_folder/${tpu_wheel/==/-}.dist-info ]]; }
 
 install_for_build() {
   install_missing "${build_packages[@]}"

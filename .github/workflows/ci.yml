@@ -23,3 +23,5 @@ jobs:
           fetch-depth: 0
       - run: git config --system --add safe.directory '*'
       - run: .ci/run
+        env:
+          STRIDEWISE_REQUIRE_LIBTPU: "1"

@@ -12,7 +12,10 @@ std::string why_no_plugin(xla::Platform platform) {
                      xla::platform_name(platform));
 }
 
-bool plugins_are_required() { return !environment_value("STRIDEWISE_REQUIRE_PLUGINS").empty(); }
+bool plugin_is_required(xla::Platform platform) {
+  return !environment_value("STRIDEWISE_REQUIRE_PLUGINS").empty() &&
+         environment_value("STRIDEWISE_WITHHELD_PLUGIN") != xla::platform_name(platform);
+}
 
 std::filesystem::path stand_in_plugin() {
   // Child processes inherit this too.

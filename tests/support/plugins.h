@@ -13,13 +13,13 @@ namespace stridewise::testing {
 /// Why this build cannot use the platform's plugin; empty if it can.
 std::string why_no_plugin(xla::Platform platform);
 
-/// True under `scripts/test --compilers`, which has fetched them all.
-bool plugins_are_required();
+/// True under `scripts/test --compilers` and in CI, which fetch them all, except for one that CI was refused.
+bool plugin_is_required(xla::Platform platform);
 
 /// Takes an xla::Platform. Suites that need the TPU or CUDA plugin are named RealCompiler*.
 #define SKIP_WITHOUT_PLUGIN(platform)                                                         \
   if (const std::string why = ::stridewise::testing::why_no_plugin(platform); !why.empty()) { \
-    if (::stridewise::testing::plugins_are_required()) FAIL() << why;                         \
+    if (::stridewise::testing::plugin_is_required(platform)) FAIL() << why;                   \
     GTEST_SKIP() << why;                                                                      \
   }
 

@@ -29,7 +29,7 @@ const bool kPrefetchEveryLine = []() noexcept {
   constexpr unsigned kZen5Family = 0x1A;
   std::array<unsigned, 4> words{};
   __cpuid(0, words[0], words[1], words[2], words[3]);
-  if (words[1] != signature_AMD_ebx) return false;
+  if (words[1] != signature_AMD_ebx) return words[1] == signature_INTEL_ebx;
   __cpuid(1, words[0], words[1], words[2], words[3]);
   return (words[0] >> 8 & 0xF) + (words[0] >> 20 & 0xFF) >= kZen5Family;
 #else

@@ -161,8 +161,8 @@ struct Kernels {
 
 inline constexpr int kPeakChains = 12;
 
-/// Whether streams of weights ask for each of their cache lines. On AMD's Zen 5 that gains up to a sixth; on
-/// earlier cores it costs a fifth.
+/// Whether streams of weights ask for each of their cache lines. On AMD's Zen 5 and Intel's Ice Lake that
+/// gains up to a fifth; on earlier Zen cores it costs a fifth.
 extern const bool kPrefetchEveryLine;
 
 /// The kernels that this processor can run, best first. The last are the portable ones.

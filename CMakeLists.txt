@@ -5,6 +5,7 @@ project(stridewise VERSION 0.1.0 LANGUAGES CXX DESCRIPTION "LLM inference engine
 option(STRIDEWISE_PROGRAM "Build the stridewise program" ${PROJECT_IS_TOP_LEVEL})
 option(STRIDEWISE_TESTS "Build the tests" OFF)
 option(STRIDEWISE_BENCHMARKS "Build the kernel benchmarks" OFF)
+option(STRIDEWISE_QUICK "Build sooner, by optimizing only the engine and the loaders" OFF)
 option(STRIDEWISE_WERROR "Treat compiler warnings as errors" OFF)
 set(STRIDEWISE_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize: address,undefined or thread")
 set(STRIDEWISE_COVERAGE "" CACHE STRING "Compiler options that guide a fuzzer; with them, its program is built")
@@ -13,9 +14,10 @@ include(GNUInstallDirs)
 include(cmake/modules.cmake)
 
 # In dependency order: a folder calls only those before it.
-set(library_folders base config model tokenizer xla xla/stablehlo xla/hlo xla/pjrt xla/options engine
-                    backends/cpu backends/xla inference measure results api)
-set(program_folders xla/fusion inference/targets results/history results/report search search/tuning jobs cli)
+set(library_folders base config model text/tokenizer xla xla/stablehlo xla/hlo xla/pjrt xla/options engine
+                    backends/cpu backends/xla inference lab/rows lab/measure api)
+set(program_folders xla/fusion inference/targets lab/search lab/search/tuning lab/history lab/report
+                    jobs/spec jobs/launchers jobs/delivery jobs cli)
 
 set(folders ${library_folders})
 if(STRIDEWISE_PROGRAM)

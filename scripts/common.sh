@@ -146,7 +146,7 @@ configure() {
   if command -v ccache >/dev/null; then launcher=ccache; fi
   cmake -S "$root" -B "$folder" -G Ninja --log-level=WARNING -DCMAKE_BUILD_TYPE=Release \
     -DCMAKE_CXX_COMPILER_LAUNCHER="$launcher" -DSTRIDEWISE_WERROR="${STRIDEWISE_WERROR:-OFF}" \
-    -DSTRIDEWISE_TESTS=ON -DSTRIDEWISE_BENCHMARKS=OFF -DSTRIDEWISE_SANITIZE= "$@"
+    -DSTRIDEWISE_TESTS=ON -DSTRIDEWISE_BENCHMARKS=OFF -DSTRIDEWISE_QUICK=OFF -DSTRIDEWISE_SANITIZE= "$@"
 }
 
 # configure_sanitized FOLDER SANITIZERS [CMAKE_OPTION...]: unoptimized, since that is so much sooner built.

@@ -4,8 +4,9 @@ endif()
 find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
 
-# Tests take far longer to optimize than to run. Those of the back ends, which compute references, differ.
+# Tests take far longer to optimize than to run.
 add_compile_options(-O0)
+stridewise_headers(stridewise_test_headers -O0 <gmock/gmock.h>)
 
 # Helpers that every test program may use.
 add_library(stridewise_test_support STATIC support/files.cpp)
@@ -39,8 +40,10 @@ include(GoogleTest)
 function(stridewise_test name)
   file(GLOB sources CONFIGURE_DEPENDS *.cpp)
   add_executable(${name}_test ${sources})
-  if(CMAKE_CURRENT_SOURCE_DIR MATCHES "/tests/backends/")
+  if(name STREQUAL cpu_kernels)  # it holds the plain version of every kernel
     target_compile_options(${name}_test PRIVATE -O1)
+  else()
+    use_headers(${name}_test stridewise_test_headers)
   endif()
   target_link_libraries(${name}_test PRIVATE stridewise_test_support GTest::gtest_main ${ARGN})
   gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES LABELS ${name})

@@ -6,7 +6,7 @@ add_library(stridewise::stridewise ALIAS stridewise_library)
 target_include_directories(stridewise_library PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_compile_features(stridewise_library PUBLIC cxx_std_20)
-target_link_libraries(stridewise_library PRIVATE stridewise_results)
+target_link_libraries(stridewise_library PRIVATE stridewise_measure)
 target_link_options(stridewise_library PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 set_target_properties(stridewise_library PROPERTIES
   OUTPUT_NAME stridewise EXPORT_NAME stridewise VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}

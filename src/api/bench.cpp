@@ -1,8 +1,8 @@
 #include <nlohmann/json.hpp>
 
 #include "api/boundary.h"
-#include "results/bench.h"
-#include "results/build.h"
+#include "lab/measure/bench.h"
+#include "lab/rows/build.h"
 
 namespace stridewise::api {
 

@@ -5,7 +5,7 @@
 
 #include "inference/session.h"
 #include "stridewise/stridewise.h"
-#include "tokenizer/tokenizer.h"
+#include "text/tokenizer/tokenizer.h"
 
 namespace stridewise::api {
 

@@ -6,6 +6,8 @@
 #include "base/error.h"
 #include "base/files.h"
 
+template class nlohmann::basic_json<nlohmann::ordered_map>;  // see cmake/precompiled.h
+
 namespace stridewise {
 namespace {
 

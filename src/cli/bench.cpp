@@ -2,10 +2,10 @@
 
 #include "base/error.h"
 #include "cli/commands.h"
-#include "results/bench.h"
-#include "results/bench_text.h"
-#include "results/history/history.h"
-#include "results/run_files.h"
+#include "lab/history/history.h"
+#include "lab/measure/bench.h"
+#include "lab/measure/bench_text.h"
+#include "lab/rows/run_files.h"
 
 namespace stridewise {
 

@@ -11,8 +11,8 @@
 #include "cli/command_table.h"
 #include "cli/help.h"
 #include "config/keys.h"
-#include "results/build.h"
-#include "results/run_files.h"
+#include "lab/rows/build.h"
+#include "lab/rows/run_files.h"
 
 namespace stridewise {
 namespace {

@@ -3,9 +3,9 @@
 #include "base/text_table.h"
 #include "cli/commands.h"
 #include "config/values.h"
-#include "results/history/arguments.h"
-#include "results/history/comparison_text.h"
-#include "results/history/history.h"
+#include "lab/history/arguments.h"
+#include "lab/history/comparison_text.h"
+#include "lab/history/history.h"
 
 namespace stridewise {
 namespace {

@@ -1,4 +1,4 @@
-#include "results/history/history.h"
+#include "lab/history/history.h"
 
 #include <algorithm>
 #include <charconv>
@@ -9,11 +9,11 @@
 #include "base/text.h"
 #include "base/text_table.h"
 #include "cli/commands.h"
-#include "results/history/arguments.h"
-#include "results/history/export.h"
-#include "results/history/listing.h"
-#include "results/history/recorder.h"
-#include "results/history/result_files.h"
+#include "lab/history/arguments.h"
+#include "lab/history/export.h"
+#include "lab/history/listing.h"
+#include "lab/history/recorder.h"
+#include "lab/rows/result_files.h"
 
 namespace stridewise {
 namespace {

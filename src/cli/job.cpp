@@ -5,12 +5,12 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "cli/commands.h"
-#include "jobs/bundle.h"
-#include "jobs/conclusion.h"
+#include "jobs/delivery/conclusion.h"
 #include "jobs/dry_run.h"
-#include "jobs/job_file.h"
 #include "jobs/launcher.h"
+#include "jobs/launchers/bundle.h"
 #include "jobs/overview.h"
+#include "jobs/spec/job_file.h"
 
 namespace stridewise {
 namespace {

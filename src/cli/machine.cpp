@@ -5,8 +5,8 @@
 #include "base/host.h"
 #include "base/text.h"
 #include "cli/commands.h"
-#include "measure/roofline.h"
-#include "results/result.h"
+#include "lab/measure/result.h"
+#include "lab/measure/roofline.h"
 
 namespace stridewise {
 

@@ -1,4 +1,4 @@
-#include "results/report/report.h"
+#include "lab/report/report.h"
 
 #include "base/error.h"
 #include "base/files.h"

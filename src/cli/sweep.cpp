@@ -3,10 +3,10 @@
 #include "cli/commands.h"
 #include "cli/sweep_files.h"
 #include "cli/target_sweep.h"
-#include "results/run_files.h"
-#include "search/ranking.h"
-#include "search/ranking_text.h"
-#include "search/worker.h"
+#include "lab/rows/run_files.h"
+#include "lab/search/ranking.h"
+#include "lab/search/ranking_text.h"
+#include "lab/search/worker.h"
 
 namespace stridewise {
 

@@ -3,10 +3,10 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/log.h"
-#include "results/history/history.h"
-#include "results/report/report.h"
-#include "results/row_log.h"
-#include "results/run_files.h"
+#include "lab/history/history.h"
+#include "lab/report/report.h"
+#include "lab/rows/row_log.h"
+#include "lab/rows/run_files.h"
 
 namespace stridewise {
 namespace {

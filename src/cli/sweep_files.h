@@ -1,7 +1,7 @@
 // What a sweep leaves behind when it ends, whether it measured or only compiled.
 #pragma once
 
-#include "search/sweep.h"
+#include "lab/search/sweep.h"
 
 namespace stridewise {
 

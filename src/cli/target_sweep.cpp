@@ -5,8 +5,8 @@
 
 #include "base/error.h"
 #include "cli/sweep_files.h"
-#include "search/target_ranking_text.h"
-#include "search/target_sweep.h"
+#include "lab/search/target_ranking_text.h"
+#include "lab/search/target_sweep.h"
 
 namespace stridewise {
 namespace {

@@ -2,8 +2,8 @@
 
 #include "base/error.h"
 #include "cli/commands.h"
-#include "search/tuning/tuning_text.h"
-#include "search/tuning/tuning_worker.h"
+#include "lab/search/tuning/tuning_text.h"
+#include "lab/search/tuning/tuning_worker.h"
 
 namespace stridewise {
 

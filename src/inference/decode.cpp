@@ -7,7 +7,7 @@
 #include "base/log.h"
 #include "inference/session.h"
 #include "inference/tokens.h"
-#include "tokenizer/tokenizer.h"
+#include "text/tokenizer/tokenizer.h"
 
 namespace stridewise {
 namespace {

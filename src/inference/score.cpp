@@ -13,7 +13,7 @@
 #include "inference/estimate.h"
 #include "inference/session.h"
 #include "inference/tokens.h"
-#include "tokenizer/tokenizer.h"
+#include "text/tokenizer/tokenizer.h"
 
 namespace stridewise {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "base/shell.h"
 #include "jobs/launcher.h"
-#include "jobs/payload.h"
+#include "jobs/launchers/payload.h"
 
 namespace stridewise::jobs {
 

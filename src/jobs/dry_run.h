@@ -4,7 +4,7 @@
 #include <string>
 
 #include "base/json.h"
-#include "jobs/job.h"
+#include "jobs/spec/job.h"
 
 namespace stridewise::jobs {
 

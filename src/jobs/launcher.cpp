@@ -8,12 +8,12 @@
 #include "base/log.h"
 #include "base/shell.h"
 #include "base/text.h"
-#include "jobs/bundle.h"
-#include "jobs/conclusion.h"
-#include "jobs/delivery.h"
-#include "jobs/merge.h"
-#include "jobs/payload.h"
-#include "jobs/supervisor.h"
+#include "jobs/delivery/conclusion.h"
+#include "jobs/delivery/delivery.h"
+#include "jobs/delivery/merge.h"
+#include "jobs/launchers/bundle.h"
+#include "jobs/launchers/payload.h"
+#include "jobs/launchers/supervisor.h"
 
 namespace stridewise::jobs {
 namespace {

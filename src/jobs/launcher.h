@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "jobs/launch_record.h"
+#include "jobs/launchers/launch_record.h"
 
 namespace stridewise::jobs {
 

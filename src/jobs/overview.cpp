@@ -6,9 +6,9 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/text.h"
-#include "jobs/conclusion.h"
-#include "jobs/delivery.h"
-#include "jobs/site.h"
+#include "jobs/delivery/conclusion.h"
+#include "jobs/delivery/delivery.h"
+#include "jobs/launchers/site.h"
 
 namespace stridewise::jobs {
 namespace {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "base/json.h"
-#include "jobs/launch_record.h"
+#include "jobs/launchers/launch_record.h"
 
 namespace stridewise::jobs {
 

@@ -10,7 +10,7 @@
 #include "config/keys.h"
 #include "config/values.h"
 #include "config/yaml.h"
-#include "jobs/launch_record.h"
+#include "jobs/launchers/launch_record.h"
 #include "support/program.h"
 
 namespace stridewise::testing {

@@ -1,7 +1,7 @@
 // Buckets and BigQuery, against the stand-ins.
 #include "jobs/job_test.h"
-#include "results/history/database.h"
-#include "results/history/ids.h"
+#include "lab/history/database.h"
+#include "lab/rows/ids.h"
 
 namespace stridewise::testing {
 namespace {

@@ -2,8 +2,8 @@
 #include "base/shell.h"
 #include "base/text.h"
 #include "jobs/job_test.h"
-#include "jobs/secrets.h"
-#include "search/shard.h"
+#include "jobs/spec/secrets.h"
+#include "lab/search/shard.h"
 
 namespace stridewise::testing {
 namespace {

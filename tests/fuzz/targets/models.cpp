@@ -2,8 +2,8 @@
 #include "fuzz/targets/targets.h"
 #include "model/hf_config.h"
 #include "model/model.h"
-#include "tokenizer/tokenizer.h"
-#include "tokenizer/utf8.h"
+#include "text/tokenizer/tokenizer.h"
+#include "text/tokenizer/utf8.h"
 
 namespace stridewise::testing {
 namespace {

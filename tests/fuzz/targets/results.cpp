@@ -2,12 +2,12 @@
 #include <nlohmann/json.hpp>
 
 #include "fuzz/targets/targets.h"
-#include "results/history/comparison_text.h"
-#include "results/history/history.h"
-#include "results/history/recorder.h"
-#include "results/history/schema.h"
-#include "results/report/report.h"
-#include "results/row_log.h"
+#include "lab/history/comparison_text.h"
+#include "lab/history/history.h"
+#include "lab/history/recorder.h"
+#include "lab/history/schema.h"
+#include "lab/report/report.h"
+#include "lab/rows/row_log.h"
 #include "xla/hlo/fusion.h"
 
 namespace stridewise::testing {

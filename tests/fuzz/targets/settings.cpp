@@ -8,10 +8,10 @@
 #include "engine/quantization_rules.h"
 #include "fuzz/targets/targets.h"
 #include "inference/estimate.h"
-#include "jobs/machines.h"
-#include "jobs/model_configs.h"
-#include "measure/plan.h"
-#include "measure/points.h"
+#include "jobs/spec/machines.h"
+#include "jobs/spec/model_configs.h"
+#include "lab/measure/plan.h"
+#include "lab/measure/points.h"
 #include "xla/options/plan.h"
 
 namespace stridewise::testing {

@@ -4,7 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/files.h"
-#include "measure/metadata.h"
+#include "lab/measure/metadata.h"
 #include "support/plugins.h"
 #include "support/program.h"
 

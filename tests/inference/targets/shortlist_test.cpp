@@ -1,9 +1,9 @@
 // Ranking rows of estimates and writing their shortlist, with no compiler.
-#include "search/shortlist.h"
+#include "lab/search/shortlist.h"
 
 #include <gmock/gmock.h>
 
-#include "search/target_ranking_text.h"
+#include "lab/search/target_ranking_text.h"
 #include "support/configs.h"
 #include "support/files.h"
 

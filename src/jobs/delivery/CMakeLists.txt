@@ -1,0 +1,1 @@
+stridewise_module(delivery stridewise_launchers stridewise_report)

@@ -1,0 +1,120 @@
+#include "jobs/delivery/bigquery.h"
+
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+#include "base/files.h"
+#include "base/shell.h"
+#include "jobs/spec/command.h"
+
+namespace stridewise::jobs {
+namespace {
+
+fs::path table_file(const Job& job, std::string_view table, std::string_view ending) {
+  return fs::path(job.folder) / "bigquery" / fmt::format("{}{}", table, ending);
+}
+
+class TableFile {
+ public:
+  /// Each column's name and type.
+  TableFile(std::string_view table, Overrides columns) : table_(table), columns_(std::move(columns)) {}
+
+  void add(const Json::array_t& values) {
+    Json row;
+    for (size_t column = 0; column < columns_.size(); ++column) row[columns_[column].first] = values[column];
+    lines_ += dump_json(row) + '\n';
+  }
+
+  void write(const Job& job) const {
+    Json schema = Json::array();
+    for (const auto& [name, type] : columns_)
+      schema.push_back({{"name", name}, {"type", type}, {"mode", "REQUIRED"}});
+    write_file(table_file(job, table_, ".schema.json"), dump_json(schema, 2) + '\n');
+    write_file(table_file(job, table_, ".ndjson"), lines_);
+  }
+
+ private:
+  std::string_view table_;
+  Overrides columns_;
+  std::string lines_;
+};
+
+// BigQuery runs a job of one id once only.
+std::string load_id(const Job& job, std::string_view table, int round) {
+  return fmt::format("stridewise_{}_{}_{}", job.uuid, table, round);
+}
+
+Words bq_with_global_flags(const Job& job) {
+  Words words = {bq_program(), "--headless"};
+  if (!job.dataset.project.empty()) words.push_back("--project_id=" + job.dataset.project);
+  if (!job.dataset.location.empty()) words.push_back("--location=" + job.dataset.location);
+  return words;
+}
+
+// A load is all or nothing.
+bool earlier_load_succeeded(const Job& job, const std::string& id) {
+  const ChildResult shown =
+      require_command("ask about the earlier load " + id,
+                      bq_with_global_flags(job) + Words{"--format=json", "show", "-j", id});
+  const Json document =
+      try_parse_json(shown.out.substr(std::min(shown.out.find('{'), shown.out.size())), "bq's answer");
+  const Json status = document.is_object() ? document.value("status", Json::object()) : Json::object();
+  if (status.value("state", "") != "DONE") throw RunError("the earlier load {} has not ended yet", id);
+  return !status.contains("errorResult");
+}
+
+}  // namespace
+
+std::string bq_program() {
+  const std::string named = environment_value("STRIDEWISE_BQ");
+  return named.empty() ? "bq" : named;
+}
+
+XlmlJob xlml_job(const JobState& state) {
+  const Job& job = state.job;
+  return {job.uuid, state.ended_at, job.owner, job.name, static_cast<JobStatus>(state.status)};
+}
+
+void write_table_files(const JobState& state, const std::vector<Json>& rows) {
+  const Job& job = state.job;
+  TableFile jobs("job_history", {{"uuid", "STRING"},
+                                 {"timestamp", "TIMESTAMP"},
+                                 {"owner", "STRING"},
+                                 {"job_name", "STRING"},
+                                 {"job_status", "INTEGER"}});
+  TableFile metrics("metric_history",
+                    {{"job_uuid", "STRING"}, {"metric_key", "STRING"}, {"metric_value", "FLOAT"}});
+  TableFile metadata("metadata_history",
+                     {{"job_uuid", "STRING"}, {"metadata_key", "STRING"}, {"metadata_value", "STRING"}});
+  const XlmlJob whole = xlml_job(state);
+  int64_t line = 0;
+  for (Json row : rows) {
+    for (const auto& [key, value] : job.provenance) row["dimensions"].emplace(key, value);
+    const XlmlRows added = xlml_rows(whole, line++, row);
+    const std::string& id = added.job.uuid;
+    jobs.add({id, whole.timestamp, whole.owner, whole.name, state.status});
+    for (const auto& [key, value] : added.metrics) metrics.add({id, key, value});
+    for (const auto& [key, value] : added.metadata) metadata.add({id, key, value});
+  }
+  for (const TableFile* file : {&jobs, &metrics, &metadata}) file->write(job);
+}
+
+Words load_command(const Job& job, std::string_view table, int round) {
+  return bq_with_global_flags(job) +
+         Words{"--job_id=" + load_id(job, table, round), "load",
+               "--source_format=NEWLINE_DELIMITED_JSON", fmt::format("{}.{}", job.dataset.name, table),
+               table_file(job, table, ".ndjson"),        table_file(job, table, ".schema.json")};
+}
+
+void load_table(const Job& job, std::string_view table, const Stop& stop) {
+  if (fs::is_empty(table_file(job, table, ".ndjson"))) return;
+  for (int round = 0;; ++round) {
+    const ChildResult loaded = run_command(load_command(job, table, round), {.seconds = 3600, .stop = &stop});
+    if (loaded.status == 0) return;
+    if (!mentions(loaded, "Already Exists"))
+      throw RunError("cannot load {}: {}", table, failure_text(loaded));
+    if (earlier_load_succeeded(job, load_id(job, table, round))) return;
+  }
+}
+
+}  // namespace stridewise::jobs

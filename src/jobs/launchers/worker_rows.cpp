@@ -1,0 +1,111 @@
+#include "jobs/launchers/worker_rows.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "base/files.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "jobs/launchers/payload.h"
+#include "lab/history/run.h"
+#include "lab/rows/clean_row.h"
+#include "lab/rows/row_log.h"
+#include "lab/search/shard.h"
+
+namespace stridewise::jobs {
+namespace {
+
+fs::path commands_report(const Job& job, const Attempt& attempt, const Worker& worker) {
+  return worker_folder(job, attempt, worker.index) / "out/metric_report.jsonl";
+}
+
+WorkerRows rows_of_sweep(const fs::path& folder, size_t points) {
+  std::map<size_t, Json> by_point;
+  read_rows(folder / kRowsFile, [&](Json row) {
+    const std::string point = dimension_of(row, "sweep_point");
+    const size_t index = std::strtoul(point.c_str(), nullptr, 10);
+    if (!point.empty() && index < points) by_point[index] = std::move(row);
+  });
+  WorkerRows worker;
+  for (auto& [index, row] : by_point) worker.rows.push_back(std::move(row));
+  read_rows(folder / kCommonPointFile, [&](Json row) { worker.common = std::move(row); });
+  return worker;
+}
+
+// The sweep's first pair stands first in every part's list, and is the first part's own.
+WorkerRows rows_of_commands(const fs::path& report, const Job& job, int part) {
+  WorkerRows worker;
+  read_rows(report, [&](Json row) { worker.rows.push_back(std::move(row)); });
+  if (job.points == 0 || job.parts == 1 || worker.rows.empty()) return worker;
+  const fs::path lists = fs::path(job.folder) / "scripts/metadata-0.json";
+  for (const std::string key : {kPrefillOrderKey, kArOrderKey}) {
+    const std::string orders = read_json(lists)[key + "_list"];
+    if (dimension_of(worker.rows.front(), key) != orders.substr(0, orders.find(':'))) return worker;
+  }
+  worker.common = worker.rows.front();
+  if (part > 0) worker.rows.erase(worker.rows.begin());
+  return worker;
+}
+
+// Flat numbers keep the names that their program gave them.
+std::optional<Json> tidy_row(std::string_view line, const Secrets& secrets) {
+  const Json given = parse_python_json(line, "a worker's row");
+  std::optional<Json> row = clean_row(given);
+  if (!row) return row;
+  if (given.contains("metrics") && std::ranges::none_of(given["metrics"], &Json::is_object)) {
+    (*row)["metrics"] = Json::object();
+    for (const auto& item : given["metrics"].items()) {
+      if (item.value().is_number()) (*row)["metrics"][item.key()] = item.value();
+    }
+  }
+  for (Json& value : (*row)["dimensions"]) value = secrets.hide(value);
+  return row;
+}
+
+void tidy_report(const fs::path& report, const Secrets& secrets) {
+  std::vector<Json> rows;
+  int others = 0;
+  each_line(read_text(report), [&](std::string_view line) {
+    if (std::optional<Json> row = tidy_row(line, secrets)) {
+      rows.push_back(std::move(*row));
+    } else if (!line.empty()) {
+      ++others;
+    }
+  });
+  if (others > 0) warn("{} lines of {} lack metrics or dimensions and are left out", others, report.string());
+  write_file(report, rows_text(rows));
+}
+
+}  // namespace
+
+WorkerRows read_worker_rows(const Job& job, const Attempt& attempt, const Worker& worker) {
+  if (job.own_sweep) {
+    return rows_of_sweep(worker_folder(job, attempt, worker.index) / "out" / kWorkerRunName,
+                         shard_range(job.points, worker.part, job.parts).size());
+  }
+  return worker.index == 0 ? rows_of_commands(commands_report(job, attempt, worker), job, worker.part)
+                           : WorkerRows{};
+}
+
+bool has_all_rows(const Job& job, const Attempt& attempt) {
+  const std::vector<Worker> workers = workers_of(job, attempt.shard);
+  if (!job.own_sweep) return !read_worker_rows(job, attempt, workers.front()).rows.empty();
+  return std::ranges::all_of(workers, [&](const Worker& worker) {
+    return read_worker_rows(job, attempt, worker).rows.size() ==
+           shard_range(job.points, worker.part, job.parts).size();
+  });
+}
+
+void remove_secrets(const Job& job, const Attempt& attempt, const Worker& worker, const Secrets& secrets) {
+  if (const fs::path report = commands_report(job, attempt, worker); fs::exists(report))
+    tidy_report(report, secrets);
+  secrets.hide_in_files(worker_folder(job, attempt, worker.index));
+}
+
+std::string worker_fact(const Job& job, const Attempt& attempt, const Worker& worker,
+                        const std::string& name) {
+  const fs::path file = worker_folder(job, attempt, worker.index) / "out" / name;
+  return fs::exists(file) ? split(read_bytes(file) + '\n', '\n').front() : "";
+}
+
+}  // namespace stridewise::jobs

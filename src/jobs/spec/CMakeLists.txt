@@ -1,0 +1,1 @@
+stridewise_module(job_spec stridewise_search)

@@ -1,0 +1,178 @@
+#include "jobs/spec/preflight.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <set>
+
+#include "base/error.h"
+#include "base/files.h"
+#include "base/shell.h"
+#include "base/text.h"
+#include "engine/settings.h"
+#include "inference/backend.h"
+#include "jobs/spec/command.h"
+#include "jobs/spec/model_configs.h"
+#include "jobs/spec/secrets.h"
+#include "jobs/spec/worker_plan.h"
+#include "lab/measure/metadata.h"
+#include "lab/measure/plan.h"
+#include "lab/rows/run_files.h"
+#include "model/model.h"
+#include "xla/options/in_force.h"
+
+namespace stridewise::jobs {
+namespace {
+
+// The recipe's inputs as files, for as long as they are being checked.
+class InputFolder {
+ public:
+  explicit InputFolder(const Recipe& recipe) {
+    if (recipe.inputs.empty()) return;
+    std::string name = fs::temp_directory_path() / "stridewise-job-XXXXXX";
+    if (mkdtemp(name.data()) == nullptr) throw RunError("cannot make a folder such as {}", name);
+    path_ = name;
+    for (const auto& [file, text] : recipe.inputs) write_file(path_ / file, text);
+  }
+  ~InputFolder() {
+    std::error_code ignored;
+    if (!path_.empty()) fs::remove_all(path_, ignored);
+  }
+  InputFolder(const InputFolder&) = delete;
+  InputFolder& operator=(const InputFolder&) = delete;
+
+  const fs::path& path() const { return path_; }
+
+ private:
+  fs::path path_;
+};
+
+Config load_job_config(const Recipe& recipe, const InputFolder& inputs) {
+  Words words;
+  if (recipe.inputs.contains(kConfigInput)) words.push_back(inputs.path() / kConfigInput);
+  for (const auto& [key, value] : recipe.arguments) words.push_back(fmt::format("{}={}", key, value));
+  return load_config(words, recipe.env);
+}
+
+std::vector<LayoutPair> layout_pairs(const Recipe& recipe, const InputFolder& inputs) {
+  if (!recipe.inputs.contains(kMetadataInput)) return {};
+  const fs::path file = inputs.path() / kMetadataInput;
+  try {
+    return read_metadata(file).pairs;
+  } catch (const InputError& error) {
+    std::string message = error.what();
+    if (const size_t at = message.find(file.string()); at != std::string::npos)
+      message.replace(at, file.string().size(), "model_configs");
+    throw InputError("{}", message);
+  }
+}
+
+void check_mesh(const Config& config, int devices) {
+  int64_t product = 1;
+  int open_axes = 0;
+  for (const char* axis : {"data", "fsdp", "tensor", "autoregressive"}) {
+    const int64_t size = config.integer(fmt::format("ici_{}_parallelism", axis));
+    open_axes += size < 0 ? 1 : 0;
+    product = std::min<int64_t>(product * std::abs(size), 1 << 30);
+  }
+  if (open_axes > 1)
+    throw InputError("only one ici_ key may be -1, and ici_fsdp_parallelism is by default; set the others");
+  if (devices > 0 && (product == 0 || (open_axes == 1 ? devices % product != 0 : devices != product)))
+    throw InputError("the ici_ keys multiply to {}, but a worker has {} devices; correct them", product,
+                     devices);
+}
+
+// A model on the hub, or one that only the workers have, is left to them.
+void check_model(const Config& config) {
+  const std::string name = config.text(config.text("model").empty() ? "load_parameters_path" : "model");
+  if (name.empty() || name.find("://") != std::string::npos || fs::exists(name)) find_model(config);
+}
+
+void check_points(const PlannedJob& planned, const Config& config) {
+  std::set<Overrides> checked;
+  for (const SweepPoint& point : planned.recipe.points) {
+    Overrides settings = point.settings;  // the orders have been checked, and are most of the points
+    std::erase_if(settings, [](const auto& setting) { return setting.first.ends_with("_cache_axis_order"); });
+    if (!checked.insert(settings).second) continue;
+    try {
+      const Config at = config.with(settings);
+      const int devices = worker_target(planned.job, at).devices;
+      refuse_unbuilt_parallelism(at);
+      check_mesh(at, devices);
+      check_model(at);
+      weight_settings(at);
+      bench_plan(at, engine_settings(at, std::max(devices, 1)));
+    } catch (const InputError& error) {
+      if (settings.empty()) throw;
+      throw InputError("at {}: {}", arguments_text(settings), error.what());
+    }
+  }
+}
+
+// In a child, which takes on the workers' variables.
+void check_compiler_flags(const Recipe& recipe, const Config& config, const xla::Target& target) {
+  EnvironmentChanges variables = {{"XLA_FLAGS", std::nullopt}, {"LIBTPU_INIT_ARGS", std::nullopt}};
+  for (auto& [name, value] : variables) {
+    if (recipe.env.contains(name)) value = recipe.env.at(name);
+  }
+  const auto check = [&] {
+    try {
+      xla::options_in_force(config, target);
+      return 0;
+    } catch (const InputError& error) {
+      fmt::print("{}", error.what());
+      return 2;
+    }
+  };
+  const ChildResult result = run_forked(check, {.environment = variables, .capture = true});
+  if (result.status == 2) throw InputError("{}", result.out);
+  if (result.status != 0) throw RunError("cannot check the compiler flags: {}", failure_text(result));
+  std::fputs(result.err.c_str(), stderr);
+}
+
+void check_commands(const Words& commands, std::string_view key) {
+  if (commands.empty() || !find_program("bash")) return;
+  const ChildResult result =
+      run_command({"bash", "-O", "extglob", "-n"}, {.input = join(commands, "\n") + '\n'});
+  if (result.status != 0) throw InputError("{} is not valid shell: {}", key, failure_text(result));
+}
+
+// These texts go into scripts, arguments and rows, where no secret may.
+void refuse_exposed_secrets(const Recipe& recipe) {
+  const Secrets secrets(recipe.secrets);
+  Overrides texts = recipe.arguments;
+  texts.insert(texts.end(), recipe.env.begin(), recipe.env.end());
+  texts.insert(texts.end(), recipe.inputs.begin(), recipe.inputs.end());
+  texts.insert(texts.end(), {{"set_up_cmds", join(recipe.set_up_cmds, "\n")},
+                             {"run_model_cmds", join(recipe.run_model_cmds, "\n")},
+                             {"build", recipe.build.source}});
+  for (const auto& [name, text] : texts) {
+    if (!looks_secret(text) && secrets.hide(text) == text) continue;
+    throw InputError("{} holds a token or password; put that under env, in a variable such as MY_TOKEN",
+                     name);
+  }
+}
+
+}  // namespace
+
+Config check_and_complete(PlannedJob& planned) {
+  const Job& job = planned.job;
+  Recipe& recipe = planned.recipe;
+  refuse_exposed_secrets(recipe);
+  check_commands(recipe.set_up_cmds, "set_up_cmds");
+  check_commands(recipe.run_model_cmds, "run_model_cmds");
+
+  const InputFolder inputs(recipe);
+  Config config = load_job_config(recipe, inputs);
+  check_output_addresses(config);
+  if (!config.text("target").empty())
+    throw InputError("a job measures on its workers' own devices; run `sweep target=` here instead");
+  const std::vector<LayoutPair> pairs = layout_pairs(recipe, inputs);
+  const xla::Target target = worker_target(job, config);
+  check_compiler_flags(recipe, config, target);
+  recipe.points = job.own_sweep ? sweep_points(config, pairs) : points_for_commands(config, pairs);
+  if (job.own_sweep) check_points(planned, config);
+  plan_workers(planned, config);
+  return config;
+}
+
+}  // namespace stridewise::jobs

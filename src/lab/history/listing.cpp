@@ -1,0 +1,158 @@
+#include "lab/history/listing.h"
+
+#include <fmt/core.h>
+
+#include <array>
+
+#include "base/text.h"
+#include "base/text_table.h"
+#include "lab/history/steps.h"
+
+namespace stridewise {
+namespace {
+
+std::string short_id(const RunInfo& run) { return run.id.substr(0, run.id.find('-')); }
+
+Json run_info_json(const RunInfo& run) {
+  return {{"id", run.id},
+          {"name", run.name},
+          {"timestamp", run.time},
+          {"build", run.build},
+          {"machine", run.machine}};
+}
+
+Listing table_listing(const TextRows& rows, const char* noun, Json items, const PointCounts& counts) {
+  std::string text = items.empty() ? "" : aligned_table(rows) + '\n';
+  text += fmt::format("{} in {}", count_text(counts.points, "point"), count_text(counts.runs, "run"));
+  if (std::ssize(items) < (noun == std::string_view("runs") ? counts.runs : counts.points))
+    text += fmt::format("; these are the latest {} {}, and limit=0 shows all", items.size(), noun);
+  return {text + '\n',
+          {{"total_runs", counts.runs}, {"total_points", counts.points}, {noun, std::move(items)}}};
+}
+
+std::vector<std::string> keys_that_vary(const std::vector<StoredSeries>& series) {
+  std::vector<const PointSettings*> all;
+  all.reserve(series.size());
+  for (const StoredSeries& one : series) all.push_back(&one.settings);
+  return varying_keys(all);
+}
+
+std::string run_phrase(const RunInfo& run) {
+  return printable(fmt::format("{} ({}{}{}, {})", run.name, short_id(run),
+                               run.build.empty() ? "" : ", build ", run.build, run.time));
+}
+
+std::string slow_run_text(const SlowRun& slow, const std::vector<StoredSeries>& series) {
+  constexpr std::array kTitles = {"Slower since", "Not confirmed until more runs follow: slower since",
+                                  "Recovered since: slower from"};
+  constexpr size_t kMostSeries = 10;
+  const std::string& machine = series.front().machine;
+  std::string text = fmt::format("{} {}{}{}\nThe run before: {}\n", kTitles[static_cast<size_t>(slow.state)],
+                                 run_phrase(slow.first_slow), machine.empty() ? "" : " on ",
+                                 printable(machine), run_phrase(slow.last_fast));
+  std::vector<std::string> keys = keys_that_vary(series);
+  if (keys.empty()) {
+    for (const auto& [key, value] : series.front().settings) keys.push_back(key);
+    if (!keys.empty())
+      text += fmt::format("At: {}\n", printable(settings_text(series.front().settings, keys)));
+    keys.clear();
+  }
+  TextRows rows = {{"point", "metric", "before", "after", "slower by"}};
+  for (size_t i = 0; i < std::min(series.size(), kMostSeries); ++i) {
+    const SteppedSeries& one = slow.series[i];
+    rows.push_back({settings_text(series[i].settings, keys), one.metric, fmt::format("{:.5g}", one.before),
+                    fmt::format("{:.5g}", one.after), fmt::format("{:.1f}%", 100 * one.slowdown)});
+  }
+  text += aligned_table(rows);
+  if (series.size() > kMostSeries)
+    text += fmt::format("... and {} more; --json gives all\n", series.size() - kMostSeries);
+  return text + '\n';
+}
+
+Json slow_run_json(const SlowRun& slow, const std::vector<StoredSeries>& series) {
+  Json stepped = Json::array();
+  for (size_t i = 0; i < series.size(); ++i) {
+    const SteppedSeries& one = slow.series[i];
+    stepped.push_back({{"settings", series[i].settings},
+                       {"metric", one.metric},
+                       {"before", one.before},
+                       {"after", one.after},
+                       {"slowdown", one.slowdown}});
+  }
+  return {{"run", run_info_json(slow.first_slow)},
+          {"run_before", run_info_json(slow.last_fast)},
+          {"series", std::move(stepped)}};
+}
+
+}  // namespace
+
+Listing run_listing(const Database& database, const PointFilter& filter, int64_t limit) {
+  TextRows rows = {{"id", "time (UTC)", "command", "points", "failed", "name", "build", "machine"}};
+  Json items = Json::array();
+  for (const StoredRun& run : list_runs(database, filter, limit)) {
+    rows.push_back({short_id(run.info), run.info.time, run.command, std::to_string(run.points),
+                    run.failed > 0 ? std::to_string(run.failed) : "", run.info.name, run.info.build,
+                    run.info.machine});
+    Json item = run_info_json(run.info);
+    item.update({{"command", run.command}, {"points", run.points}, {"failed", run.failed}});
+    items.push_back(std::move(item));
+  }
+  return table_listing(rows, "runs", std::move(items), count_points(database, filter));
+}
+
+Listing point_listing(const Database& database, const PointFilter& filter, int64_t limit) {
+  const std::vector<StoredPoint> points = list_points(database, filter, limit);
+  const std::map<uint32_t, std::string> metrics = timing_keys(database);
+  std::vector<StoredSeries> series;
+  series.reserve(points.size());
+  for (const StoredPoint& point : points) series.push_back(stored_series(database, point.series));
+  const std::vector<std::string> keys = keys_that_vary(series);
+
+  TextRows rows = {{"run", "name", "point", "status"}};
+  for (const auto& [id, metric] : metrics) rows.front().push_back(metric);
+  Json items = Json::array();
+  for (size_t i = 0; i < points.size(); ++i) {
+    const RunInfo run = stored_run(database, points[i].run).info;
+    std::map<uint32_t, std::string> figures;
+    Json timings = Json::object();
+    for (const auto [id, value] : points[i].timings) {
+      figures[id] = fmt::format("{:.5g}", value);
+      timings[metrics.at(id)] = std::stod(fmt::format("{}", value));  // without the digits that a float lacks
+    }
+    rows.push_back({short_id(run), run.name, settings_text(series[i].settings, keys), points[i].status});
+    for (const auto& [id, metric] : metrics) rows.back().push_back(figures[id]);
+    items.push_back({{"uuid", points[i].job_uuid},
+                     {"run", run_info_json(run)},
+                     {"settings", series[i].settings},
+                     {"status", points[i].status},
+                     {"timings", std::move(timings)}});
+  }
+  return table_listing(rows, "points", std::move(items), count_points(database, filter));
+}
+
+Listing check_listing(const Database& database, const HistoryCheck& check, double threshold) {
+  constexpr std::array kStateNames = {"alerts", "unconfirmed", "recovered"};
+  Listing listing{.document = {{"threshold", threshold},
+                               {"series_checked", check.checked},
+                               {"series_too_short", check.too_short}}};
+  for (const char* name : kStateNames) listing.document[name] = Json::array();
+  std::map<int64_t, StoredSeries> known;  // a point's timings step together
+  for (const SlowRun& slow : check.slow_runs) {
+    std::vector<StoredSeries> series;
+    for (const SteppedSeries& one : slow.series) {
+      if (!known.contains(one.series)) known[one.series] = stored_series(database, one.series);
+      series.push_back(known[one.series]);
+    }
+    listing.text += slow_run_text(slow, series);
+    listing.document[kStateNames[static_cast<size_t>(slow.state)]].push_back(slow_run_json(slow, series));
+  }
+  listing.text += fmt::format("{} in {} series, with a threshold of {:.3g}%\n",
+                              count_text(check.alerts(), "alert"), check.checked, 100 * threshold);
+  if (check.too_short > 0)
+    listing.text += fmt::format(
+        "Too few runs to judge {} series: each needs {}, told apart by run_name, commit or date\n",
+        check.too_short, kFewestRunsInSeries);
+  return listing;
+}
+
+}  // namespace stridewise

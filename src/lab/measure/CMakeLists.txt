@@ -1,0 +1,1 @@
+stridewise_module(measure stridewise_inference stridewise_rows)

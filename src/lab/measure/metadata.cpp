@@ -1,0 +1,81 @@
+#include "lab/measure/metadata.h"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "base/text.h"
+
+namespace stridewise {
+namespace {
+
+std::vector<std::string> items_of_value(const Json& value, bool commas_separate) {
+  std::vector<std::string> items;
+  if (value.is_array()) {
+    for (const Json& item : value) items.emplace_back(trim(plain_text(item)));
+  } else {
+    std::string text = plain_text(value);
+    if (commas_separate) std::ranges::replace(text, ',', ':');
+    items = split(text, ':');
+  }
+  std::erase(items, "");
+  return items;
+}
+
+std::vector<AxisOrder> orders_under(const Json& file, const char* key, const std::filesystem::path& path) {
+  if (!file.contains(key)) {
+    throw InputError("{} has no {}; add it, with orders such as \"0,2,1,3:0,2,3,1\"", path.string(), key);
+  }
+  const Json& value = file[key];
+  const std::string source = fmt::format("{} in {}", key, path.string());
+  // [0, 2, 1, 3] is one order, and the commas of "0213,0231" can only lie between orders.
+  if (value.is_array() && !value.empty() && value.front().is_number())
+    return {parse_axis_order(dump_json(value), source)};
+  const std::vector<std::string> pieces = items_of_value(value, true);
+  const bool short_form =
+      std::ranges::all_of(pieces, [](const std::string& piece) { return piece.size() == 4; });
+  std::vector<AxisOrder> orders;
+  for (const std::string& item : items_of_value(value, short_form))
+    orders.push_back(parse_axis_order(item, source));
+  if (orders.empty()) throw InputError("{} is empty; give at least one order", source);
+  return orders;
+}
+
+std::string orders_label(const std::vector<AxisOrder>& orders) {
+  std::vector<std::string> texts;
+  std::ranges::transform(orders, std::back_inserter(texts), order_text);
+  return join(texts, ":");
+}
+
+}  // namespace
+
+Metadata read_metadata(const std::filesystem::path& path) {
+  Json file = read_json(path, kLargestJsonSettings);
+  if (!file.is_object()) {
+    throw InputError("{} must hold a JSON object with {} and {}", path.string(), kPrefillOrdersKey,
+                     kArOrdersKey);
+  }
+  const std::vector<AxisOrder> prefill = orders_under(file, kPrefillOrdersKey, path);
+  const std::vector<AxisOrder> autoregressive = orders_under(file, kArOrdersKey, path);
+  std::vector<std::string> ids = items_of_value(file.value(kIdsKey, Json("")), true);
+  file[kPrefillOrdersKey] = orders_label(prefill);
+  file[kArOrdersKey] = orders_label(autoregressive);
+  if (ids.empty()) {
+    ids.resize(prefill.size());
+  } else {
+    file[kIdsKey] = join(ids, ":");
+  }
+
+  const auto [fewest, most] = std::minmax({ids.size(), prefill.size(), autoregressive.size()});
+  if (fewest != most) {
+    warn("the lists in {} are walked in step, and the shortest has {} of the longest's {} entries",
+         path.string(), fewest, most);
+  }
+  Metadata metadata;
+  for (size_t i = 0; i < fewest; ++i) metadata.pairs.push_back({ids[i], prefill[i], autoregressive[i]});
+  for (const auto& item : file.items()) metadata.labels.emplace_back(item.key(), plain_text(item.value()));
+  return metadata;
+}
+
+}  // namespace stridewise

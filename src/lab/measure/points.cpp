@@ -1,0 +1,124 @@
+#include "lab/measure/points.h"
+
+#include <algorithm>
+#include <cctype>
+#include <map>
+#include <utility>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "base/shell.h"
+#include "base/text.h"
+
+namespace stridewise {
+namespace {
+
+constexpr size_t kMostPoints = 100'000;
+
+bool is_order_key(std::string_view key) { return key == kPrefillOrderKey || key == kArOrderKey; }
+
+bool is_plain_character(char character, std::string_view punctuation) {
+  return std::isalnum(static_cast<unsigned char>(character)) != 0 ||
+         punctuation.find(character) != std::string_view::npos;
+}
+
+SweepPoint point_of_pair(const LayoutPair& pair) {
+  return {.settings = {{kPrefillOrderKey, order_text(pair.prefill)},
+                       {kArOrderKey, order_text(pair.autoregressive)}},
+          .pair_id = pair.id};
+}
+
+std::vector<SweepPoint> cross(const std::vector<SweepPoint>& points, const std::vector<Overrides>& steps) {
+  if (points.size() * steps.size() > kMostPoints) {
+    throw InputError("the sweep has more than {} points; sweep fewer axes at a time", kMostPoints);
+  }
+  std::vector<SweepPoint> crossed;
+  for (const SweepPoint& point : points) {
+    for (const Overrides& step : steps) {
+      Overrides& settings = crossed.emplace_back(point).settings;
+      settings.insert(settings.end(), step.begin(), step.end());
+    }
+  }
+  return crossed;
+}
+
+AxisOrder order_at(const SweepPoint& point, const Config& config, const char* key) {
+  const auto swept = std::ranges::find(point.settings, key, &Overrides::value_type::first);
+  return parse_axis_order(swept != point.settings.end() ? swept->second : config.text(key), key);
+}
+
+void name_points(std::vector<SweepPoint>& points, const Config& config) {
+  constexpr size_t kLongestFolderName = 200;
+  std::map<std::string, int> uses;
+  for (SweepPoint& point : points) {
+    const AxisOrder prefill = order_at(point, config, kPrefillOrderKey);
+    const AxisOrder autoregressive = order_at(point, config, kArOrderKey);
+    if (point.pair_id.empty()) point.pair_id = std::to_string(order_pair_id(prefill, autoregressive));
+    point.run_tag =
+        fmt::format("{}-{}-{}", point.pair_id, order_digits(prefill), order_digits(autoregressive));
+    for (const auto& [key, value] : point.settings) {
+      if (!is_order_key(key)) point.run_tag += fmt::format("-{}={}", key, value);
+    }
+    point.folder = point.run_tag.substr(0, kLongestFolderName);
+    std::ranges::replace_if(
+        point.folder, [](char character) { return !is_plain_character(character, "-_=.,"); }, '_');
+    if (const int use = ++uses[point.folder]; use > 1) point.folder += fmt::format("+{}", use);
+  }
+}
+
+}  // namespace
+
+std::vector<AxisGroup> axis_groups(const Config& config) {
+  std::vector<AxisGroup> groups;
+  for (const SweepAxis& axis : config.sweep_axes()) {
+    auto group = std::ranges::find(groups, axis.group, &AxisGroup::name);
+    if (group == groups.end())
+      group = groups.insert(group, {axis.group, std::vector<Overrides>(axis.values.size())});
+    if (group->steps.size() != axis.values.size()) {
+      throw InputError("the keys of sweep.{} have different numbers of values; sweep them apart", axis.group);
+    }
+    for (size_t i = 0; i < axis.values.size(); ++i) group->steps[i].emplace_back(axis.key, axis.values[i]);
+  }
+  return groups;
+}
+
+std::vector<SweepPoint> sweep_points(const Config& config, const std::vector<LayoutPair>& pairs) {
+  const std::vector<SweepAxis>& axes = config.sweep_axes();
+  std::vector<SweepPoint> points;
+  std::ranges::transform(pairs, std::back_inserter(points), point_of_pair);
+  if (pairs.empty() && axes.empty()) {
+    note(
+        "no sweep.KEY= axis or inference_metadata_file is given: sweeping the 24 orders, for both caches at "
+        "once");
+    for (const AxisOrder& order : all_axis_orders()) points.push_back(point_of_pair({"", order, order}));
+  }
+  if (points.empty()) points.emplace_back();
+
+  for (const SweepAxis& axis : axes) {
+    if (!pairs.empty() && is_order_key(axis.key)) {
+      throw InputError("sweep.{} and inference_metadata_file both give that order; leave one out", axis.key);
+    }
+    if (axis.key == "run_name" || axis.key == "base_output_directory" ||
+        axis.key == "inference_metadata_file") {
+      throw InputError("{} belongs to the whole sweep and cannot be swept; give it one value", axis.key);
+    }
+  }
+  for (const AxisGroup& group : axis_groups(config)) points = cross(points, group.steps);
+  name_points(points, config);
+  return points;
+}
+
+SweepPoint lone_point(const Config& config) {
+  std::vector<SweepPoint> points(1);
+  name_points(points, config);
+  return points.front();
+}
+
+std::string arguments_text(const Overrides& settings) {
+  std::vector<std::string> words;
+  for (const auto& [key, value] : settings)
+    words.push_back(quote_for_shell(fmt::format("{}={}", key, value)));
+  return join(words, " ");
+}
+
+}  // namespace stridewise

@@ -1,0 +1,36 @@
+// One HTML page about a run. It holds no script and refers to no other file, so it reads the same anywhere.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "lab/history/run.h"
+
+namespace stridewise {
+
+/// What `tune` concluded and its rough trials, in the run's folder.
+inline constexpr const char* kTuningFile = "tuning.json";
+inline constexpr const char* kReportFile = "report.html";
+
+struct ReportSource {
+  Run run;                       ///< at least one row: ours, MaxText's or a compiler's estimates
+  std::filesystem::path folder;  ///< with the run's other files; empty if there is none
+  std::string history_file;
+};
+
+/// The run that `find_runs` gives last. MaxText's rows are taken all together, since it cuts a sweep into
+/// runs.
+ReportSource find_report_source(const std::string& word, const std::string& history_file);
+
+std::string report_page(const ReportSource& source);
+
+/// For a command that has just recorded these rows: writes `report.html` in the run's folder and returns its
+/// path. A failure is a warning.
+std::optional<std::filesystem::path> write_run_report(const std::filesystem::path& folder,
+                                                      std::span<const Json> rows,
+                                                      std::string_view history_file) noexcept;
+
+}  // namespace stridewise

@@ -1,0 +1,18 @@
+// The sections of the page, in its order. One without data says how to get it.
+#pragma once
+
+#include <string>
+
+#include "lab/report/points.h"
+
+namespace stridewise::report {
+
+std::string recommendation_section(const Points& points);
+std::string heat_map_section(const Points& points);
+std::string ranking_section(const Points& points);
+std::string quality_section(const Points& points);
+std::string roofline_section(const Points& points);
+std::string operations_section(const Points& points, const std::filesystem::path& folder);
+std::string history_section(const Points& points, const std::string& history_file);
+
+}  // namespace stridewise::report

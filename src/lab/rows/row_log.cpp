@@ -1,0 +1,143 @@
+#include "lab/rows/row_log.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <nlohmann/json.hpp>
+#include <optional>
+#include <string>
+#include <system_error>
+#include <utility>
+
+#include "base/error.h"
+#include "base/files.h"
+#include "base/log.h"
+#include "base/text.h"
+
+namespace stridewise {
+namespace {
+
+std::optional<Json> parse_row(std::string_view line, std::string_view source) {
+  Json row = try_parse_json(line, source);
+  const auto has_group = [&](const char* name) { return row.contains(name) && row[name].is_object(); };
+  if (!has_group("metrics") || !has_group("dimensions")) return std::nullopt;
+  return row;
+}
+
+// A new file's name is on the disk only once its folder is. Some file systems cannot sync a folder.
+void sync_folder(const std::filesystem::path& folder) {
+  const int descriptor = ::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (descriptor < 0) return;
+  ::fsync(descriptor);
+  ::close(descriptor);
+}
+
+}  // namespace
+
+RowLog::RowLog(std::filesystem::path path) : path_(std::move(path)) {
+  std::error_code error;
+  std::filesystem::create_directories(path_.parent_path(), error);
+  if (error) fail("create", error.value());
+  descriptor_ = ::open(path_.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
+  if (descriptor_ < 0) fail("open", errno);
+  try {
+    lock();
+    repair_last_line();
+  } catch (...) {
+    ::close(descriptor_);
+    throw;
+  }
+  sync_folder(path_.parent_path());
+}
+
+RowLog::~RowLog() { ::close(descriptor_); }
+
+void RowLog::append(const Json& row) { write_and_sync(dump_json(row) + '\n'); }
+
+void RowLog::lock() const {
+  if (::flock(descriptor_, LOCK_EX | LOCK_NB) == 0) return;
+  if (errno == EWOULDBLOCK) {
+    throw RunError("another sweep is writing {}; wait for it to end, or give another run_name",
+                   path_.string());
+  }
+  warn("{} cannot be locked on this file system: run one sweep at a time in its folder", path_.string());
+}
+
+void RowLog::repair_last_line() const {
+  std::string line;
+  off_t whole_lines = 0;
+  read_lines(path_, [&](std::string_view next) {
+    if (next.ends_with('\n')) {
+      whole_lines += static_cast<off_t>(next.size());
+    } else {
+      line = next;
+    }
+  });
+  if (line.empty()) return;
+  // A kill leaves no carriage return. With one, these are rows that an editor saved with other line ends.
+  if (parse_row(line, "the last line of " + path_.string()) || line.find('\r') != std::string::npos) {
+    write_and_sync("\n");
+    return;
+  }
+  if (::ftruncate(descriptor_, whole_lines) != 0) fail("repair", errno);
+  note("cut an unfinished last line from {}", path_.string());
+}
+
+void RowLog::write_and_sync(std::string_view bytes) const {
+  while (!bytes.empty()) {
+    const ssize_t written = ::write(descriptor_, bytes.data(), bytes.size());
+    if (written < 0 && errno != EINTR) fail("write", errno);
+    if (written > 0) bytes.remove_prefix(written);
+  }
+  if (::fsync(descriptor_) != 0) fail("write", errno);
+}
+
+void RowLog::fail(std::string_view action, int cause) const {
+  throw RunError("cannot {} {}, below base_output_directory: {}. Finished rows are kept", action,
+                 path_.string(), write_failure_text(cause));
+}
+
+std::string rows_text(const std::vector<Json>& rows) {
+  std::string lines;
+  for (const Json& row : rows) lines += dump_json(row) + '\n';
+  return lines;
+}
+
+void OtherLines::add(int64_t number, const std::filesystem::path& file) {
+  constexpr int64_t kMostOtherLines = 100'000;
+  if (count++ == 0) first = number;
+  if (count <= kMostOtherLines) return;
+  throw InputError("{} has more than {} lines that are not rows, the limit; check that it is the right file",
+                   file.string(), kMostOtherLines);
+}
+
+void OtherLines::warn_of(const std::filesystem::path& file) const {
+  if (count == 1) warn("{} is not a row and is passed over", line_name(file, first));
+  if (count > 1)
+    warn("{} lines of {} are not rows and are passed over; the first is line {}", count, file.string(),
+         first);
+}
+
+std::string line_name(const std::filesystem::path& file, int64_t number) {
+  return fmt::format("line {} of {}", number, file.string());
+}
+
+void read_rows(const std::filesystem::path& path, const std::function<void(Json)>& visit) {
+  if (!is_present(path)) return;
+  int64_t number = 0;
+  OtherLines others;
+  read_lines(path, [&](std::string_view line) {
+    ++number;
+    if (trim(line).empty()) return;
+    if (std::optional<Json> row = parse_row(line, line_name(path, number))) {
+      visit(std::move(*row));
+    } else if (line.ends_with('\n')) {  // a last line may still be on its way
+      others.add(number, path);
+    }
+  });
+  others.warn_of(path);
+}
+
+}  // namespace stridewise

@@ -1,0 +1,1 @@
+stridewise_module(search stridewise_measure stridewise_targets)

@@ -1,1 +1,0 @@
-stridewise_module(measure stridewise_inference)

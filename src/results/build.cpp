@@ -1,9 +1,0 @@
-#include "results/build.h"
-
-#include "build_stamp.h"
-
-namespace stridewise {
-
-std::string_view build_name() { return STRIDEWISE_BUILD; }
-
-}  // namespace stridewise

@@ -1,9 +1,0 @@
-find_package(Boost REQUIRED)
-find_package(OpenSSL REQUIRED)
-find_package(SQLite3 REQUIRED)
-
-stridewise_module(history stridewise_results)
-target_link_libraries(stridewise_history PRIVATE Boost::headers OpenSSL::Crypto SQLite::SQLite3)
-
-# Boost.Math is slow to compile, so the one file that includes it stays apart.
-set_source_files_properties(student_t.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

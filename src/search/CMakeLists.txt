@@ -1,1 +1,0 @@
-stridewise_module(search stridewise_results stridewise_history stridewise_targets)

@@ -1,0 +1,86 @@
+// The tokenizer in a GGUF file's metadata.
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "base/error.h"
+#include "model/gguf_file.h"
+#include "text/tokenizer/named_splitters.h"
+#include "text/tokenizer/readers.h"
+#include "text/tokenizer/scored_pieces.h"
+
+namespace stridewise {
+namespace {
+
+std::string ggml_key(std::string_view name) { return fmt::format("tokenizer.ggml.{}", name); }
+
+std::optional<int32_t> gguf_token_id(const GgufFile& file, std::string_view role) {
+  const auto id = file.integer(ggml_key(fmt::format("{}_token_id", role)));
+  const bool in_range = id && *id >= 0 && *id < std::ssize(file.texts(ggml_key("tokens")));
+  return in_range ? std::optional(checked_token_id(*id)) : std::nullopt;  // writers use -1 for none
+}
+
+Pipeline gguf_sentencepiece(const GgufFile& file, const std::vector<int64_t>& types) {
+  return scored_pipeline({.pieces = file.texts(ggml_key("tokens")),
+                          .scores = file.numbers(ggml_key("scores")),
+                          .types = types,
+                          .adds_leading_space = file.flag(ggml_key("add_space_prefix")).value_or(true)});
+}
+
+Pipeline gguf_byte_level(const GgufFile& file, BpeData data) {
+  const auto name = file.text(ggml_key("pre"));
+  if (!name) throw InputError("it names no pre-tokenizer (tokenizer.ggml.pre), as only old converters did");
+  for (const std::string& line : file.texts(ggml_key("merges"))) data.add_merge(parse_merge_rule(line));
+  if (data.merges.empty()) throw InputError("it has no tokenizer.ggml.merges");
+  return byte_level_pipeline(*name, std::move(data));
+}
+
+void add_gguf_special_tokens(const GgufFile& file, bool is_sentencepiece, Pipeline& pipeline) {
+  // Files from before `add_bos_token` was written leave it to the kind of tokenizer.
+  const auto bos = gguf_token_id(file, "bos");
+  const bool usual = is_sentencepiece || (bos && (pipeline.vocabulary->piece(*bos) == "<|begin_of_text|>" ||
+                                                  file.text(ggml_key("pre")) == "tekken"));
+  if (bos && file.flag(ggml_key("add_bos_token")).value_or(usual)) pipeline.before = {*bos};
+  const auto eos = gguf_token_id(file, "eos");
+  if (eos && file.flag(ggml_key("add_eos_token")).value_or(false)) pipeline.after = {*eos};
+
+  for (const char* role : {"eos", "eot", "eom"}) {
+    if (const auto id = gguf_token_id(file, role)) pipeline.end_tokens.push_back(*id);
+  }
+  // A converter keeps one id of generation_config.json's list, so the others are known only by their text.
+  constexpr std::array<std::string_view, 6> kEndTexts = {"<|endoftext|>", "<|end_of_text|>", "<|eot_id|>",
+                                                         "<|eom_id|>",    "<|im_end|>",      "<end_of_turn>"};
+  for (const AddedToken& token : pipeline.added_tokens) {
+    if (std::find(kEndTexts.begin(), kEndTexts.end(), token.text) != kEndTexts.end()) {
+      pipeline.end_tokens.push_back(token.id);
+    }
+  }
+}
+
+}  // namespace
+
+std::optional<Pipeline> read_gguf_tokenizer(const std::filesystem::path& path) {
+  const GgufFile file(path);
+  const std::string kind = file.text(ggml_key("model")).value_or("none");
+  if (kind == "none" || kind == "no_vocab") return std::nullopt;
+  if (kind != "gpt2" && kind != "llama") throw InputError("the tokenizer model `{}` is not supported", kind);
+
+  const std::vector<std::string>& pieces = file.texts(ggml_key("tokens"));
+  checked_token_id(std::ssize(pieces));
+  std::vector<int64_t> types = file.integers(ggml_key("token_type"));
+  if (types.empty()) types.assign(pieces.size(), kNormalPiece);
+  if (types.size() != pieces.size())
+    throw InputError("tokenizer.ggml.token_type does not have a type for each token");
+
+  Pipeline pipeline =
+      kind == "llama" ? gguf_sentencepiece(file, types) : gguf_byte_level(file, {.pieces = pieces});
+  for (int32_t id = 0; id < std::ssize(pieces); ++id) {
+    if (types[id] == kControlPiece || types[id] == kUserPiece || types[id] == kUnknownPiece) {
+      pipeline.added_tokens.push_back({pieces[id], id});
+    }
+  }
+  add_gguf_special_tokens(file, kind == "llama", pipeline);
+  return pipeline;
+}
+
+}  // namespace stridewise

@@ -1,0 +1,81 @@
+#include "text/tokenizer/named_splitters.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace stridewise {
+namespace {
+
+struct NamedSplitter {
+  std::vector<std::string> names;
+  std::vector<std::string> patterns;  ///< each cuts the words of the one before
+  bool whole_words_first = false;
+  bool nfc = false;
+};
+
+// Each entry follows the tokenizer.json of the models that llama.cpp's converter gives that name.
+std::vector<NamedSplitter> named_splitters() {
+  const std::string gpt2(kGpt2Pattern);
+  const std::string endings = "(?i:'s|'t|'re|'ve|'m|'ll|'d)";
+  const std::string lead = R"([^\r\n\p{L}\p{N}]?)";
+  const std::string upper = R"([\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}])";
+  const std::string lower = R"([\p{Ll}\p{Lm}\p{Lo}\p{M}])";
+  const std::string spaces = R"(\s*[\r\n]+|\s+(?!\S)|\s+)";
+  const auto words_and = [&](std::string_view digits) {
+    return fmt::format(R"({}|{}\p{{L}}+|{}| ?[^\s\p{{L}}\p{{N}}]+[\r\n]*|{})", endings, lead, digits, spaces);
+  };
+  const auto cased_words_and = [&](std::string_view ending, std::string_view digits) {
+    return fmt::format(R"({0}{1}*{2}+{3}|{0}{1}+{2}*{3}|{4}| ?[^\s\p{{L}}\p{{N}}]+[\r\n/]*|{5})", lead, upper,
+                       lower, ending, digits, spaces);
+  };
+  const std::string digit = R"(\p{N})";
+  const std::string three_digits = R"(\p{N}{1,3})";
+  return {
+      {{"gpt-2", "phi-2"}, {gpt2}},
+      {.names = {"mpt", "olmo"}, .patterns = {gpt2}, .nfc = true},
+      {{"smollm", "starcoder", "refact"}, {digit, gpt2}},
+      {.names = {"command-r"}, .patterns = {digit, gpt2}, .nfc = true},
+      {.names = {"llama-bpe", "llama3", "llama-v3", "falcon3"},
+       .patterns = {words_and(three_digits)},
+       .whole_words_first = true},
+      {{"smaug-bpe", "dbrx"}, {words_and(three_digits)}},
+      {.names = {"qwen2", "deepseek-r1-qwen"}, .patterns = {words_and(digit)}, .nfc = true},
+      {{"stablelm2"}, {words_and(digit)}},
+      {.names = {"tekken", "pixtral"}, .patterns = {cased_words_and("", digit)}, .whole_words_first = true},
+      {.names = {"gpt-4o", "llama4"},
+       .patterns = {cased_words_and(endings + "?", three_digits)},
+       .whole_words_first = true},
+      {{"deepseek-coder"},
+       {R"([\r\n])", R"(\s?\p{L}+)", R"(\s?\p{P}+)", R"([\x{800}-\x{9FA5}\x{AC00}-\x{D7FF}]+)", digit}},
+  };
+}
+
+NamedSplitter splitter_named(std::string_view name) {
+  std::vector<std::string> known;
+  for (NamedSplitter& entry : named_splitters()) {
+    if (std::find(entry.names.begin(), entry.names.end(), name) != entry.names.end()) return std::move(entry);
+    known.insert(known.end(), entry.names.begin(), entry.names.end());
+  }
+  throw InputError("the pre-tokenizer `{}` is not supported (known: {})", name, join(known, ", "));
+}
+
+}  // namespace
+
+Pipeline byte_level_pipeline(std::string_view name, BpeData vocabulary) {
+  const NamedSplitter named = splitter_named(name);
+  Pipeline pipeline;
+  if (named.nfc) pipeline.normalizers.push_back(unicode_normalizer(UnicodeForm::nfc));
+  for (const std::string& pattern : named.patterns) {
+    pipeline.splitters.push_back(pattern_splitter(Pattern::regex(pattern)));
+  }
+  pipeline.splitters.push_back(rewriting_splitter(to_byte_alphabet));
+  pipeline.spelling.byte_alphabet = true;
+  vocabulary.whole_words_first = named.whole_words_first;
+  pipeline.vocabulary = make_bpe(std::move(vocabulary));
+  return pipeline;
+}
+
+}  // namespace stridewise

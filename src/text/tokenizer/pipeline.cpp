@@ -1,0 +1,115 @@
+#include "text/tokenizer/pipeline.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "text/tokenizer/utf8.h"
+
+namespace stridewise {
+namespace {
+
+void require_utf8(std::string_view text) {
+  const size_t valid = valid_utf8_prefix(text);
+  if (valid == text.size()) return;
+  throw InputError(
+      "the text is not UTF-8 (byte 0x{:02X} on line {}): convert it, for example with iconv -t UTF-8",
+      static_cast<uint8_t>(text[valid]), std::count(text.begin(), text.begin() + valid, '\n') + 1);
+}
+
+void spend_bytes(size_t bytes, size_t& left) {
+  if (bytes > left)
+    throw InputError("the tokenizer's steps multiply the text past their limit; fetch the tokenizer again");
+  left -= bytes;
+}
+
+class PipelineTokenizer final : public Tokenizer {
+ public:
+  explicit PipelineTokenizer(Pipeline pipeline) : pipeline_(std::move(pipeline)) {
+    Spelling added_spelling = pipeline_.spelling;
+    added_spelling.byte_alphabet = false;  // an added token is written as plain text
+    size_t added_size = 0;
+    for (AddedToken& token : std::exchange(pipeline_.added_tokens, {})) {
+      require_tokenizer_limit(token.text.size(), kLongestPiece, "bytes in a token");
+      added_bytes_.try_emplace(token.id, piece_bytes(added_spelling, token.text));
+      size_t bytes_left = most_bytes_from(token.text.size());
+      if (token.normalized) token.text = normalized(token.text, bytes_left);
+      require_tokenizer_limit(token.text.size(), kLongestPiece, "bytes in a token");
+      added_size += token.text.size() + added_bytes_[token.id].size();
+      require_tokenizer_limit(added_size / 2, kMostAddedBytes, "bytes of added tokens");
+      (token.normalized ? normalized_tokens_ : raw_tokens_).add(std::move(token));
+    }
+  }
+
+  std::vector<int32_t> encode(std::string_view text, bool add_special) const override {
+    require_utf8(text);
+    Encoding encoding{.bytes_left = most_bytes_from(text.size())};
+    if (add_special) encoding.ids = pipeline_.before;
+    const auto on_token = [&](int32_t id) { encoding.ids.push_back(id); };
+    const WordSink on_normalized = [&](Word word) { split_and_encode(word, 0, encoding); };
+    const WordSink on_raw = [&](Word word) {
+      normalized_tokens_.split({normalized(word.text, encoding.bytes_left), word.starts_text}, on_normalized,
+                               on_token);
+    };
+    raw_tokens_.split({text, true}, on_raw, on_token);
+    if (add_special) encoding.ids.insert(encoding.ids.end(), pipeline_.after.begin(), pipeline_.after.end());
+    return std::move(encoding.ids);
+  }
+
+  std::string token_bytes(int32_t token) const override {
+    const auto added = added_bytes_.find(token);
+    if (added != added_bytes_.end()) return added->second;
+    return piece_bytes(pipeline_.spelling, pipeline_.vocabulary->piece(token));
+  }
+
+  bool is_end(int32_t token) const override {
+    return std::find(pipeline_.end_tokens.begin(), pipeline_.end_tokens.end(), token) !=
+           pipeline_.end_tokens.end();
+  }
+
+  bool adds_leading_space() const override { return pipeline_.adds_leading_space; }
+
+ private:
+  std::string normalized(std::string_view original, size_t& bytes_left) const {
+    std::string text(original);
+    for (const Normalizer& normalizer : pipeline_.normalizers) {
+      text = normalizer(text);
+      spend_bytes(text.size(), bytes_left);
+    }
+    return text;
+  }
+
+  void split_and_encode(Word word, size_t step, Encoding& encoding) const {
+    spend_bytes(word.text.size(), encoding.bytes_left);
+    if (step == pipeline_.splitters.size()) {
+      pipeline_.vocabulary->encode(word.text, encoding);
+    } else {
+      const auto next_step = [&](Word part) { split_and_encode(part, step + 1, encoding); };
+      pipeline_.splitters[step](word, std::cref(next_step));  // a reference spares an allocation a word
+    }
+  }
+
+  Pipeline pipeline_;
+  AddedTokenFinder raw_tokens_;
+  AddedTokenFinder normalized_tokens_;
+  std::unordered_map<int32_t, std::string> added_bytes_;
+};
+
+}  // namespace
+
+int32_t checked_token_id(int64_t id) {
+  if (id < 0 || id >= kTokenIdLimit) throw InputError("the token id {} is out of range", id);
+  return static_cast<int32_t>(id);
+}
+
+std::optional<int32_t> Pipeline::find(std::string_view text) const {
+  for (const AddedToken& token : added_tokens) {
+    if (token.text == text) return token.id;
+  }
+  return vocabulary->find(text);
+}
+
+std::unique_ptr<Tokenizer> make_tokenizer(Pipeline pipeline) {
+  return std::make_unique<PipelineTokenizer>(std::move(pipeline));
+}
+
+}  // namespace stridewise

@@ -1,0 +1,101 @@
+// What tokenizer_config.json, generation_config.json and their like say about special tokens.
+#include <charconv>
+#include <nlohmann/json.hpp>
+#include <unordered_set>
+
+#include "base/error.h"
+#include "base/json.h"
+#include "text/tokenizer/readers.h"
+
+namespace stridewise {
+namespace {
+
+/// An empty object where the model has no such file.
+nlohmann::json settings_in(const ModelFiles& files, std::string_view name) {
+  const auto path = find_file(files, name);
+  if (!path) return nlohmann::json::object();
+  nlohmann::json settings = read_sorted_json(*path);
+  if (!settings.is_object()) throw InputError("{} is not a JSON object", name);
+  return settings;
+}
+
+/// A token is named by its text, or by an object with that text as `content`.
+std::string token_text(const nlohmann::json& token) {
+  if (token.is_null()) return "";
+  return (token.is_object() ? token.at("content") : token).get<std::string>();
+}
+
+/// A value, a list of them, or null.
+nlohmann::json listed(const nlohmann::json& value) {
+  return value.is_array() || value.is_null() ? value : nlohmann::json::array({value});
+}
+
+void add_listed_tokens(const ModelFiles& files, nlohmann::json& settings, Pipeline& pipeline) {
+  std::unordered_set<std::string> known;
+  for (const AddedToken& token : pipeline.added_tokens) known.insert(token.text);
+  const auto add = [&](AddedToken token) {
+    if (known.insert(token.text).second) pipeline.added_tokens.push_back(std::move(token));
+  };
+
+  for (const auto& entry : settings["added_tokens_decoder"].items()) {
+    const std::string& digits = entry.key();
+    int64_t id = -1;
+    std::from_chars(digits.data(), digits.data() + digits.size(), id);
+    add(read_added_token(entry.value(), id));
+  }
+  if (!settings["added_tokens_decoder"].is_object()) {  // the older spelling
+    const nlohmann::json ids = settings_in(files, "added_tokens.json");
+    for (const auto& entry : ids.items()) add({entry.key(), checked_token_id(entry.value())});
+  }
+  for (const char* key : {"bos_token", "eos_token", "unk_token", "pad_token", "additional_special_tokens"}) {
+    for (const nlohmann::json& token : listed(settings[key])) {
+      const std::string text = token_text(token);
+      if (const auto id = pipeline.vocabulary->find(text)) add({text, *id});
+    }
+  }
+}
+
+/// The id of `bos_token` or `eos_token`: by its text in the tokenizer's settings, else by its id in the
+/// model's.
+int32_t demanded_token(const std::string& key, nlohmann::json& settings, nlohmann::json& model,
+                       const Pipeline& pipeline) {
+  if (const auto id = pipeline.find(token_text(settings[key]))) return *id;
+  if (model[key + "_id"].is_number_integer()) return checked_token_id(model[key + "_id"]);
+  throw InputError("tokenizer_config.json sets add_{0}, but names no {0} of the vocabulary", key);
+}
+
+}  // namespace
+
+std::string tokenizer_class_of(const ModelFiles& files) {
+  nlohmann::json settings = settings_in(files, "tokenizer_config.json");
+  if (settings["tokenizer_class"].is_string()) return settings["tokenizer_class"];
+  const std::string family = settings_in(files, "config.json").value("model_type", "gpt2");
+  return family.starts_with("qwen") ? "Qwen2Tokenizer" : "GPT2Tokenizer";
+}
+
+void read_special_tokens(const ModelFiles& files, Pipeline& pipeline) {
+  nlohmann::json settings = settings_in(files, "special_tokens_map.json");
+  settings.update(settings_in(files, "tokenizer_config.json"));
+  nlohmann::json model = settings_in(files, "config.json");
+  add_listed_tokens(files, settings, pipeline);
+
+  const nlohmann::json add_bos = settings["add_bos_token"];
+  if (add_bos == true && pipeline.before.empty()) {
+    pipeline.before = {pipeline.undecided_bos ? *pipeline.undecided_bos
+                                              : demanded_token("bos_token", settings, model, pipeline)};
+  }
+  if (add_bos.is_boolean()) pipeline.undecided_bos.reset();
+  if (settings["add_eos_token"] == true && pipeline.after.empty()) {
+    pipeline.after = {demanded_token("eos_token", settings, model, pipeline)};
+  }
+
+  if (const auto id = pipeline.find(token_text(settings["eos_token"]))) pipeline.end_tokens.push_back(*id);
+  for (const nlohmann::json& ids :
+       {settings_in(files, "generation_config.json")["eos_token_id"], model["eos_token_id"]}) {
+    for (const nlohmann::json& id : listed(ids)) {
+      if (id >= 0) pipeline.end_tokens.push_back(checked_token_id(id));  // some files write -1 for none
+    }
+  }
+}
+
+}  // namespace stridewise

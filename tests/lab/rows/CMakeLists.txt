@@ -1,0 +1,1 @@
+stridewise_test(rows stridewise_rows)

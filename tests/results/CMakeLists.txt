@@ -1,1 +1,0 @@
-stridewise_test(results stridewise_results)

@@ -11,9 +11,10 @@ std::string version() { return std::string(build_name()); }
 BenchResult bench(const Settings& settings) {
   return guarded([&] {
     const Benchmark measured = run_benchmark(one_point(load_config(settings)));
-    return BenchResult{measured.row["metrics"].get<std::map<std::string, double>>(),
-                       measured.row["dimensions"].get<std::map<std::string, std::string>>(),
-                       dump_json(measured.document)};
+    const Row& row = measured.row;
+    std::map<std::string, double> metrics;
+    for (const Metric& metric : row.metrics) metrics[metric.name] = metric.value;
+    return BenchResult{metrics, {row.dimensions.begin(), row.dimensions.end()}, dump_json(measured.document)};
   });
 }
 

@@ -1,24 +1,74 @@
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "base/error.h"
+#include "base/files.h"
+#include "base/log.h"
 #include "cli/commands.h"
-#include "cli/sweep_files.h"
-#include "cli/target_sweep.h"
-#include "lab/rows/run_files.h"
-#include "lab/search/ranking.h"
+#include "lab/history/history.h"
+#include "lab/report/report.h"
+#include "lab/rows/row_json.h"
 #include "lab/search/ranking_text.h"
+#include "lab/search/target_ranking_text.h"
+#include "lab/search/target_sweep.h"
 #include "lab/search/worker.h"
 
 namespace stridewise {
+namespace {
 
-void run_sweep(const Config& config, Output& output) {
-  if (!config.text("target").empty()) return run_target_sweep(config, output);
+// MaxText's automation looks for this file in the working folder.
+void save_rows_for_maxtext(const SweepResult& result) {
+  try {
+    write_file("./inference_microbenchmark_sweep_results.jsonl", rows_text(result.rows));
+  } catch (const RunError& error) {
+    throw RunError("{}. All rows are in {}", error.what(), (result.folder / kRowsFile).string());
+  }
+}
+
+void save_sweep(RunFiles files, const SweepResult& result, const Json& ranking) {
+  record_run(files.history_file, "sweep", result.rows);
+  write_file(result.folder / "ranking.json", dump_json(ranking, 2) + '\n');
+  if (const auto report = write_run_report(result.folder, result.rows, files.history_file))
+    note("the report is {}", report->string());
+  save_rows_for_maxtext(result);
+  std::error_code no_mark;
+  std::filesystem::remove(result.unsaved_mark, no_mark);
+  if (result.folder == files.folder()) return;
+  // A resumed sweep keeps its earlier name, so the upload that ends every command would miss it.
+  files.name = result.folder.filename();
+  upload_run_folder(files);
+}
+
+void run_measured_sweep(const Config& config, Output& output) {
   const SweepResult result = sweep_surviving_aborts(config);
   const std::vector<Standing> standings = rank_rows(result.rows);
-  output.set_document(result.rows);
+  output.set_document(rows_json(result.rows));
   output.write(ranking_text(result, standings));
-  save_sweep(config, result, ranking_json(result, standings));
-  upload_requested_logs(config);
-  require_sound_points(standings);
+  const RunFiles files = run_files(config);
+  save_sweep(files, result, ranking_json(result, standings));
+  upload_requested_logs(files);
+  require_sound_points(result.rows);
+}
+
+void run_target_sweep(const Config& config, Output& output) {
+  const SweepResult result = sweep_target(config);
+  const TargetRanking ranking = rank_estimates(result);
+  output.set_document(rows_json(result.rows));
+  output.write(target_ranking_text(result, ranking, write_shortlist(result, ranking)));
+  save_sweep(run_files(config), result, target_ranking_json(result, ranking));
+
+  // That a point does not fit is an answer, and no failure.
+  const auto first = std::ranges::find(result.rows, Status::failed, &Row::status);
+  if (first == result.rows.end()) return;
+  throw RunError("{} of {} points failed to compile; the first: {}",
+                 std::ranges::count(result.rows, Status::failed, &Row::status), result.rows.size(),
+                 first->reason());
+}
+
+}  // namespace
+
+void run_sweep(const Config& config, Output& output) {
+  (config.text("target").empty() ? run_measured_sweep : run_target_sweep)(config, output);
 }
 
 }  // namespace stridewise

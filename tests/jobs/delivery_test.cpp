@@ -1,4 +1,5 @@
 // Buckets and BigQuery, against the stand-ins.
+#include "jobs/delivery/merge.h"
 #include "jobs/job_test.h"
 #include "lab/history/database.h"
 #include "lab/rows/ids.h"
@@ -140,6 +141,11 @@ TEST_F(Delivery, OtherTestsCannotReachAGcloudOnThePath) {
                   {.environment = {{"PATH", here("bin")}, {"STAND_IN_CLOUD", here("cloud")}}});
   EXPECT_EQ(result.status, 0);
   EXPECT_THAT(result.err, HasSubstr("gcloud is not installed"));
+}
+
+TEST(JobRows, ARateIsReadUnderMaxTextsOldName) {
+  EXPECT_EQ(jobs::tokens_per_second({{{"AutoRegressive_ar_total_throughput_tokens_per_second", 1469.55}}}),
+            1469.55);
 }
 
 }  // namespace

@@ -75,7 +75,7 @@ XlmlJob xlml_job(const JobState& state) {
   return {job.uuid, state.ended_at, job.owner, job.name, static_cast<JobStatus>(state.status)};
 }
 
-void write_table_files(const JobState& state, const std::vector<Json>& rows) {
+void write_table_files(const JobState& state, const std::vector<Row>& rows) {
   const Job& job = state.job;
   TableFile jobs("job_history", {{"uuid", "STRING"},
                                  {"timestamp", "TIMESTAMP"},
@@ -88,13 +88,12 @@ void write_table_files(const JobState& state, const std::vector<Json>& rows) {
                      {{"job_uuid", "STRING"}, {"metadata_key", "STRING"}, {"metadata_value", "STRING"}});
   const XlmlJob whole = xlml_job(state);
   int64_t line = 0;
-  for (Json row : rows) {
-    for (const auto& [key, value] : job.provenance) row["dimensions"].emplace(key, value);
-    const XlmlRows added = xlml_rows(whole, line++, row);
-    const std::string& id = added.job.uuid;
+  for (Row row : rows) {
+    for (const auto& [key, value] : job.provenance) row.add_dimensions({{key, value}});
+    const std::string id = job_of_line(whole, line++).uuid;
     jobs.add({id, whole.timestamp, whole.owner, whole.name, state.status});
-    for (const auto& [key, value] : added.metrics) metrics.add({id, key, value});
-    for (const auto& [key, value] : added.metadata) metadata.add({id, key, value});
+    for (const Metric& metric : row.metrics) metrics.add({id, metric.name, metric.value});
+    for (const auto& [key, value] : row.dimensions) metadata.add({id, key, value});
   }
   for (const TableFile* file : {&jobs, &metrics, &metadata}) file->write(job);
 }

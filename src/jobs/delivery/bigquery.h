@@ -5,10 +5,10 @@
 #include <string>
 #include <vector>
 
-#include "base/json.h"
 #include "jobs/launchers/launch_record.h"
 #include "jobs/spec/command.h"
 #include "lab/history/xlml_tables.h"
+#include "lab/rows/row.h"
 
 namespace stridewise::jobs {
 
@@ -23,7 +23,7 @@ std::string bq_program();
 XlmlJob xlml_job(const JobState& state);
 
 /// Writes each table's rows and schema below the job's folder.
-void write_table_files(const JobState& state, const std::vector<Json>& rows);
+void write_table_files(const JobState& state, const std::vector<Row>& rows);
 
 /// `round` counts the loads of this table that BigQuery has failed.
 Words load_command(const Job& job, std::string_view table, int round = 0);

@@ -1,6 +1,7 @@
 #include "jobs/delivery/conclusion.h"
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 
 #include "base/error.h"
 #include "base/files.h"
@@ -8,8 +9,8 @@
 #include "jobs/delivery/merge.h"
 #include "jobs/launchers/payload.h"
 #include "jobs/launchers/worker_rows.h"
-#include "lab/history/run.h"
 #include "lab/history/xlml_tables.h"
+#include "lab/rows/row_json.h"
 #include "lab/rows/row_log.h"
 #include "lab/search/ranking.h"
 #include "lab/search/ranking_text.h"
@@ -45,7 +46,7 @@ Verdict verdict_of(const JobState& state, const Merged& merged) {
   if (Verdict verdict = verdict_of_shards(state); verdict.exit_status != 0) return verdict;
   if (!merged.fault.empty()) return {JobStatus::failed, 1, merged.fault};
   try {
-    if (state.job.own_sweep) require_sound_points(rank_rows(merged.sweep.rows));
+    if (state.job.own_sweep) require_sound_points(merged.sweep.rows);
   } catch (const RunError& error) {
     return {JobStatus::failed, 1, error.what()};
   }
@@ -53,15 +54,13 @@ Verdict verdict_of(const JobState& state, const Merged& merged) {
 }
 
 // Other programs' rows have no anchor, so the common point is all that makes workers comparable.
-std::string fastest_rows_text(const std::vector<Json>& rows) {
+std::string fastest_rows_text(const std::vector<Row>& rows) {
   constexpr size_t kShown = 10;
   std::vector<std::pair<double, std::string>> rates;
-  for (const Standing& standing : rank_rows(rows)) {
-    const Json& row = rows[standing.point];
-    const std::string tag = dimension_of(row, "run_tag");
-    if (standing.tokens_per_second <= 0) continue;
-    rates.emplace_back(standing.tokens_per_second / row["metrics"].value("common_point_ratio", 1.0),
-                       tag.empty() ? fmt::format("row {}", standing.point) : tag);
+  for (size_t index = 0; index < rows.size(); ++index) {
+    const std::string& tag = rows[index].dimension("run_tag");
+    const double rate = tokens_per_second(rows[index]) / rows[index].metric("common_point_ratio").value_or(1);
+    if (rate > 0) rates.emplace_back(rate, tag.empty() ? fmt::format("row {}", index) : tag);
   }
   std::ranges::sort(rates, std::greater{});
   rates.resize(std::min(rates.size(), kShown));
@@ -72,12 +71,12 @@ std::string fastest_rows_text(const std::vector<Json>& rows) {
 }
 
 std::string summary_text(const Job& job, const Merged& merged) {
-  const std::vector<Json>& rows = merged.sweep.rows;
+  const std::vector<Row>& rows = merged.sweep.rows;
   if (rows.empty()) return "";
   std::string text = job.own_sweep ? ranking_text(merged.sweep, rank_rows(rows)) : fastest_rows_text(rows);
   if (!merged.speeds.empty())
     text += fmt::format("\nThe common point, {}:\nshard    tokens/s  ratio  worker\n",
-                        dimension_of(merged.speeds.front().common, "run_tag"));
+                        merged.speeds.front().common.dimension("run_tag"));
   for (const WorkerSpeed& speed : merged.speeds)
     text += fmt::format("{:>5}{:>12.1f}{:>7.2f}  {}\n", speed.part, speed.tokens_per_second, speed.ratio,
                         speed.host);
@@ -103,8 +102,9 @@ void gather_point_files(const JobState& state) {
   }
 }
 
-Json failure_row(const Job& job, const std::string& reason) {
-  Json row = {{"metrics", Json::object()}, {"dimensions", {{"status", "failed"}, {"reason", reason}}}};
+Row failure_row(const Job& job, const std::string& reason) {
+  Row row;
+  row.set_outcome(Fault{Status::failed, reason});
   label_row(row, job);
   return row;
 }
@@ -112,12 +112,12 @@ Json failure_row(const Job& job, const std::string& reason) {
 void write_results(const JobState& state, const Merged& merged, const std::string& reason) {
   const Job& job = state.job;
   const fs::path folder = job.folder;
-  const std::vector<Json>& rows = merged.sweep.rows;
-  const std::string lines = rows.empty() ? dump_json(failure_row(job, reason)) + '\n' : rows_text(rows);
+  const std::vector<Row>& rows = merged.sweep.rows;
+  const std::string lines = rows_text(rows.empty() ? std::vector{failure_row(job, reason)} : rows);
   write_file(report_file(job), lines);
   write_file(folder / kRowsFile, lines);  // the name that `report` and `compare` look for
   write_file(summary_file(job), summary_text(job, merged));
-  std::vector<Json> common;
+  std::vector<Row> common;
   std::ranges::transform(merged.speeds, std::back_inserter(common), &WorkerSpeed::common);
   if (!common.empty()) write_file(folder / kCommonPointFile, rows_text(common));
   if (!job.own_sweep || rows.empty()) return;

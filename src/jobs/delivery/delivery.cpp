@@ -62,8 +62,8 @@ Words deliver(LaunchRecord& record) {
   const JobState state = record.state();
   const Job& job = state.job;
   if (!fs::exists(report_file(job))) return {fmt::format("{} is gone", report_file(job).string())};
-  std::vector<Json> rows;
-  read_rows(report_file(job), [&](Json row) { rows.push_back(std::move(row)); });
+  std::vector<Row> rows;
+  read_rows(report_file(job), [&](Row row) { rows.push_back(std::move(row)); });
   record_run(job.history_file, "job", rows, xlml_job(state));
   if (state.exit_status == 0 || rows.size() > 1) write_run_report(job.folder, rows, job.history_file);
   if (!job.dataset.name.empty()) write_table_files(state, rows);

@@ -1,6 +1,7 @@
 #include "jobs/delivery/merge.h"
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 #include <set>
 
 #include "base/bucket.h"
@@ -8,8 +9,8 @@
 #include "base/text.h"
 #include "jobs/launchers/payload.h"
 #include "jobs/launchers/worker_rows.h"
-#include "lab/history/run.h"
 #include "lab/rows/build.h"
+#include "lab/rows/old_names.h"
 #include "lab/search/ranking.h"
 #include "lab/search/shard.h"
 
@@ -34,14 +35,13 @@ std::string without_worker_paths(std::string text) {
 }
 
 // The names and paths that the row would have had on this machine.
-void restore_places(Json& row, const Job& job) {
-  Json& dimensions = row["dimensions"];
-  for (Json& value : dimensions) value = without_worker_paths(value);
-  const std::string run = job.run_name + dimension_of(row, "run_name").substr(kWorkerRunName.size());
-  dimensions["base_output_directory"] = job.base_output_directory;
-  dimensions["run_name"] = run;
-  Json config = try_parse_json(dimension_of(row, "config_json_string"), "a row's config");
-  if (!config.is_object()) return;
+void restore_places(Row& row, const Job& job) {
+  for (auto& [name, value] : row.dimensions) value = without_worker_paths(value);
+  const std::string run = job.run_name + row.dimension("run_name").substr(kWorkerRunName.size());
+  row.set_dimension("base_output_directory", job.base_output_directory);
+  row.set_dimension("run_name", run);
+  Json config = row.config();
+  if (config.empty()) return;
   const std::string folder = address_below(job.base_output_directory, run);
   config.update({{"base_output_directory", job.base_output_directory},
                  {"run_name", run},
@@ -49,7 +49,7 @@ void restore_places(Json& row, const Job& job) {
                  {"checkpoint_dir", folder + "/checkpoints/"},
                  {"metrics_dir", folder + "/metrics/"},
                  {kShardKey, ""}});
-  dimensions["config_json_string"] = dump_json(config);
+  row.set_dimension(kConfigDimension, dump_json(config));
 }
 
 void add_worker(Merged& merged, const Job& job, const Attempt& attempt, const Worker& worker,
@@ -57,56 +57,55 @@ void add_worker(Merged& merged, const Job& job, const Attempt& attempt, const Wo
   WorkerRows read = read_worker_rows(job, attempt, worker);
   const std::string host = worker_fact(job, attempt, worker, "host");
   const std::string commit = worker_fact(job, attempt, worker, "commit");
-  const auto adopt = [&](Json& row) {
+  const auto adopt = [&](Row& row) {
     if (job.own_sweep) restore_places(row, job);
-    Json& dimensions = row["dimensions"];
-    dimensions[kShardKey] = fmt::format("{}/{}", worker.part, job.parts);
-    dimensions["worker_id"] = job.site == SiteKind::ssh ? attempt.place : host;
-    if (!commit.empty()) dimensions.emplace("commit", commit);
+    row.set_dimension(kShardKey, fmt::format("{}/{}", worker.part, job.parts));
+    row.set_dimension("worker_id", job.site == SiteKind::ssh ? attempt.place : host);
+    if (!commit.empty()) row.add_dimensions({{"commit", commit}});
     label_row(row, job);
   };
-  for (Json& row : read.rows) {
+  for (Row& row : read.rows) {
     adopt(row);
     if (job.own_sweep) {
-      const size_t index = shard_range(job.points, worker.part, job.parts).first +
-                           std::stoul(dimension_of(row, "sweep_point"));
-      if (dimension_of(row, "run_tag") != points.at(index).run_tag)
+      const SweepPlace place = row.place().value();
+      const size_t index = shard_range(job.points, worker.part, job.parts).first + place.point;
+      if (row.dimension("run_tag") != points.at(index).run_tag)
         merged.fault = fmt::format("point {} is {} on the workers; use the same build here", index,
-                                   dimension_of(row, "run_tag"));
-      row["dimensions"].update({{"sweep_id", job.uuid}, {"sweep_point", std::to_string(index)}});
+                                   row.dimension("run_tag"));
+      row.set_place({job.uuid, place.pass, index});
       merged.sweep.points.push_back(points[index]);
     }
     merged.sweep.rows.push_back(std::move(row));
   }
   if (!read.common) return;
   adopt(*read.common);
-  merged.speeds.push_back({worker.part, dimension_of(*read.common, "worker_id"), *read.common,
-                           rank_rows({*read.common}).front().tokens_per_second});
+  merged.speeds.push_back(
+      {worker.part, read.common->dimension("worker_id"), *read.common, tokens_per_second(*read.common)});
 }
 
 // Of the rows that were measured.
-Words distinct_values(const std::vector<Json>& rows, const std::string& key) {
+Words distinct_values(const std::vector<Row>& rows, const std::string& key) {
   std::set<std::string> values;
-  for (const Json& row : rows) {
-    if (!row["metrics"].empty()) values.insert(dimension_of(row, key));
+  for (const Row& row : rows) {
+    if (!row.metrics.empty()) values.insert(row.dimension(key));
   }
   return {values.begin(), values.end()};
 }
 
-bool ratios_disagree(const std::vector<Json>& common_rows) {
+bool ratios_disagree(const std::vector<Row>& common_rows) {
   double highest_low = 0;
   double lowest_high = std::numeric_limits<double>::infinity();
   for (const Standing& standing : rank_rows(common_rows)) {
-    if (!standing.speedup) continue;
-    highest_low = std::max(highest_low, standing.speedup->low);
-    lowest_high = std::min(lowest_high, standing.speedup->high);
+    if (!standing.score) continue;
+    highest_low = std::max(highest_low, standing.score->low);
+    lowest_high = std::min(lowest_high, standing.score->high);
   }
   return highest_low > lowest_high * kLargestEqualRatio;
 }
 
 void compare_workers(Merged& merged, const Job& job) {
   std::vector<double> rates;
-  std::vector<Json> common_rows;
+  std::vector<Row> common_rows;
   for (const WorkerSpeed& speed : merged.speeds) {
     if (speed.tokens_per_second > 0) rates.push_back(speed.tokens_per_second);
     common_rows.push_back(speed.common);
@@ -121,10 +120,10 @@ void compare_workers(Merged& merged, const Job& job) {
   const double middle = median_interval(rates).value;
   for (WorkerSpeed& speed : merged.speeds) {
     speed.ratio = speed.tokens_per_second / middle;
-    for (Json& row : merged.sweep.rows) {
-      if (speed.ratio > 0 && !row["metrics"].empty() &&
-          dimension_of(row, kShardKey) == dimension_of(speed.common, kShardKey))
-        row["metrics"]["common_point_ratio"] = speed.ratio;
+    for (Row& row : merged.sweep.rows) {
+      if (speed.ratio > 0 && !row.metrics.empty() &&
+          row.dimension(kShardKey) == speed.common.dimension(kShardKey))
+        row.set_metric({"common_point_ratio", speed.ratio});
     }
   }
   if (rates.back() > rates.front() * kLargestEqualRatio) {
@@ -141,7 +140,7 @@ void compare_workers(Merged& merged, const Job& job) {
 }
 
 void check_one_sweep(Merged& merged, const Job& job) {
-  const std::vector<Json>& rows = merged.sweep.rows;
+  const std::vector<Row>& rows = merged.sweep.rows;
   for (const char* key : {"device", "build", "commit", "maxtext_commit_hash"}) {
     if (const Words values = distinct_values(rows, key); values.size() > 1)
       merged.warnings.push_back(fmt::format("the rows differ in {}: {}", key, join(values, "; ")));
@@ -198,16 +197,20 @@ Merged merge_rows(const JobState& state) {
   return merged;
 }
 
-void label_row(Json& row, const Job& job) {
+void label_row(Row& row, const Job& job) {
   const std::string build =
-      dimension_of(row, "build").empty() ? std::string(build_name()) : dimension_of(row, "build");
-  Json& dimensions = row["dimensions"];
-  for (const auto& [key, value] : job.labels) dimensions.emplace(key, value);
-  if (job.gpus > 0) dimensions.emplace("device_count", std::to_string(job.gpus));
-  dimensions.emplace("run_name", job.run_name);
-  dimensions.emplace("job_name", job.name);
-  dimensions.emplace("job_id", job.id);
-  dimensions.emplace("stridewise_commit_hash", build.substr(build.find('+') + 1));
+      row.dimension("build").empty() ? std::string(build_name()) : row.dimension("build");
+  for (const auto& [key, value] : job.labels) row.add_dimensions({{key, value}});
+  if (job.gpus > 0) row.add_dimensions({{"device_count", std::to_string(job.gpus)}});
+  row.add_dimensions({{"run_name", job.run_name},
+                      {"job_name", job.name},
+                      {"job_id", job.id},
+                      {"stridewise_commit_hash", build.substr(build.find('+') + 1)}});
+}
+
+double tokens_per_second(Row row) {
+  row.metrics = with_current_names(row.metrics);
+  return speed_of(row).rate.value_or(0);
 }
 
 }  // namespace stridewise::jobs

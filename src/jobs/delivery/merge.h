@@ -1,7 +1,6 @@
 // The workers' rows as those of one sweep.
 #pragma once
 
-#include <nlohmann/json.hpp>
 #include <string>
 #include <vector>
 
@@ -13,7 +12,7 @@ namespace stridewise::jobs {
 struct WorkerSpeed {
   int part = 0;
   std::string host;
-  Json common;                   ///< its row of the common point
+  Row common;                    ///< its row of the common point
   double tokens_per_second = 0;  ///< there; 0 if that point did not run
   double ratio = 0;              ///< to the median of the workers
 };
@@ -34,7 +33,10 @@ std::vector<Attempt> best_attempts(const JobState& state);
 
 Merged merge_rows(const JobState& state);
 
+/// Under MaxText's names of any era; 0 if the row has none.
+double tokens_per_second(Row row);
+
 /// The dimensions that name the job and its build, where the row does not have them.
-void label_row(Json& row, const Job& job);
+void label_row(Row& row, const Job& job);
 
 }  // namespace stridewise::jobs

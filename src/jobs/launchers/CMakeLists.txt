@@ -1,4 +1,4 @@
-stridewise_module(launchers stridewise_job_spec stridewise_history)
+stridewise_module(launchers stridewise_job_spec)
 
 # control.sh is a file of its own so that it can be linted, and is compiled in as text.
 file(READ control.sh control_script)

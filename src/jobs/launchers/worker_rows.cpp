@@ -1,14 +1,15 @@
 #include "jobs/launchers/worker_rows.h"
 
 #include <algorithm>
-#include <cstdlib>
+#include <map>
+#include <nlohmann/json.hpp>
 
 #include "base/files.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "jobs/launchers/payload.h"
-#include "lab/history/run.h"
 #include "lab/rows/clean_row.h"
+#include "lab/rows/row_json.h"
 #include "lab/rows/row_log.h"
 #include "lab/search/shard.h"
 
@@ -20,27 +21,26 @@ fs::path commands_report(const Job& job, const Attempt& attempt, const Worker& w
 }
 
 WorkerRows rows_of_sweep(const fs::path& folder, size_t points) {
-  std::map<size_t, Json> by_point;
-  read_rows(folder / kRowsFile, [&](Json row) {
-    const std::string point = dimension_of(row, "sweep_point");
-    const size_t index = std::strtoul(point.c_str(), nullptr, 10);
-    if (!point.empty() && index < points) by_point[index] = std::move(row);
+  std::map<size_t, Row> by_point;
+  read_rows(folder / kRowsFile, [&](Row row) {
+    if (const std::optional<SweepPlace> place = row.place(); place && place->point < points)
+      by_point[place->point] = std::move(row);
   });
   WorkerRows worker;
   for (auto& [index, row] : by_point) worker.rows.push_back(std::move(row));
-  read_rows(folder / kCommonPointFile, [&](Json row) { worker.common = std::move(row); });
+  read_rows(folder / kCommonPointFile, [&](Row row) { worker.common = std::move(row); });
   return worker;
 }
 
 // The sweep's first pair stands first in every part's list, and is the first part's own.
 WorkerRows rows_of_commands(const fs::path& report, const Job& job, int part) {
   WorkerRows worker;
-  read_rows(report, [&](Json row) { worker.rows.push_back(std::move(row)); });
+  read_rows(report, [&](Row row) { worker.rows.push_back(std::move(row)); });
   if (job.points == 0 || job.parts == 1 || worker.rows.empty()) return worker;
   const fs::path lists = fs::path(job.folder) / "scripts/metadata-0.json";
   for (const std::string key : {kPrefillOrderKey, kArOrderKey}) {
     const std::string orders = read_json(lists)[key + "_list"];
-    if (dimension_of(worker.rows.front(), key) != orders.substr(0, orders.find(':'))) return worker;
+    if (worker.rows.front().dimension(key) != orders.substr(0, orders.find(':'))) return worker;
   }
   worker.common = worker.rows.front();
   if (part > 0) worker.rows.erase(worker.rows.begin());
@@ -48,25 +48,18 @@ WorkerRows rows_of_commands(const fs::path& report, const Job& job, int part) {
 }
 
 // Flat numbers keep the names that their program gave them.
-std::optional<Json> tidy_row(std::string_view line, const Secrets& secrets) {
-  const Json given = parse_python_json(line, "a worker's row");
-  std::optional<Json> row = clean_row(given);
+std::optional<Row> tidy_row(std::string_view line, const Secrets& secrets) {
+  std::optional<Row> row = row_from_json(parse_python_json(line, "a worker's row"));
   if (!row) return row;
-  if (given.contains("metrics") && std::ranges::none_of(given["metrics"], &Json::is_object)) {
-    (*row)["metrics"] = Json::object();
-    for (const auto& item : given["metrics"].items()) {
-      if (item.value().is_number()) (*row)["metrics"][item.key()] = item.value();
-    }
-  }
-  for (Json& value : (*row)["dimensions"]) value = secrets.hide(value);
-  return row;
+  for (auto& [name, value] : row->dimensions) value = secrets.hide(value);
+  return without_secrets(*row);
 }
 
 void tidy_report(const fs::path& report, const Secrets& secrets) {
-  std::vector<Json> rows;
+  std::vector<Row> rows;
   int others = 0;
   each_line(read_text(report), [&](std::string_view line) {
-    if (std::optional<Json> row = tidy_row(line, secrets)) {
+    if (std::optional<Row> row = tidy_row(line, secrets)) {
       rows.push_back(std::move(*row));
     } else if (!line.empty()) {
       ++others;

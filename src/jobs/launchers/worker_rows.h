@@ -1,19 +1,18 @@
 // The rows that one worker brought back.
 #pragma once
 
-#include <nlohmann/json.hpp>
 #include <optional>
 #include <vector>
 
-#include "base/json.h"
 #include "jobs/spec/job.h"
 #include "jobs/spec/secrets.h"
+#include "lab/rows/row.h"
 
 namespace stridewise::jobs {
 
 struct WorkerRows {
-  std::vector<Json> rows;  ///< of its own part; those of our sweep in the order of their points, each once
-  std::optional<Json> common;  ///< of the point that every worker measures
+  std::vector<Row> rows;      ///< of its own part; those of our sweep in the order of their points, each once
+  std::optional<Row> common;  ///< of the point that every worker measures
 };
 
 /// Of the hosts that run `run_model_cmds` together, only the first has rows.

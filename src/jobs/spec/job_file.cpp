@@ -135,14 +135,15 @@ void name_job(Job& job, const Fields& file, const std::string& variant) {
 // With several jobs, a place that the user named gets a folder for each.
 void place_outputs(PlannedJob& planned, const Fields& file, const Config& config, bool one_of_several) {
   Job& job = planned.job;
-  const fs::path root = fs::absolute(output_root(config)).lexically_normal();
-  job.base_output_directory = config.text("base_output_directory");
-  job.run_name = config.origin("run_name") == Origin::derived ? job.id : config.text("run_name");
+  const RunFiles files = run_files(config);
+  const fs::path root = fs::absolute(files.root.local).lexically_normal();
+  job.base_output_directory = files.root.given;
+  job.run_name = files.is_named_by_clock ? job.id : files.name;
   if (one_of_several && job.run_name != job.id) job.run_name += '-' + plain_name(job.name);
   job.folder = root / job.id;
   job.run_folder = root / job.run_name;
   planned.recipe.config_yaml = config.with({{"run_name", job.run_name}}).to_yaml();
-  if (const std::string history = config.text("history_file"); !history.empty())
+  if (const std::string history = files.history_file; !history.empty())
     job.history_file = fs::absolute(history);
 
   const auto in_env = planned.recipe.env.extract("GCS_OUTPUT");

@@ -163,7 +163,7 @@ Config check_and_complete(PlannedJob& planned) {
 
   const InputFolder inputs(recipe);
   Config config = load_job_config(recipe, inputs);
-  check_output_addresses(config);
+  run_files(config);  // refuses a bad address
   if (!config.text("target").empty())
     throw InputError("a job measures on its workers' own devices; run `sweep target=` here instead");
   const std::vector<LayoutPair> pairs = layout_pairs(recipe, inputs);

@@ -50,7 +50,7 @@ std::map<uint32_t, Timing> stored_timings(const Database& database) {
 // Counts those that are too short, and leaves them out.
 std::vector<CostSeries> cost_series(std::vector<StoredPoint> points,
                                     const std::map<uint32_t, Timing>& timings, int64_t& too_short) {
-  std::erase_if(points, [](const StoredPoint& point) { return point.status != "ok"; });
+  std::erase_if(points, [](const StoredPoint& point) { return point.status != Status::ok; });
   std::map<int64_t, std::vector<const StoredPoint*>> by_series;
   for (const StoredPoint& point : points) by_series[point.series].push_back(&point);
   std::vector<CostSeries> all;

@@ -10,8 +10,8 @@ namespace {
 
 // The rows of one point on one side.
 struct PointRows {
-  std::map<const Run*, std::vector<const Json*>> measured;
-  const Json* failure = nullptr;
+  std::map<const Run*, std::vector<const Row*>> measured;
+  const Row* failure = nullptr;
 };
 
 using Side = std::map<PointSettings, PointRows>;
@@ -19,9 +19,9 @@ using Side = std::map<PointSettings, PointRows>;
 Side side_of(std::span<const Run> runs, const CompareOptions& options, Comparison& comparison) {
   Side side;
   for (const Run& run : runs) {
-    for (const Json& row : run.rows) {
-      const std::string status = status_of_row(row);
-      if (status == "estimate") {
+    for (const Row& row : run.rows) {
+      const Status status = recorded_status(row);
+      if (status == Status::estimate) {
         ++comparison.estimates;
         continue;
       }
@@ -31,7 +31,7 @@ Side side_of(std::span<const Run> runs, const CompareOptions& options, Compariso
         if (key == "quantization" || key == "weight_dtype")
           settings.erase("weight_format");  // it follows from them
       }
-      if (status == "ok") {
+      if (status == Status::ok) {
         side[settings].measured[&run].push_back(&row);
       } else {
         side[settings].failure = &row;
@@ -75,9 +75,8 @@ std::vector<double> log_samples(const PointRows& rows, const std::string& metric
   std::vector<double> samples;
   for (const auto& [run, repeats] : rows.measured) {
     std::vector<double> logs;
-    for (const Json* row : repeats) {
-      const Json& metrics = row->at("metrics");
-      if (metrics.contains(metric)) logs.push_back(std::log(metrics[metric].get<double>()));
+    for (const Row* row : repeats) {
+      if (const std::optional<double> value = row->metric(metric)) logs.push_back(std::log(*value));
     }
     if (rows.measured.size() == 1 && !run->info.one_process) return logs;
     if (!logs.empty()) samples.push_back(mean_of(logs));
@@ -85,12 +84,14 @@ std::vector<double> log_samples(const PointRows& rows, const std::string& metric
   return samples;
 }
 
-Json metrics_in_any_row(const PointRows& rows) {
-  Json metrics = Json::object();
+std::vector<Metric> metrics_in_any_row(const PointRows& rows) {
+  Row all;
   for (const auto& [run, repeats] : rows.measured) {
-    for (const Json* row : repeats) metrics.update(row->at("metrics"));
+    for (const Row* row : repeats) {
+      for (const Metric& metric : row->metrics) all.set_metric(metric);
+    }
   }
-  return metrics;
+  return all.metrics;
 }
 
 // Its `adjusted_p` is not adjusted yet.
@@ -194,8 +195,7 @@ Comparison compare_runs(std::span<const Run> a, std::span<const Run> b, const Co
     if (found == side_b.end()) continue;
     const PointRows& after = found->second;
     if (after.failure != nullptr && before.failure == nullptr)
-      comparison.new_failures.push_back(
-          {settings, status_of_row(*after.failure), dimension_of(*after.failure, "reason")});
+      comparison.new_failures.push_back({settings, after.failure->status(), after.failure->reason()});
     if (before.measured.empty() || after.measured.empty()) continue;
     for (MetricRatio& ratio : ratios_of_point(before, after)) {
       ratio.point = comparison.points.size();

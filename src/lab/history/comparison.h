@@ -56,7 +56,7 @@ struct UnmatchedPoint {
 
 struct NewFailure {
   PointSettings settings;
-  std::string status;
+  Status status{};
   std::string reason;
 };
 

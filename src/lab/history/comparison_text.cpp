@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <nlohmann/json.hpp>
 
 #include "base/text.h"
 #include "base/text_table.h"
@@ -86,8 +87,9 @@ std::string failure_lines(const Comparison& comparison) {
   const std::vector<std::string> keys = telling_keys(comparison);
   std::string text;
   for (const NewFailure& failure : comparison.new_failures) {
-    text += fmt::format("Newly fails in B: {}: {}{}{}\n", point_name(failure.settings, keys), failure.status,
-                        failure.reason.empty() ? "" : ", ", printable(failure.reason));
+    text += fmt::format("Newly fails in B: {}: {}{}{}\n", point_name(failure.settings, keys),
+                        status_name(failure.status), failure.reason.empty() ? "" : ", ",
+                        printable(failure.reason));
   }
   if (comparison.failed_rows > 0)
     text += fmt::format("Left out: {}\n", count_text(comparison.failed_rows, "failed row"));
@@ -158,8 +160,9 @@ Json comparison_json(const Comparison& comparison, double threshold) {
   }
   Json failures = Json::array();
   for (const NewFailure& failure : comparison.new_failures)
-    failures.push_back(
-        {{"settings", failure.settings}, {"status", failure.status}, {"reason", failure.reason}});
+    failures.push_back({{"settings", failure.settings},
+                        {"status", status_name(failure.status)},
+                        {"reason", failure.reason}});
   return {{"threshold", threshold},
           {"slower", comparison.count(Change::slower)},
           {"faster", comparison.count(Change::faster)},

@@ -2,9 +2,11 @@
 
 #include <fmt/core.h>
 
+#include <nlohmann/json.hpp>
 #include <set>
 
 #include "base/text.h"
+#include "lab/rows/row_json.h"
 
 namespace stridewise {
 namespace {
@@ -27,17 +29,25 @@ std::set<std::string> keys_in(const Database& database, const std::vector<Stored
   return keys;
 }
 
+void visit_with_runs(const Database& database, const std::vector<StoredPoint>& points,
+                     const std::function<void(const StoredPoint&, const Row&)>& visit) {
+  StoredRun run;
+  visit_rows(database, points, [&](const StoredPoint& point, Row row) {
+    if (run.number != point.run) run = stored_run(database, point.run);
+    row.run_id = run.info.id;
+    row.timestamp = run.info.time;
+    visit(point, row);
+  });
+}
+
 }  // namespace
 
 void export_rows(const Database& database, const std::vector<StoredPoint>& points,
                  const std::function<void(Json)>& visit) {
-  StoredRun run;
-  visit_rows(database, points, [&](const StoredPoint& point, Json row) {
-    if (run.number != point.run) run = stored_run(database, point.run);
-    row["uuid"] = point.job_uuid;
-    row["run_id"] = run.info.id;
-    row["timestamp"] = run.info.time;
-    visit(std::move(row));
+  visit_with_runs(database, points, [&](const StoredPoint& point, const Row& row) {
+    Json document = row_json(row);
+    document["uuid"] = point.job_uuid;
+    visit(std::move(document));
   });
 }
 
@@ -54,21 +64,19 @@ void export_json(const Database& database, const std::vector<StoredPoint>& point
 void export_csv(const Database& database, const std::vector<StoredPoint>& points, const TextSink& write) {
   std::set<std::string> dimensions =
       keys_in(database, points, "SELECT metadata_key FROM metadata_history WHERE job_uuid = ?");
-  dimensions.erase("config_json_string");
+  dimensions.erase(kConfigDimension);
   const std::set<std::string> metrics =
       keys_in(database, points, "SELECT metric_key FROM metric_history WHERE job_uuid = ?");
   std::string titles = "uuid,run_id,timestamp";
   for (const std::string& key : dimensions) titles += ',' + csv_field(key);
   for (const std::string& key : metrics) titles += ',' + csv_field(key);
   write(titles + "\r\n");
-  export_rows(database, points, [&](const Json& row) {
-    std::string line =
-        fmt::format("{},{},{}", row.value("uuid", ""), row.value("run_id", ""), row.value("timestamp", ""));
-    for (const std::string& key : dimensions) line += ',' + csv_field(dimension_of(row, key));
-    const Json& values = row["metrics"];
+  visit_with_runs(database, points, [&](const StoredPoint& point, const Row& row) {
+    std::string line = fmt::format("{},{},{}", point.job_uuid, row.run_id, row.timestamp);
+    for (const std::string& key : dimensions) line += ',' + csv_field(row.dimension(key));
     for (const std::string& key : metrics) {
-      const auto value = values.find(key);
-      line += value == values.end() ? "," : fmt::format(",{}", value->get<double>());
+      const std::optional<double> value = row.metric(key);
+      line += value ? fmt::format(",{}", *value) : ",";
     }
     write(line + "\r\n");
   });

@@ -12,7 +12,7 @@ namespace stridewise {
 
 using TextSink = std::function<void(std::string_view)>;
 
-/// Visits each point's row with `uuid`, `run_id` and `timestamp` added. `history import` reads these.
+/// Visits each point's row with its `uuid`, `run_id` and `timestamp`. `history import` reads these.
 void export_rows(const Database& database, const std::vector<StoredPoint>& points,
                  const std::function<void(Json)>& visit);
 

@@ -18,7 +18,7 @@ std::vector<Run> runs_in_files(const std::filesystem::path& path) {
   for (const std::filesystem::path& file : result_files(path)) {
     const size_t first = runs.size();
     RunSplitter splitter(file.stem());
-    read_result_rows(file, [&](Json row) {
+    read_result_rows(file, [&](Row row) {
       const size_t index = first + splitter.place(row);
       if (index == runs.size()) runs.emplace_back();
       runs[index].rows.push_back(std::move(row));
@@ -70,12 +70,12 @@ std::filesystem::path history_path(std::string_view history_file) {
   return data / "stridewise" / "history.sqlite";
 }
 
-void record_run(std::string_view history_file, std::string_view command, std::span<const Json> rows,
+void record_run(std::string_view history_file, std::string_view command, std::span<const Row> rows,
                 const std::optional<XlmlJob>& job) noexcept {
   try {
-    std::vector<Json> clean;
+    std::vector<Row> clean;
     RunSplitter splitter{std::string(command)};
-    for (const Json& row : rows) splitter.place(clean.emplace_back(clean_row(row).value()));
+    for (const Row& row : rows) splitter.place(clean.emplace_back(clean_row(row)));
     if (clean.empty()) return;
     RunInfo run = splitter.runs().front();
     run.one_process = true;
@@ -97,13 +97,13 @@ std::vector<Run> find_runs(std::string_view history_file, const std::string& wor
   for (const StoredRun& stored : stored_runs_for(database, name)) {
     Run& run = runs.emplace_back(Run{stored.info});
     visit_rows(database, list_points(database, {"run = ?", {stored.number}}),
-               [&](const StoredPoint& /*point*/, Json row) { run.rows.push_back(std::move(row)); });
+               [&](const StoredPoint& /*point*/, Row row) { run.rows.push_back(std::move(row)); });
   }
   if (runs.empty()) refuse_run_word(database, path, name);
   return runs;
 }
 
-std::vector<PastFigure> past_figures(std::string_view history_file, const Json& row,
+std::vector<PastFigure> past_figures(std::string_view history_file, const Row& row,
                                      const std::string& metric) {
   std::vector<PastFigure> figures;
   try {

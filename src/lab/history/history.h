@@ -20,7 +20,7 @@ std::filesystem::path history_path(std::string_view history_file);
 /// Records the rows of this process as one run of `command`, named by their `run_name`. Rows that are there
 /// already add nothing, and new ones join their run. A failure is a warning. With `job`, xlml's tables get
 /// the same ids, owner, name and status as in BigQuery.
-void record_run(std::string_view history_file, std::string_view command, std::span<const Json> rows,
+void record_run(std::string_view history_file, std::string_view command, std::span<const Row> rows,
                 const std::optional<XlmlJob>& job = std::nullopt) noexcept;
 
 /// The runs that a word stands for, oldest first and never none: those of a result file or a run's folder,
@@ -35,7 +35,7 @@ struct PastFigure {
 
 /// `metric` in every recorded run that measured the row's settings on its machine, oldest first: the row's
 /// own too, if it is recorded. Empty without a history; a failure is a warning.
-std::vector<PastFigure> past_figures(std::string_view history_file, const Json& row,
+std::vector<PastFigure> past_figures(std::string_view history_file, const Row& row,
                                      const std::string& metric);
 
 }  // namespace stridewise

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <array>
+#include <nlohmann/json.hpp>
 
 #include "base/text.h"
 #include "base/text_table.h"
@@ -119,12 +120,13 @@ Listing point_listing(const Database& database, const PointFilter& filter, int64
       figures[id] = fmt::format("{:.5g}", value);
       timings[metrics.at(id)] = std::stod(fmt::format("{}", value));  // without the digits that a float lacks
     }
-    rows.push_back({short_id(run), run.name, settings_text(series[i].settings, keys), points[i].status});
+    rows.push_back(
+        {short_id(run), run.name, settings_text(series[i].settings, keys), status_name(points[i].status)});
     for (const auto& [id, metric] : metrics) rows.back().push_back(figures[id]);
     items.push_back({{"uuid", points[i].job_uuid},
                      {"run", run_info_json(run)},
                      {"settings", series[i].settings},
-                     {"status", points[i].status},
+                     {"status", status_name(points[i].status)},
                      {"timings", std::move(timings)}});
   }
   return table_listing(rows, "points", std::move(items), count_points(database, filter));

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <nlohmann/json.hpp>
 #include <set>
 #include <string_view>
 
@@ -10,7 +11,6 @@
 #include "config/keys.h"
 #include "config/values.h"
 #include "lab/history/run.h"
-#include "lab/rows/clean_row.h"
 
 namespace stridewise {
 namespace {
@@ -71,10 +71,9 @@ void put_setting(PointSettings& settings, const std::string& name, const std::st
   }
 }
 
-void put_config_settings(PointSettings& settings, const Json& row) {
-  const Json config = parse_python_json(dimension_of(row, "config_json_string"), "a row's config");
-  if (!config.is_object()) return;
-  const bool ours = !dimension_of(row, "row_format").empty();
+void put_config_settings(PointSettings& settings, const Row& row) {
+  const Json config = row.config();
+  const bool ours = row.is_ours();
   const bool has_preset = config.value("model_name", Json("default")) != "default";
   for (const auto& item : config.items()) {
     const Key* key = find_key(item.key());
@@ -91,13 +90,11 @@ void put_config_settings(PointSettings& settings, const Json& row) {
 
 }  // namespace
 
-PointSettings settings_of_row(const Json& row) {
+PointSettings settings_of_row(const Row& row) {
   PointSettings settings;
   put_config_settings(settings, row);
-  for (const auto& item : row.at("dimensions").items()) {
-    if (!is_setting(item.key()) || !item.value().is_string()) continue;
-    const auto& value = item.value().get_ref<const std::string&>();
-    if (!value.empty()) put_setting(settings, item.key(), value);
+  for (const auto& [name, value] : row.dimensions) {
+    if (is_setting(name) && !value.empty()) put_setting(settings, name, value);
   }
   // Only this tells a file's own type from a demanded float32. For quantized weights it is the build's
   // choice.

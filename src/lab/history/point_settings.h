@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "base/json.h"
+#include "lab/rows/row.h"
 
 namespace stridewise {
 
@@ -15,7 +15,7 @@ namespace stridewise {
 using PointSettings = std::map<std::string, std::string>;
 
 /// The row's settings and machine: not its run's name, build, paths or time, nor what a build made of them.
-PointSettings settings_of_row(const Json& row);
+PointSettings settings_of_row(const Row& row);
 
 /// The value as the config would spell it, or as it is if the config would refuse it.
 std::string canonical_setting(const std::string& key, const std::string& value);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <nlohmann/json.hpp>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -137,23 +138,24 @@ std::vector<StoredPoint> list_points(const Database& database, const PointFilter
       filter.values);
   std::vector<StoredPoint> points;
   while (rows.next())
-    points.push_back(
-        {rows.integer(0), rows.integer(1), rows.text(2), rows.text(3), unpack_timings(rows.bytes(4))});
+    points.push_back({rows.integer(0), rows.integer(1), rows.text(2),
+                      status_named(rows.bytes(3)).value_or(Status::failed), unpack_timings(rows.bytes(4))});
   std::ranges::reverse(points);
   return points;
 }
 
 void visit_rows(const Database& database, const std::vector<StoredPoint>& points,
-                const std::function<void(const StoredPoint&, Json)>& visit) {
+                const std::function<void(const StoredPoint&, Row)>& visit) {
   Statement metrics =
       database.prepare("SELECT metric_key, metric_value FROM metric_history WHERE job_uuid = ?");
   Statement metadata =
       database.prepare("SELECT metadata_key, metadata_value FROM metadata_history WHERE job_uuid = ?");
   for (const StoredPoint& point : points) {
-    Json row = {{"metrics", Json::object()}, {"dimensions", Json::object()}};
-    for (metrics.with({point.job_uuid}); metrics.next();) row["metrics"][metrics.text(0)] = metrics.number(1);
+    Row row;
+    for (metrics.with({point.job_uuid}); metrics.next();)
+      row.metrics.push_back({metrics.text(0), metrics.number(1)});
     for (metadata.with({point.job_uuid}); metadata.next();)
-      row["dimensions"][metadata.text(0)] = metadata.text(1);
+      row.dimensions.emplace_back(metadata.text(0), metadata.text(1));
     visit(point, std::move(row));
   }
 }

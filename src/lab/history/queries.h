@@ -50,7 +50,7 @@ struct StoredPoint {
   int64_t run = 0;
   int64_t series = 0;
   std::string job_uuid;
-  std::string status;
+  Status status{};
   std::vector<StoredTiming> timings;
 };
 
@@ -59,7 +59,7 @@ std::vector<StoredPoint> list_points(const Database& database, const PointFilter
 
 /// Visits each point's row, from xlml's tables. The history is not locked during a visit.
 void visit_rows(const Database& database, const std::vector<StoredPoint>& points,
-                const std::function<void(const StoredPoint&, Json)>& visit);
+                const std::function<void(const StoredPoint&, Row)>& visit);
 
 struct StoredSeries {
   std::string machine;

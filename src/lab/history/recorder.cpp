@@ -3,25 +3,24 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 #include <unordered_map>
 
 #include "base/process.h"
 #include "base/utc.h"
-#include "lab/rows/ids.h"
 #include "lab/history/schema.h"
 #include "lab/history/timings.h"
+#include "lab/rows/ids.h"
 #include "lab/rows/result_files.h"
 
 namespace stridewise {
 namespace {
 
 // Neither the order of keys nor `1` against `1.0` changes it.
-std::string row_digest(const Json& row) {
+std::string row_digest(const Row& row) {
   std::vector<std::string> entries;
-  for (const auto& item : row["metrics"].items())
-    entries.push_back(fmt::format("{}:{}", item.key(), item.value().get<double>()));
-  for (const auto& item : row["dimensions"].items())
-    entries.push_back(item.key() + '=' + item.value().get_ref<const std::string&>());
+  for (const Metric& metric : row.metrics) entries.push_back(fmt::format("{}:{}", metric.name, metric.value));
+  for (const auto& [name, value] : row.dimensions) entries.push_back(fmt::format("{}={}", name, value));
   std::ranges::sort(entries);
   std::string text;
   for (const std::string& entry : entries) text += entry + '\0';
@@ -37,11 +36,11 @@ std::string current_owner() {
 
 // What can be worked out for a row before the history is locked.
 struct PreparedPoint {
-  const Json& row;
+  const Row& row;
   size_t run;
   std::string fingerprint;
   PointSettings settings = settings_of_row(row);
-  std::vector<Timing> timings = timings_among(row["metrics"]);
+  std::vector<Timing> timings = timings_among(row.metrics);
 };
 
 // The statements of one transaction.
@@ -59,19 +58,18 @@ class PointWriter {
     const auto [entry, is_new] = open_runs_.try_emplace(run);
     OpenJob& open = entry->second;
     if (is_new) open = job_of(run);
-    const XlmlRows rows = xlml_rows(open.job, open.lines++, point.row);
-    const XlmlJob& job = rows.job;
+    const XlmlJob job = job_of_line(open.job, open.lines++);
     add_job_.run({job.uuid, job.timestamp, job.owner, job.name, static_cast<int64_t>(job.status)});
-    for (const auto& [key, value] : rows.metrics) add_metric_.run({job.uuid, key, value});
-    for (const auto& [key, value] : rows.metadata) add_metadata_.run({job.uuid, key, value});
+    for (const Metric& metric : point.row.metrics) add_metric_.run({job.uuid, metric.name, metric.value});
+    for (const auto& [key, value] : point.row.dimensions) add_metadata_.run({job.uuid, key, value});
 
-    const int64_t id = add_point_.run({run, series_of(point), status_of_row(point.row), packed_timings(point),
-                                       job.uuid, point.fingerprint});
-    for (const auto& [key, value] : rows.metadata) {
-      if (key != "config_json_string") add_point_label_.run({label_of(key, value), id});
+    const int64_t id = add_point_.run({run, series_of(point), status_name(recorded_status(point.row)),
+                                       packed_timings(point), job.uuid, point.fingerprint});
+    for (const auto& [key, value] : point.row.dimensions) {
+      if (key != kConfigDimension) add_point_label_.run({label_of(key, value), id});
     }
     for (const auto& [key, value] : point.settings) {
-      if (dimension_of(point.row, key) != value) add_point_label_.run({label_of(key, value), id});
+      if (point.row.dimension(key) != value) add_point_label_.run({label_of(key, value), id});
     }
   }
 
@@ -110,7 +108,8 @@ class PointWriter {
       last_call = &timing.call;
       int64_t& id = timing_keys_[timing.key];
       if (id == 0) id = add_timing_key_.run({timing.key});
-      const StoredTiming stored{static_cast<uint32_t>(id), point.row["metrics"][timing.key].get<float>()};
+      const StoredTiming stored{static_cast<uint32_t>(id),
+                                static_cast<float>(point.row.metric(timing.key).value())};
       blob.bytes.append(reinterpret_cast<const char*>(&stored), sizeof stored);
     }
     return blob;
@@ -141,18 +140,18 @@ class PointWriter {
 
 }  // namespace
 
-std::vector<std::string> Recorder::fingerprints(std::span<const Json> rows,
+std::vector<std::string> Recorder::fingerprints(std::span<const Row> rows,
                                                 std::span<const size_t> run_of_row) {
   std::vector<std::string> digests;
   for (size_t i = 0; i < rows.size(); ++i) {
     digests.push_back(row_digest(rows[i]));
-    if (!rows[i]["metrics"].empty()) first_measured_.emplace(run_of_row[i], digests.back());
+    if (!rows[i].metrics.empty()) first_measured_.emplace(run_of_row[i], digests.back());
   }
   for (size_t i = 0; i < rows.size(); ++i) {
     // A daily job's point that runs out of memory gives the same row every day. Its neighbours tell the days
     // apart.
     const auto neighbour = first_measured_.find(run_of_row[i]);
-    if (rows[i]["metrics"].empty() && dimension_of(rows[i], "sweep_id").empty() &&
+    if (rows[i].metrics.empty() && rows[i].dimension("sweep_id").empty() &&
         neighbour != first_measured_.end())
       digests[i] = sha256_text(digests[i] + neighbour->second);
     const int64_t earlier = occurrences_[digests[i]]++;
@@ -161,7 +160,7 @@ std::vector<std::string> Recorder::fingerprints(std::span<const Json> rows,
   return digests;
 }
 
-void Recorder::add(std::span<const Json> rows, std::span<const size_t> run_of_row,
+void Recorder::add(std::span<const Row> rows, std::span<const size_t> run_of_row,
                    std::span<const RunInfo> runs) {
   const std::vector<std::string> prints = fingerprints(rows, run_of_row);
   std::vector<PreparedPoint> points;
@@ -193,14 +192,14 @@ RecordedCounts import_file(const Database& database, const std::filesystem::path
   constexpr size_t kRowsPerWrite = 2000;  // other writers get their turn in between
   Recorder recorder(database, "import");
   RunSplitter splitter(file.stem());
-  std::vector<Json> rows;
+  std::vector<Row> rows;
   std::vector<size_t> run_of_row;
   const auto write = [&] {
     recorder.add(rows, run_of_row, splitter.runs());
     rows.clear();
     run_of_row.clear();
   };
-  read_result_rows(file, [&](Json row) {
+  read_result_rows(file, [&](Row row) {
     run_of_row.push_back(splitter.place(row));
     rows.push_back(std::move(row));
     if (rows.size() == kRowsPerWrite) write();

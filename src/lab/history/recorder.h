@@ -33,12 +33,12 @@ class Recorder {
       : database_(database), command_(std::move(command)), job_(std::move(job)) {}
 
   /// Stores clean rows in one transaction. Row `i` belongs to `runs[run_of_row[i]]`.
-  void add(std::span<const Json> rows, std::span<const size_t> run_of_row, std::span<const RunInfo> runs);
+  void add(std::span<const Row> rows, std::span<const size_t> run_of_row, std::span<const RunInfo> runs);
 
   const RecordedCounts& counts() const { return counts_; }
 
  private:
-  std::vector<std::string> fingerprints(std::span<const Json> rows, std::span<const size_t> run_of_row);
+  std::vector<std::string> fingerprints(std::span<const Row> rows, std::span<const size_t> run_of_row);
 
   const Database& database_;
   std::string command_;

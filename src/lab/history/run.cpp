@@ -10,22 +10,16 @@ namespace stridewise {
 namespace {
 
 // A sweep names each point `<run_name>/<run_tag>`; ours may respell the tag to make it a folder's name.
-std::string run_name_of(const Json& row) {
-  std::string name = dimension_of(row, "run_name");
-  const std::string tag = dimension_of(row, "run_tag");
+std::string run_name_of(const Row& row) {
+  std::string name = row.dimension("run_name");
+  const std::string tag = row.dimension("run_tag");
   if (tag.empty() || name.find('/') == std::string::npos) return name;
   if (name.ends_with('/' + tag)) return name.substr(0, name.size() - tag.size() - 1);
-  return dimension_of(row, "sweep_id").empty() ? name : name.substr(0, name.rfind('/'));
+  return row.dimension("sweep_id").empty() ? name : name.substr(0, name.rfind('/'));
 }
 
-// An export states the run's id and time beside the two groups.
-std::string exported_field(const Json& row, const char* key) {
-  return row.contains(key) && row[key].is_string() ? row[key].get<std::string>() : "";
-}
-
-std::string stated_time(const Json& row) {
-  for (const std::string& text :
-       {exported_field(row, "timestamp"), dimension_of(row, "timestamp"), dimension_of(row, "date")}) {
+std::string stated_time(const Row& row) {
+  for (const std::string& text : {row.timestamp, row.dimension("timestamp"), row.dimension("date")}) {
     if (std::string time = utc_time_of(text); !time.empty()) return time;
   }
   return "";
@@ -39,25 +33,9 @@ bool are_far_apart(const std::string& time, const std::string& other) {
 
 }  // namespace
 
-std::string dimension_of(const Json& row, const std::string& key) {
-  const Json& dimensions = row.at("dimensions");
-  const auto found = dimensions.find(key);
-  return found != dimensions.end() && found->is_string() ? found->get<std::string>() : "";
-}
-
-std::string status_of_row(const Json& row) {
-  std::string status = dimension_of(row, "status");
-  for (const char* failure : {"oom", "failed", "wrong", "over_max_kl"}) {
-    if (status == failure) return status;
-  }
-  if (to_lower(dimension_of(row, "oom")) == "true") return "oom";
-  const Json& metrics = row.at("metrics");
-  if (metrics.empty()) return "failed";
-  if (metrics.value("check_passed", Json(1)) == 0) return "wrong";
-  for (const auto& item : metrics.items()) {
-    if (item.key().starts_with("estimated_")) return "estimate";
-  }
-  return status.starts_with("estimate") ? "estimate" : "ok";
+Status recorded_status(const Row& row) {
+  const Status status = row.status();
+  return status == Status::over_max_memory_gb || status == Status::over_max_step_ms ? Status::ok : status;
 }
 
 bool names_a_commit(std::string_view key) {
@@ -65,32 +43,31 @@ bool names_a_commit(std::string_view key) {
   return key.find("commit") != std::string_view::npos || std::ranges::count(kNames, key) > 0;
 }
 
-std::string build_of_row(const Json& row) {
-  for (const auto& item : row.at("dimensions").items()) {
-    if (names_a_commit(item.key()) && item.value().is_string()) return item.value();
+std::string build_of_row(const Row& row) {
+  for (const auto& [name, value] : row.dimensions) {
+    if (names_a_commit(name)) return value;
   }
-  return dimension_of(row, "build");
+  return row.dimension("build");
 }
 
-std::string machine_of_row(const Json& row) {
+std::string machine_of_row(const Row& row) {
   std::vector<std::string> names;
   names.reserve(kMachineKeys.size());
-  for (const char* key : kMachineKeys) names.push_back(dimension_of(row, key));
+  for (const char* key : kMachineKeys) names.push_back(row.dimension(key));
   std::erase(names, "");
   return join(names, ", ");
 }
 
-size_t RunSplitter::place(const Json& row) {
+size_t RunSplitter::place(const Row& row) {
   const std::string name = run_name_of(row);
-  const std::string sweep = dimension_of(row, "sweep_id");
+  const std::string sweep = row.dimension("sweep_id");
   // A pass through a sweep is one run, even if another build resumed it.
-  const std::string pass = sweep.empty() ? build_of_row(row) : dimension_of(row, "sweep_pass");
-  const auto [entry, is_new] =
-      open_.try_emplace({name, sweep, pass, exported_field(row, "run_id"), dimension_of(row, "run_id")});
+  const std::string pass = sweep.empty() ? build_of_row(row) : row.dimension("sweep_pass");
+  const auto [entry, is_new] = open_.try_emplace({name, sweep, pass, row.run_id, row.dimension("run_id")});
   OpenRun& open = entry->second;
 
   // A pass measures each point once, so a second row for one is from another process.
-  const std::string point = dimension_of(row, "sweep_point");
+  const std::string point = row.dimension("sweep_point");
   const std::string time = stated_time(row);
   if (is_new || open.sweep_points.contains(point) ||
       (sweep.empty() && are_far_apart(time, open.latest_time))) {

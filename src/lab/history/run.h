@@ -1,15 +1,14 @@
-// A run: the rows, `{"metrics": {numbers}, "dimensions": {strings}}`, of one bench, sweep or job.
+// A run: the rows of one bench, sweep or job.
 #pragma once
 
 #include <array>
 #include <map>
-#include <nlohmann/json.hpp>
 #include <set>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "base/json.h"
+#include "lab/rows/row.h"
 
 namespace stridewise {
 
@@ -24,26 +23,24 @@ struct RunInfo {
 
 struct Run {
   RunInfo info;
-  std::vector<Json> rows;
+  std::vector<Row> rows;
 };
 
-/// Empty if the row lacks it.
-std::string dimension_of(const Json& row, const std::string& key);
-
-/// `ok` for a measurement; otherwise `estimate`, `oom`, `failed`, `wrong` or `over_max_kl`.
-std::string status_of_row(const Json& row);
+/// A point that a limit of the tuner barred for its memory or its step was still measured, and counts as
+/// `ok`.
+Status recorded_status(const Row& row);
 
 /// Whether a dimension holds a commit: `maxtext_commit_hash`, `git_sha` and their like.
 bool names_a_commit(std::string_view key);
 
 /// The commit or build that made the row.
-std::string build_of_row(const Json& row);
+std::string build_of_row(const Row& row);
 
 /// The dimensions that name a machine.
 inline constexpr std::array kMachineKeys = {"machine", "host", "hostname", "accelerator", "device"};
 
 /// Their values.
-std::string machine_of_row(const Json& row);
+std::string machine_of_row(const Row& row);
 
 /// Sorts the rows of one file, in their order, into the runs that they came from.
 class RunSplitter {
@@ -52,7 +49,7 @@ class RunSplitter {
   explicit RunSplitter(std::string default_name) : default_name_(std::move(default_name)) {}
 
   /// The index of the row's run in `runs()`.
-  size_t place(const Json& row);
+  size_t place(const Row& row);
   const std::vector<RunInfo>& runs() const { return runs_; }
 
  private:

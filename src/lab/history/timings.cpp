@@ -4,7 +4,6 @@
 #include <array>
 #include <cmath>
 #include <map>
-#include <nlohmann/json.hpp>
 #include <tuple>
 
 #include "base/text.h"
@@ -42,11 +41,11 @@ std::optional<Timing> timing_of(const std::string& key) {
   return std::nullopt;
 }
 
-std::vector<Timing> timings_among(const Json& metrics) {
+std::vector<Timing> timings_among(const std::vector<Metric>& metrics) {
   std::vector<Timing> timings;
   std::map<std::string, size_t> call_order;
-  for (const auto& item : metrics.items()) {
-    std::optional<Timing> timing = timing_of(item.key());
+  for (const Metric& metric : metrics) {
+    std::optional<Timing> timing = timing_of(metric.name);
     if (!timing) continue;
     call_order.emplace(timing->call, call_order.size());
     timings.push_back(std::move(*timing));

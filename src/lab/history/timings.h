@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "base/json.h"
+#include "lab/rows/row.h"
 
 namespace stridewise {
 
@@ -27,7 +27,7 @@ struct Timing {
 std::optional<Timing> timing_of(const std::string& key);
 
 /// The timings among these metrics, in their order, except that each call's most direct one comes first.
-std::vector<Timing> timings_among(const Json& metrics);
+std::vector<Timing> timings_among(const std::vector<Metric>& metrics);
 
 /// A logarithm that grows as the call gets slower.
 double log_cost(TimingKind kind, double value);

@@ -3,11 +3,8 @@
 
 #include <cstdint>
 #include <string>
-#include <string_view>
-#include <utility>
-#include <vector>
 
-#include "base/json.h"
+#include "lab/rows/ids.h"
 
 namespace stridewise {
 
@@ -21,15 +18,11 @@ struct XlmlJob {
   JobStatus status = JobStatus::success;  ///< the whole job's, even on a row that ran out of memory
 };
 
-/// What one line of results adds to the tables. Each metric and metadata row has `job.uuid` as its
-/// `job_uuid`.
-struct XlmlRows {
-  XlmlJob job;                                          ///< the row of `job_history`, with the line's id
-  std::vector<std::pair<std::string, double>> metrics;  ///< of `metric_history`
-  std::vector<std::pair<std::string, std::string>> metadata;  ///< of `metadata_history`
-};
-
-/// `line` counts from 0. Metrics that are not finite numbers are dropped.
-XlmlRows xlml_rows(const XlmlJob& job, int64_t line, const Json& row);
+/// The row of `job_history` for one line of a job's results, counted from 0. That line's rows of
+/// `metric_history` and `metadata_history` have its `uuid` as their `job_uuid`.
+inline XlmlJob job_of_line(XlmlJob job, int64_t line) {
+  job.uuid = sha256_text(job.uuid + std::to_string(line));
+  return job;
+}
 
 }  // namespace stridewise

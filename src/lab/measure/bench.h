@@ -10,7 +10,7 @@ namespace stridewise {
 struct Benchmark {
   Outcome outcome;  ///< always with a measurement
   Json groups;
-  Json row;
+  Row row;
   Json document;  ///< what `bench --json` prints
 };
 

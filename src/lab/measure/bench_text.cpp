@@ -133,8 +133,7 @@ std::string bench_summary(const Json& groups, const Measurement& measurement) {
   text += fmt::format("Memory:  {} at the peak; weights {}, caches {}\n",
                       bytes_text(figure(memory, "peak_bytes")), bytes_text(figure(memory, "weight_bytes")),
                       bytes_text(figure(memory, "cache_bytes")));
-  text += fmt::format("Output:  {}: {:.2g} from the default layout's, and rounding allows {}\n",
-                      check.passed() ? "right" : "WRONG", check.distance, check.tolerance);
+  text += fmt::format("Output:  {}: {}\n", check.passed() ? "correct" : "WRONG", distance_text(check));
   if (measurement.quality) {
     const LogitDistance& distance = measurement.quality->distance;
     text +=
@@ -149,12 +148,6 @@ void warn_of_large_loss(const Measurement& measurement, std::string_view subject
   if (!measurement.quality || measurement.quality->distance.mean_kl() <= kLargeKl) return;
   warn("a large loss of quality with {}: mean KL {:.3f} from {}", subject,
        measurement.quality->distance.mean_kl(), measurement.quality->reference);
-}
-
-std::string wrong_output_text(const OutputCheck& check) {
-  if (!std::isfinite(check.distance)) return "the logits are not all finite; try dtype=float32";
-  return fmt::format("the logits are {:.3g} from the default layout's, where rounding allows {}",
-                     check.distance, check.tolerance);
 }
 
 }  // namespace stridewise

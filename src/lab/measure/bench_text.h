@@ -17,7 +17,4 @@ std::string bench_summary(const Json& groups, const Measurement& measurement);
 /// Warns if the measurement's lossy settings, which `subject` names, cost much.
 void warn_of_large_loss(const Measurement& measurement, std::string_view subject);
 
-/// Says how a check failed.
-std::string wrong_output_text(const OutputCheck& check);
-
 }  // namespace stridewise

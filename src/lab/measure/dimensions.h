@@ -1,23 +1,23 @@
-// The parts of a sweep's row: `{"metrics": {numbers}, "dimensions": {strings}}`.
+// What a row says of its point: the settings, and what ran.
 #pragma once
 
-#include <string>
+#include <optional>
 
-#include "base/json.h"
 #include "lab/measure/lab.h"
+#include "lab/measure/points.h"
+#include "lab/rows/row.h"
 
 namespace stridewise {
 
-/// The flattened groups with keys in lower case. What is not a finite number is left out.
-Json row_metrics(const Json& groups);
-
-/// MaxText's dimensions, in its order and spelled as Python prints them, up to `config_json_string`.
-Json maxtext_dimensions(const Config& config, const std::string& pair_id, const std::string& run_tag);
-
 /// Our dimensions that are known even when nothing could be measured.
-Json build_dimensions(const Config& config);
+Overrides build_dimensions(const Config& config);
 
 /// Those, and what really ran.
-Json run_dimensions(const BenchSetup& setup, const Measurement& measurement);
+Overrides run_dimensions(const BenchSetup& setup, const Measurement& measurement);
+
+/// A row without metrics. MaxText's dimensions come first, in its order and spelled as Python prints them,
+/// then a metadata file's `labels`, our `own`, and the point's settings.
+Row labelled_row(const Config& config, const SweepPoint& point, const Overrides& labels, const Overrides& own,
+                 const std::optional<Fault>& fault);
 
 }  // namespace stridewise

@@ -25,7 +25,11 @@ BenchSetup EnginePool::prepare(const Config& config) {
   const auto found =
       std::ranges::find_if(sessions_, [&](const Session& held) { return held.can_run(config); });
   Session& session = found != sessions_.end() ? *found : sessions_.emplace_back(config);
-  return {.config = config, .session = &session, .settings = settings, .plan = std::move(plan)};
+  return {.config = config,
+          .session = &session,
+          .weights = weight_settings(config),
+          .settings = settings,
+          .plan = std::move(plan)};
 }
 
 void EnginePool::require_fit(const BenchSetup& setup) const {
@@ -65,9 +69,13 @@ Workload& EnginePool::anchor() {
   return *anchor_;
 }
 
-Workload& EnginePool::open(const BenchSetup& setup) {
+void EnginePool::select(const BenchSetup& setup) {
   close(current_);
   current_setup_ = setup;
+}
+
+Workload& EnginePool::open(const BenchSetup& setup) {
+  select(setup);
   return current();
 }
 

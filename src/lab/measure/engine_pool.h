@@ -19,7 +19,7 @@ struct Machine {
   Clock clock = now_seconds;
   std::function<int64_t()> available_memory = available_memory_bytes;
   std::function<cpu::Limits(const std::string&, int, int64_t)> measure_limits = cpu::measure_limits;
-  std::function<std::unique_ptr<Engine>(const BenchSetup&)> open = [](const BenchSetup& setup) {
+  std::function<std::unique_ptr<InstrumentedEngine>(const BenchSetup&)> open = [](const BenchSetup& setup) {
     return setup.session->open(setup.config, setup.settings);
   };
 };
@@ -53,7 +53,9 @@ class EnginePool {
   Workload& anchor();
   /// A fresh workload, in place of the previous one.
   Workload& open(const BenchSetup& setup);
-  /// The workload of the latest `open`, opened again if the anchor has displaced it.
+  /// The same, but left for `current` to open.
+  void select(const BenchSetup& setup);
+  /// The workload of the latest `open` or `select`, opened again if the anchor has displaced it.
   Workload& current();
 
   /// For work that ran out of memory though its sizes fit: closes every engine, and keeps the anchor's closed

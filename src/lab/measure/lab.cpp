@@ -35,18 +35,9 @@ std::string model_identity(const BenchSetup& setup) {
 
 }  // namespace
 
-bool asks_for_quality(const Config& config) {
-  return config.flag("compare_exact") || config.number("max_kl") >= 0;
-}
-
-bool exceeds_kl_limit(const Config& config, const Measurement& measurement) {
-  const double limit = config.number("max_kl");
-  return limit >= 0 && measurement.quality && !(measurement.quality->distance.mean_kl() <= limit);
-}
-
 std::optional<cpu::Limits> Lab::limits(const BenchSetup& setup) {
   if (setup.session->backend().device_memory()) return std::nullopt;
-  const std::pair key(weight_settings(setup.config).isa, setup.settings.threads);
+  const std::pair key(setup.weights.isa, setup.settings.threads);
   if (!limits_.contains(key)) {
     constexpr int64_t kSmallestProbeBytes = 1 << 20;
     const int64_t held = setup.session->weight_sizes().bytes + setup.engine_bytes().cache;
@@ -83,10 +74,7 @@ Measurement Lab::measure_once(const BenchSetup& setup, bool with_quality) {
   Measurement measurement{.limits = limits(setup)};
   if (with_quality) measurement.quality = quality_of(setup);
 
-  const BenchSetup probed = sized_for_probe(setup);
-  const Probe probe = probe_logits(pool_.open(probed), probed);
-  if (probed.engine_bytes().cache != setup.engine_bytes().cache) pool_.open(setup);
-
+  const Probe probe = checker_.probe(setup);
   Samples& ranked =
       setup.plan.generate ? measurement.generate : measurement.prefill[setup.plan.longest_prefill()];
   ranked = time_ranked_call(setup, measurement);
@@ -94,7 +82,7 @@ Measurement Lab::measure_once(const BenchSetup& setup, bool with_quality) {
   time_prefills(setup, measurement);
   if (setup.plan.profile) measurement.profiles = take_profiles(pool_.current(), setup.plan);
   measurement.engine = pool_.current().engine().info();
-  measurement.check = check_output(reference_probe(probed), probe, setup);
+  measurement.check = checker_.check(setup, probe);
   measurement.compile = pool_.take_compile_cost();
   measurement.peak_memory_bytes = peak_memory_bytes();
   return measurement;
@@ -134,29 +122,10 @@ void Lab::time_prefills(const BenchSetup& setup, Measurement& measurement) {
   }
 }
 
-// For references: a fault in the kernels of a point's own instruction set would agree with itself.
-Config Lab::on_anchors_isa(const Config& config) const {
-  const std::optional<BenchSetup>& anchor = pool_.anchor_setup();
-  return anchor ? config.with({{"isa", anchor->config.text("isa")}}) : config;
-}
-
-const Probe& Lab::reference_probe(const BenchSetup& setup) {
-  if (!reference_ || !probes_agree(reference_->first, setup)) {
-    reference_.reset();
-    BenchSetup plain = in_default_layout(setup);
-    if (!has_quantized_weights(setup)) {  // instruction sets choose different codes
-      plain.config = on_anchors_isa(setup.config);
-      plain.session = prepare(plain.config).session;
-    }
-    reference_.emplace(setup, probe_logits(pool_.open(plain), plain));
-  }
-  return reference_->second;
-}
-
 const Lab::NamedText& Lab::reference_text(const BenchSetup& setup) {
   if (text_ && text_->model == model_identity(setup)) return *text_;
   text_.reset();
-  const auto references = references_by_precision(on_anchors_isa(setup.config));
+  const auto references = references_by_precision(on_anchors_isa(setup.config, pool_));
   for (size_t i = 0;; ++i) {
     const auto& [name, config] = references[i];
     const BenchSetup reference = sized_for_text(in_default_layout(prepare(config)));

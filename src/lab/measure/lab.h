@@ -32,11 +32,6 @@ struct Measurement {
   int64_t peak_memory_bytes = 0;  ///< of the process, so far
 };
 
-/// Whether the config asks what its lossy settings cost: `compare_exact` or `max_kl`.
-bool asks_for_quality(const Config& config);
-
-bool exceeds_kl_limit(const Config& config, const Measurement& measurement);
-
 /// Measures setups one after another, and keeps what they share: weights, references and the machine's
 /// limits.
 class Lab {
@@ -65,18 +60,14 @@ class Lab {
   };
 
   Measurement measure_once(const BenchSetup& setup, bool with_quality);
-  Config on_anchors_isa(const Config& config) const;
-  const Probe& reference_probe(const BenchSetup& setup);
   const NamedText& reference_text(const BenchSetup& setup);
   Quality quality_of(const BenchSetup& setup);
   Samples time_ranked_call(const BenchSetup& setup, Measurement& measurement);
   void time_prefills(const BenchSetup& setup, Measurement& measurement);
 
   EnginePool pool_;
+  OutputChecker checker_{pool_};
   std::map<std::pair<std::string, int>, cpu::Limits> limits_;
-  // Logits are large, so only the latest are kept. A sweep takes the points that share them one after
-  // another.
-  std::optional<std::pair<BenchSetup, Probe>> reference_;
   std::optional<NamedText> text_;
   std::vector<std::pair<BenchSetup, Quality>> qualities_;
 };

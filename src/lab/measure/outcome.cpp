@@ -1,13 +1,14 @@
 #include "lab/measure/outcome.h"
 
+#include <cmath>
 #include <new>
 #include <nlohmann/json.hpp>
 #include <utility>
 
 #include "base/error.h"
-#include "lab/measure/bench_text.h"
 #include "lab/measure/dimensions.h"
 #include "lab/measure/result.h"
+#include "lab/rows/row_json.h"
 
 namespace stridewise {
 
@@ -16,39 +17,38 @@ std::optional<Fault> fault_of_running(const std::function<void()>& work) {
     work();
     return std::nullopt;
   } catch (const OutOfMemory& error) {
-    return Fault{"oom", error.what()};
+    return Fault{Status::oom, error.what()};
   } catch (const std::bad_alloc&) {
-    return Fault{"oom", "an allocation failed"};
+    return Fault{Status::oom, "an allocation failed"};
   } catch (const Error& error) {
-    return Fault{"failed", error.what()};
+    return Fault{Status::failed, error.what()};
   }
+}
+
+std::optional<Fault> fault_of_output(const OutputCheck& check) {
+  if (check.passed()) return std::nullopt;
+  if (!std::isfinite(check.distance))
+    return Fault{Status::wrong, "the logits are not all finite; try dtype=float32"};
+  return Fault{Status::wrong, distance_text(check)};
 }
 
 Outcome outcome_of(const BenchSetup& setup, Measurement measurement) {
-  if (!measurement.check.passed())
-    return {"wrong", wrong_output_text(measurement.check), std::move(measurement)};
-  if (exceeds_kl_limit(setup.config, measurement)) {
-    return {"over_max_kl", "the mean KL is above max_kl=" + setup.config.text("max_kl"),
-            std::move(measurement)};
-  }
-  return {.measurement = std::move(measurement)};
+  std::optional<Fault> fault = fault_of_output(measurement.check);
+  const std::optional<double>& limit = setup.plan.max_kl;
+  if (!fault && limit && measurement.quality && !(measurement.quality->distance.mean_kl() <= *limit))
+    fault = {Status::over_max_kl, fmt::format("the mean KL is above max_kl={}", *limit)};
+  return {std::move(fault), std::move(measurement)};
 }
 
-Json point_row(const SweepPoint& point, const BenchSetup& setup, const Outcome& outcome,
-               const Overrides& labels, const Overrides& anchor) {
+Row point_row(const SweepPoint& point, const BenchSetup& setup, const Outcome& outcome,
+              const Overrides& labels, const Overrides& anchor) {
   const std::optional<Measurement>& measurement = outcome.measurement;
-  Json dimensions = maxtext_dimensions(setup.config, point.pair_id, point.run_tag);
-  for (const auto& [key, value] : labels) dimensions[key] = value;
-  dimensions["oom"] = outcome.status == "oom" ? "True" : "False";
-
-  const Json own = measurement ? run_dimensions(setup, *measurement) : build_dimensions(setup.config);
-  dimensions.insert(own.begin(), own.end());  // these two leave a key that is there already
-  for (const auto& [key, value] : point.settings) dimensions.emplace(key, value);
-  dimensions["anchor"] = dump_json(anchor);
-  dimensions["status"] = outcome.status;
-  dimensions["reason"] = outcome.reason;
-  return {{"metrics", measurement ? row_metrics(result_groups(setup, *measurement)) : Json::object()},
-          {"dimensions", std::move(dimensions)}};
+  Row row = labelled_row(setup.config, point, labels,
+                         measurement ? run_dimensions(setup, *measurement) : build_dimensions(setup.config),
+                         outcome.fault);
+  row.set_dimension("anchor", dump_json(anchor));
+  if (measurement) row.metrics = metrics_of_groups(result_groups(setup, *measurement));
+  return row;
 }
 
 }  // namespace stridewise

@@ -1,5 +1,7 @@
 #include "lab/measure/output_check.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -74,6 +76,10 @@ double group_distance(const LogitRows& reference, const LogitRows& rows) {
   return median_interval(distances).value;
 }
 
+bool has_quantized_weights(const BenchSetup& setup) {
+  return !setup.weights.quantization.empty() || !is_float(setup.session->model().stored_type);
+}
+
 // Layouts sum in different orders. Where values are then rounded, a difference in the last bit can flip a
 // rounding, and later layers spread that until it is as large as the rounding noise itself.
 double distance_tolerance(const BenchSetup& setup) {
@@ -86,12 +92,7 @@ double distance_tolerance(const BenchSetup& setup) {
   return 0.001;
 }
 
-}  // namespace
-
-bool has_quantized_weights(const BenchSetup& setup) {
-  return !weight_settings(setup.config).quantization.empty() || !is_float(setup.session->model().stored_type);
-}
-
+// The setup itself; but where that would allocate a large prefix for the check alone, one with short caches.
 BenchSetup sized_for_probe(BenchSetup setup) {
   constexpr int64_t kLargestSparePrefix = 64'000'000;
   if (!setup.plan.prefill_lengths.empty() || setup.engine_bytes().prefix <= kLargestSparePrefix) return setup;
@@ -100,6 +101,26 @@ BenchSetup sized_for_probe(BenchSetup setup) {
   settings.ar_capacity = std::min(settings.ar_capacity, kProbeSteps);
   setup.plan.cache_fill = std::min(setup.plan.cache_fill, settings.prefill_capacity);
   return setup;
+}
+
+Probe probe_logits(Workload& workload, const BenchSetup& setup) {
+  Probe probe;
+  Engine& engine = workload.engine();
+  probe_prompts(engine, setup, probe);
+  if (setup.plan.generate) {
+    workload.fill();
+    take_forced_step(engine, setup, kProbeSteps);
+    for (const int slot : probed_slots(setup.settings.slots)) keep_row(engine.logits(slot), probe.filled);
+  }
+  return probe;
+}
+
+}  // namespace
+
+std::string distance_text(const OutputCheck& check) {
+  return fmt::format(
+      "the logits differ from the default layout's by {:.3g}%; rounding explains up to {:.3g}%",
+      100 * check.distance, 100 * check.tolerance);
 }
 
 BenchSetup in_default_layout(BenchSetup setup) {
@@ -120,19 +141,33 @@ bool probes_agree(const BenchSetup& first, const BenchSetup& second) {
   return round_alike(first, second) && inputs(first) == inputs(second);
 }
 
-Probe probe_logits(Workload& workload, const BenchSetup& setup) {
-  Probe probe;
-  Engine& engine = workload.engine();
-  probe_prompts(engine, setup, probe);
-  if (setup.plan.generate) {
-    workload.fill();
-    take_forced_step(engine, setup, kProbeSteps);
-    for (const int slot : probed_slots(setup.settings.slots)) keep_row(engine.logits(slot), probe.filled);
-  }
+Config on_anchors_isa(const Config& config, const EnginePool& pool) {
+  const std::optional<BenchSetup>& anchor = pool.anchor_setup();
+  return anchor ? config.with({{"isa", anchor->weights.isa}}) : config;
+}
+
+Probe OutputChecker::probe(const BenchSetup& setup) {
+  const BenchSetup probed = sized_for_probe(setup);
+  Probe probe = probe_logits(pool_.open(probed), probed);
+  if (probed.engine_bytes().cache != setup.engine_bytes().cache) pool_.select(setup);
   return probe;
 }
 
-OutputCheck check_output(const Probe& reference, const Probe& probe, const BenchSetup& setup) {
+const Probe& OutputChecker::reference_for(const BenchSetup& probed) {
+  if (!reference_ || !probes_agree(reference_->first, probed)) {
+    reference_.reset();
+    BenchSetup plain = in_default_layout(probed);
+    if (!has_quantized_weights(probed)) {  // instruction sets choose different codes
+      plain.config = on_anchors_isa(probed.config, pool_);
+      plain.session = pool_.prepare(plain.config).session;
+    }
+    reference_.emplace(probed, probe_logits(pool_.open(plain), plain));
+  }
+  return reference_->second;
+}
+
+OutputCheck OutputChecker::check(const BenchSetup& setup, const Probe& probe) {
+  const Probe& reference = reference_for(sized_for_probe(setup));
   double distance = std::max(group_distance(reference.prompts, probe.prompts),
                              group_distance(reference.filled, probe.filled) / kFilledMagnification);
   LogitDistance divergence;

@@ -2,10 +2,12 @@
 #pragma once
 
 #include <map>
+#include <optional>
+#include <string>
+#include <utility>
 #include <vector>
 
-#include "lab/measure/setup.h"
-#include "lab/measure/workload.h"
+#include "lab/measure/engine_pool.h"
 
 namespace stridewise {
 
@@ -28,21 +30,36 @@ struct OutputCheck {
   bool passed() const { return distance <= tolerance; }
 };
 
-bool has_quantized_weights(const BenchSetup& setup);
-
-/// The setup itself; but where that would allocate a large prefix for the check alone, one with short caches.
-BenchSetup sized_for_probe(BenchSetup setup);
+/// How far the logits are off, and how far they may be.
+std::string distance_text(const OutputCheck& check);
 
 /// The setup with every setting that must not change the output put back to its default.
 BenchSetup in_default_layout(BenchSetup setup);
 
-/// Whether `probe_logits` must give the same for both, up to rounding.
+/// Whether both must give the same probe, up to rounding.
 bool probes_agree(const BenchSetup& first, const BenchSetup& second);
 
-/// Runs a fresh workload on fixed inputs: short prompts of unequal length inserted into slots and continued,
-/// then a step on the filled caches if that stage is timed.
-Probe probe_logits(Workload& workload, const BenchSetup& setup);
+/// For references: a fault in the kernels of a point's own instruction set would agree with itself.
+Config on_anchors_isa(const Config& config, const EnginePool& pool);
 
-OutputCheck check_output(const Probe& reference, const Probe& probe, const BenchSetup& setup);
+/// Checks outputs against the default layout's. Each call opens engines in the pool.
+class OutputChecker {
+ public:
+  explicit OutputChecker(EnginePool& pool) : pool_(pool) {}
+
+  /// Runs fixed inputs: short prompts of unequal length inserted into slots and continued, then a step on the
+  /// filled caches if that stage is timed. Afterwards the pool's current engine is the setup's.
+  Probe probe(const BenchSetup& setup);
+
+  OutputCheck check(const BenchSetup& setup, const Probe& probe);
+
+ private:
+  const Probe& reference_for(const BenchSetup& probed);
+
+  EnginePool& pool_;
+  // Logits are large, so only the latest are kept. A sweep takes the points that share them one after
+  // another.
+  std::optional<std::pair<BenchSetup, Probe>> reference_;
+};
 
 }  // namespace stridewise

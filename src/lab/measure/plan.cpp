@@ -57,6 +57,11 @@ int checked_cache_fill(const Config& config, const EngineSettings& settings) {
 
 int BenchPlan::longest_prefill() const { return std::ranges::max(prefill_lengths); }
 
+std::optional<double> limit_of(const Config& config, std::string_view key) {
+  const double limit = config.number(key);
+  return limit >= 0 ? std::optional(limit) : std::nullopt;
+}
+
 BenchPlan bench_plan(const Config& config, const EngineSettings& settings) {
   BenchPlan plan;
   for (const std::string& stage : config.list(kStagesKey)) {
@@ -80,8 +85,11 @@ BenchPlan bench_plan(const Config& config, const EngineSettings& settings) {
   }
   plan.iterations = static_cast<int>(iterations);
   plan.cache_fill = checked_cache_fill(config, settings);
-  plan.profile = !config.text("profiler").empty();
-  plan.device_profile = config.text("profiler") == "xplane";
+  const std::string profiler = config.text("profiler");
+  plan.profile = !profiler.empty();
+  plan.device_profile = profiler == "xplane";
+  plan.max_kl = limit_of(config, "max_kl");
+  plan.with_quality = plan.max_kl || config.flag("compare_exact");
   return plan;
 }
 

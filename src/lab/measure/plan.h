@@ -1,6 +1,7 @@
 // What the microbenchmark is to time.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "config/config.h"
@@ -16,11 +17,16 @@ struct BenchPlan {
   int iterations = 10;
   bool profile = false;
   bool device_profile = false;  ///< by the plugin's own profiler too
+  bool with_quality = false;    ///< whether to measure what the lossy settings cost
+  std::optional<double> max_kl;
 
   int longest_prefill() const;
 };
 
-/// Reads and checks the `inference_microbenchmark_*` keys, `cache_fill` and `profiler`.
+/// The value of a key such as `max_kl`, where a negative one means no limit.
+std::optional<double> limit_of(const Config& config, std::string_view key);
+
+/// Reads and checks the `inference_microbenchmark_*` keys, `cache_fill`, `profiler` and those of quality.
 BenchPlan bench_plan(const Config& config, const EngineSettings& settings);
 
 }  // namespace stridewise

@@ -114,6 +114,11 @@ SweepPoint lone_point(const Config& config) {
   return points.front();
 }
 
+Overrides without_orders(Overrides settings) {
+  std::erase_if(settings, [](const auto& setting) { return is_order_key(setting.first); });
+  return settings;
+}
+
 std::string arguments_text(const Overrides& settings) {
   std::vector<std::string> words;
   for (const auto& [key, value] : settings)

@@ -6,11 +6,9 @@
 
 #include "config/config.h"
 #include "lab/measure/metadata.h"
+#include "lab/rows/row.h"
 
 namespace stridewise {
-
-inline constexpr const char* kPrefillOrderKey = "prefill_cache_axis_order";
-inline constexpr const char* kArOrderKey = "ar_cache_axis_order";
 
 struct SweepPoint {
   Overrides settings;   ///< every point of a sweep has the same keys, in the same order
@@ -32,6 +30,9 @@ std::vector<SweepPoint> sweep_points(const Config& config, const std::vector<Lay
 
 /// The one point of a config without axes.
 SweepPoint lone_point(const Config& config);
+
+/// The settings other than the two cache orders.
+Overrides without_orders(Overrides settings);
 
 /// `key=value key=value`, ready for a shell.
 std::string arguments_text(const Overrides& settings);

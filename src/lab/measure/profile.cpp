@@ -14,12 +14,11 @@
 
 #include "base/files.h"
 #include "base/log.h"
-#include "lab/rows/run_files.h"
 
 namespace stridewise {
 namespace {
 
-Profile trace_calls(Engine& engine, std::string name, const BenchPlan& plan,
+Profile trace_calls(InstrumentedEngine& engine, std::string name, const BenchPlan& plan,
                     const std::function<void()>& call) {
   Profile profile{.name = std::move(name), .calls = std::min(plan.iterations, 3)};
   const auto all_calls = [&] {
@@ -109,15 +108,15 @@ Json trace_json(const Profile& profile) {
   return {{"displayTimeUnit", "ms"}, {"traceEvents", std::move(events)}};
 }
 
-void save_operations(const Config& config, const Profile& profile) {
-  write_file(profile_folder(config) / profile.name / "operations.txt", operation_table(profile));
+void save_operations(const RunFiles& files, const Profile& profile) {
+  write_file(files.profile_folder() / profile.name / "operations.txt", operation_table(profile));
 }
 
-void save_profiles(const Config& config, const std::vector<Profile>& profiles) {
+void save_profiles(const RunFiles& files, const std::vector<Profile>& profiles) {
   for (const Profile& profile : profiles) {
-    const std::filesystem::path folder = profile_folder(config) / profile.name;
+    const std::filesystem::path folder = files.profile_folder() / profile.name;
     write_file(folder / "trace.json", dump_json(trace_json(profile)));
-    save_operations(config, profile);
+    save_operations(files, profile);
     if (!profile.xspace.empty()) write_file(folder / xplane_file(), profile.xspace);
   }
 }

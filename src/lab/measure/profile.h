@@ -4,9 +4,10 @@
 #include <string>
 #include <vector>
 
+#include "backends/instrumented.h"
 #include "base/json.h"
-#include "engine/engine.h"
 #include "lab/measure/workload.h"
+#include "lab/rows/run_files.h"
 
 namespace stridewise {
 
@@ -30,10 +31,10 @@ std::string operation_table(const Profile& profile);
 Json trace_json(const Profile& profile);
 
 /// Writes `trace.json`, `operations.txt` and any XSpace for each profile, in its own folder below
-/// `profile_folder`.
-void save_profiles(const Config& config, const std::vector<Profile>& profiles);
+/// the run's `profile_folder`.
+void save_profiles(const RunFiles& files, const std::vector<Profile>& profiles);
 
 /// Writes only `operations.txt`.
-void save_operations(const Config& config, const Profile& profile);
+void save_operations(const RunFiles& files, const Profile& profile);
 
 }  // namespace stridewise

@@ -7,7 +7,6 @@
 #include <string>
 
 #include "engine/maxtext_sizes.h"
-#include "lab/measure/dimensions.h"
 #include "lab/measure/roofline.h"
 
 namespace stridewise {
@@ -24,8 +23,7 @@ double in_billions(Integer count) {
 }
 
 ArraySizes weights_as_maxtext(const BenchSetup& setup) {
-  return maxtext_weight_sizes(setup.architecture(), weight_settings(setup.config),
-                              setup.session->model().stored_type);
+  return maxtext_weight_sizes(setup.architecture(), setup.weights, setup.session->model().stored_type);
 }
 
 void add_array_sizes(Json& group, std::string_view array, const ArraySizes& sizes) {
@@ -198,12 +196,12 @@ Json flatten_groups(const Json& groups) {
   return flat;
 }
 
-Json result_document(const BenchSetup& setup, const Measurement& measurement) {
+Json result_document(const BenchSetup& setup, const Measurement& measurement, const Overrides& dimensions) {
   Json document = result_groups(setup, measurement);
   Json flat = flatten_groups(document);
   document["flattened_results"] = std::move(flat);
   document["samples_in_ms"] = samples_in_ms(measurement);
-  document["dimensions"] = run_dimensions(setup, measurement);
+  for (const auto& [name, value] : dimensions) document["dimensions"][name] = value;
   return document;
 }
 

@@ -16,6 +16,6 @@ Json result_groups(const BenchSetup& setup, const Measurement& measurement);
 Json flatten_groups(const Json& groups);
 
 /// What `bench --json` and the log file hold: the groups, `flattened_results`, raw samples and `dimensions`.
-Json result_document(const BenchSetup& setup, const Measurement& measurement);
+Json result_document(const BenchSetup& setup, const Measurement& measurement, const Overrides& dimensions);
 
 }  // namespace stridewise

@@ -11,6 +11,7 @@ namespace stridewise {
 struct BenchSetup {
   Config config;
   Session* session = nullptr;  ///< shared by all setups that hold the same weights the same way
+  WeightSettings weights;
   EngineSettings settings;
   BenchPlan plan;
 

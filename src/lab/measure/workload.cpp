@@ -7,7 +7,7 @@
 
 namespace stridewise {
 
-Workload::Workload(std::unique_ptr<Engine> engine, const BenchSetup& setup, Clock clock)
+Workload::Workload(std::unique_ptr<InstrumentedEngine> engine, const BenchSetup& setup, Clock clock)
     : engine_(std::move(engine)),
       plan_(setup.plan),
       slots_(setup.settings.slots),

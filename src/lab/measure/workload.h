@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "engine/engine.h"
+#include "backends/instrumented.h"
 #include "engine/sampling.h"
 #include "lab/measure/setup.h"
 #include "lab/measure/turns.h"
@@ -17,9 +17,9 @@ inline constexpr int kWarmUpCalls = 2;
 /// An engine and its made-up inputs. Each call returns the seconds that the work itself took.
 class Workload {
  public:
-  Workload(std::unique_ptr<Engine> engine, const BenchSetup& setup, Clock clock);
+  Workload(std::unique_ptr<InstrumentedEngine> engine, const BenchSetup& setup, Clock clock);
 
-  Engine& engine() { return *engine_; }
+  InstrumentedEngine& engine() { return *engine_; }
 
   /// Runs `length` random tokens and draws `first_tokens` tokens from the last one's logits.
   double prefill(int length, int first_tokens = 1);
@@ -40,7 +40,7 @@ class Workload {
   template <typename Work>
   double seconds_of(const Work& work);
 
-  std::unique_ptr<Engine> engine_;
+  std::unique_ptr<InstrumentedEngine> engine_;
   BenchPlan plan_;
   int slots_;
   Clock clock_;

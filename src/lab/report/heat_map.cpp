@@ -83,7 +83,7 @@ std::string cell_svg(const Points& points, const LayoutGrid& grid, const HeatRan
            fmt::format(R"(<circle cx={} cy={} r=5 fill="{}" pointer-events="none"/>)", x + 13, y + 9.5,
                        heat_colour(range.share(*cell.predicted)));
   }
-  if (!cell.point->can_win()) return box("class=blank", cell.point->status) + text("", "×");
+  if (!cell.point->can_win()) return box("class=blank", status_name(cell.point->status)) + text("", "×");
   const double score = cell.point->score.value().value;
   const double share = range.share(score);
   return box(fmt::format(R"(fill="{}")", heat_colour(share)), points.score_text(score)) +

@@ -29,7 +29,7 @@ Scale scale_of_runs(const std::vector<PastFigure>& past) {
 std::string history_section(const Points& points, const std::string& history_file) {
   const Point& point = points.ranked.front();
   std::vector<PastFigure> past;
-  if (point.time_in_ms) past = past_figures(history_file, *point.row, point.time_metric);
+  if (point.speed.time_in_ms) past = past_figures(history_file, *point.row, point.speed.time_metric);
   if (past.size() < 2) {
     return section(
         "history", "History",

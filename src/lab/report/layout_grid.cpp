@@ -4,6 +4,8 @@
 #include <cmath>
 #include <map>
 
+#include "lab/measure/points.h"
+
 namespace stridewise::report {
 namespace {
 
@@ -83,12 +85,8 @@ void add_predictions(LayoutGrid& grid) {
 LayoutGrid layout_grid(const Points& points) {
   std::map<Overrides, std::vector<const Point*>> groups;
   for (const Point& point : points.ranked) {
-    if (!point.order(kPrefillOrder) || !point.order(kArOrder)) continue;
-    Overrides others = points.settings_of(point);
-    std::erase_if(others, [](const auto& setting) {
-      return setting.first == kPrefillOrder || setting.first == kArOrder;
-    });
-    groups[others].push_back(&point);
+    if (!point.row->order(kPrefillOrderKey) || !point.row->order(kArOrderKey)) continue;
+    groups[without_orders(points.settings_of(point))].push_back(&point);
   }
   LayoutGrid grid{.orders = orders_by_innermost_axis()};
   const auto largest = std::ranges::max_element(groups, {}, [&](const auto& group) {
@@ -98,9 +96,9 @@ LayoutGrid layout_grid(const Points& points) {
   grid.other_settings = largest->first;
   for (const Point* point : largest->second) {
     const auto place = [&](const char* key) {
-      return std::ranges::find(grid.orders, point->order(key)) - grid.orders.begin();
+      return std::ranges::find(grid.orders, point->row->order(key)) - grid.orders.begin();
     };
-    LayoutCell& cell = grid.cells[place(kPrefillOrder)][place(kArOrder)];
+    LayoutCell& cell = grid.cells[place(kPrefillOrderKey)][place(kArOrderKey)];
     if (cell.point != nullptr) continue;
     cell.point = point;
     ++grid.tried;

@@ -35,7 +35,7 @@ std::vector<OperationTime> read_operations(const std::filesystem::path& file) {
 // The profile of the call that points are ranked by: in the point's own folder or, for `bench`, in the run's.
 std::vector<OperationTime> operations_of(const Point& point, const std::filesystem::path& folder) {
   if (folder.empty()) return {};
-  const std::vector<std::string> words = split(point.time_metric, '_');
+  const std::vector<std::string> words = split(point.speed.time_metric, '_');
   const std::string call =
       words.size() > 1 && words[0] == "prefill" ? "prefill_insert_" + words[1] : "autoregress";
   for (const auto& place : {folder / std::filesystem::path(point.dimension("run_name")).filename(), folder}) {

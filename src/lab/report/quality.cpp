@@ -18,7 +18,7 @@ double drawn_kl(const Point& point) {
 }
 
 std::string precision_name(const Point& point) {
-  const std::string weights = point.dimension("quantization");
+  const std::string& weights = point.dimension("quantization");
   std::string name = weights.empty() ? "float" : weights;
   if (point.dimension("quantize_kvcache") == "True")
     name += fmt::format(", {} cache", point.dimension("kv_quant_dtype"));
@@ -26,7 +26,7 @@ std::string precision_name(const Point& point) {
 }
 
 std::optional<double> kl_limit_of(const Points& points) {
-  const Json config = try_parse_json(points.ranked.front().dimension("config_json_string"), "a row's config");
+  const Json config = points.ranked.front().row->config();
   if (!config.contains("max_kl") || !config["max_kl"].is_number() || config["max_kl"] < 0)
     return std::nullopt;
   return std::max(config["max_kl"].get<double>(), kSmallestKl);

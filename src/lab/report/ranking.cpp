@@ -14,8 +14,8 @@ constexpr size_t kMostRanked = 15;
 constexpr size_t kMostBarred = 8;
 
 std::string key_title(const std::string& key) {
-  if (key == kPrefillOrder) return "Prefill cache";
-  if (key == kArOrder) return "Autoregressive cache";
+  if (key == kPrefillOrderKey) return "Prefill cache";
+  if (key == kArOrderKey) return "Autoregressive cache";
   std::string html;
   for (const char character : escaped(key)) html += character == '_' ? "_<wbr>" : std::string(1, character);
   return html;
@@ -23,12 +23,12 @@ std::string key_title(const std::string& key) {
 
 std::string setting_cell(const Point& point, const std::string& key, bool is_crowded) {
   const std::optional<AxisOrder> order =
-      key == kPrefillOrder || key == kArOrder ? point.order(key) : std::nullopt;
+      key == kPrefillOrderKey || key == kArOrderKey ? point.row->order(key) : std::nullopt;
   if (order && is_crowded)
     return fmt::format(R"(<td title="{}">{}</td>)", order_names(*order), order_digits(*order));
   if (order)
     return fmt::format("<td class=order>{} <span>{}</span></td>", order_digits(*order), order_names(*order));
-  const std::string value = point.dimension(key);
+  const std::string& value = point.dimension(key);
   return value.empty() ? "<td class=soft>none</td>" : "<td>" + escaped(value) + "</td>";
 }
 
@@ -37,7 +37,7 @@ std::string interval_plot(const Points& points, const Point& point, const Scale&
   const auto at = [&](double value) { return 100 * scale.share(value); };
   return fmt::format(
       R"(<td class=plot><div class="track {}">{}<i style="left:{:.1f}%;width:{:.1f}%"></i><i class=dot style="left:{:.1f}%"></i></div></td>)",
-      points.is_tied_with_best(point) ? "best" : "",
+      point.best ? "best" : "",
       points.basis == Basis::speedup ? fmt::format(R"(<i class=one style="left:{:.1f}%"></i>)", at(1)) : "",
       at(score.low), at(score.high) - at(score.low), at(score.value));
 }
@@ -45,7 +45,7 @@ std::string interval_plot(const Points& points, const Point& point, const Scale&
 std::string remarks_on(const Points& points, const Point& point) {
   std::vector<std::string> remarks;
   if (&point == points.best()) remarks.emplace_back(points.tuning.empty() ? "best" : "chosen");
-  if (&point != points.best() && points.is_tied_with_best(point)) remarks.emplace_back("tied");
+  if (&point != points.best() && point.best) remarks.emplace_back("tied");
   if (point.dimension("run_tag") == "start") remarks.emplace_back("start");
   if (point.is_trial) remarks.emplace_back("trial");
   if (point.metric("anchor_noisy") > 0) remarks.emplace_back("noisy");
@@ -79,11 +79,10 @@ std::string ranked_table(const Points& points, const std::vector<const Point*>& 
   html += fmt::format("<th class=number>{}</th>", points.score_title());
   for (const std::string& key : keys) html += "<th>" + key_title(key) + "</th>";
   html += fmt::format("{}<th></th><th></th></tr>\n", has_intervals ? "<th class=number>Interval</th>" : "");
-  int rank = 0;
   for (const Point* point : shown) {
     const Interval score = point->score.value();
-    html +=
-        fmt::format("<tr{}><td class=number>{}</td>", point == points.best() ? " class=first" : "", ++rank);
+    html += fmt::format("<tr{}><td class=number>{}</td>", point == points.best() ? " class=first" : "",
+                        point->rank);
     html += fmt::format("<td class=number>{}</td>", points.score_text(score.value));
     for (const std::string& key : keys) html += setting_cell(*point, key, keys.size() > 3);
 
@@ -105,7 +104,7 @@ std::string ranking_caption(const Points& points, size_t shown, size_t all) {
     html +=
         fmt::format("The dashed line is {}. ", points.tuning.empty() ? "the anchor" : "the starting point");
   }
-  if (points.ranked.front().dimension("row_format").empty()) {
+  if (!points.ranked.front().row->is_ours()) {
     return caption(html +
                    "MaxText's rows hold one mean each, so there are no intervals but for repeated rows, "
                    "whose median is shown.");
@@ -120,10 +119,11 @@ std::string barred_list(const Points& points, const std::vector<const Point*>& b
   if (barred.empty()) return "";
   std::string html = fmt::format("<h3>Cannot win: {}</h3><ul>", barred.size());
   for (const Point* point : std::span(barred).first(std::min(barred.size(), kMostBarred))) {
-    const std::string reason = point->dimension("reason");
-    html += fmt::format("<li>{} <b>{}</b>{}</li>\n", code(points.arguments_of(*point)),
-                        escaped(point->status == "ok" ? "no comparable figure" : point->status),
-                        reason.empty() ? "" : ": " + escaped(reason));
+    const std::string& reason = point->row->reason();
+    html += fmt::format(
+        "<li>{} <b>{}</b>{}</li>\n", code(points.arguments_of(*point)),
+        escaped(point->status == Status::ok ? "no comparable figure" : status_name(point->status)),
+        reason.empty() ? "" : ": " + escaped(reason));
   }
   if (barred.size() > kMostBarred) html += fmt::format("<li>and {} more</li>", barred.size() - kMostBarred);
   return html + "</ul>\n";

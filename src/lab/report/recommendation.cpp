@@ -17,13 +17,14 @@ std::string tile(std::string_view title, std::string_view value, std::string_vie
 std::string tiles_of(const Points& points, const Point& best) {
   const Interval score = best.score.value();
   const std::string interval = points.interval_text(score, "to");
-  const bool is_per_token = points.basis == Basis::cycles && best.counts_tokens();
+  const bool is_per_token = points.basis == Basis::cycles && cycles_rule(*best.row).per_token;
   std::string html = tile(points.score_title(), points.score_text(score.value),
                           is_per_token ? "for each token of a step" : interval);
-  if (best.rate && points.basis != Basis::rate) html += tile("Tokens a second", figure_text(*best.rate));
-  if (best.time_in_ms && points.basis != Basis::time) {
-    html += tile(best.time_metric.starts_with("prefill") ? "One prefill" : "One step",
-                 figure_text(*best.time_in_ms) + " ms");
+  if (best.speed.rate && points.basis != Basis::rate)
+    html += tile("Tokens a second", figure_text(*best.speed.rate));
+  if (best.speed.time_in_ms && points.basis != Basis::time) {
+    html += tile(best.speed.time_metric.starts_with("prefill") ? "One prefill" : "One step",
+                 figure_text(*best.speed.time_in_ms) + " ms");
   }
   const std::optional<double> weights = best.metric("memory_weight_bytes");
   const std::optional<double> cache = best.metric("memory_cache_bytes");
@@ -41,9 +42,7 @@ std::string tiles_of(const Points& points, const Point& best) {
 std::string verdict_of(const Points& points, const Point& best) {
   const auto compared = std::ranges::count_if(points.ranked, &Point::can_win);
   if (points.ranked.size() == 1) return "This run has one point. Use sweep or tune to compare settings.";
-  const auto ties = std::ranges::count_if(
-                        points.ranked, [&](const Point& point) { return points.is_tied_with_best(point); }) -
-                    1;
+  const auto ties = std::ranges::count_if(points.ranked, &Point::best) - 1;
   const std::string tied = ties > 0 ? fmt::format(" {} more cannot be told apart from it.", ties) : "";
   const Interval score = best.score.value();
   if (points.is_estimate()) {
@@ -68,13 +67,9 @@ std::string to_copy(std::string_view title, std::string_view text) {
 
 std::string anchor_caption(const Points& points, const Point& best) {
   if (points.basis != Basis::speedup) return "";
-  const Json anchor = try_parse_json(best.dimension("anchor"), "a row's anchor");
   std::vector<std::string> settings;
-  for (const Json& setting : anchor.is_array() ? anchor : Json::array()) {
-    if (setting.size() == 2 && setting.is_array() && std::ranges::all_of(setting, &Json::is_string)) {
-      settings.push_back(setting[0].get<std::string>() + "=" + setting[1].get<std::string>());
-    }
-  }
+  for (const auto& [key, value] : best.row->anchor().value_or(Overrides()))
+    settings.push_back(fmt::format("{}={}", key, value));
   return caption("Every point was timed in turns with the anchor: the config " +
                  (settings.empty() ? "without the swept values" : "with " + code(join(settings, " "))) + ".");
 }

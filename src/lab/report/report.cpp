@@ -12,6 +12,7 @@
 #include "lab/report/sections.h"
 #include "lab/rows/build.h"
 #include "lab/rows/row_log.h"
+#include "lab/rows/run_files.h"
 
 namespace stridewise {
 namespace {
@@ -23,7 +24,7 @@ Json tuning_of(const ReportSource& source) {
     return Json::object();
   Json tuning = read_json(source.folder / kTuningFile);
   const bool matches =
-      tuning.contains("sweep_id") && tuning["sweep_id"] == dimension_of(source.run.rows.front(), "sweep_id");
+      tuning.contains("sweep_id") && tuning["sweep_id"] == source.run.rows.front().dimension("sweep_id");
   return matches ? tuning : Json::object();
 }
 
@@ -96,7 +97,7 @@ std::filesystem::path folder_of(const std::string& word, const Run& run) {
   if (std::filesystem::exists(path, unreadable)) {
     return path.filename() == kRowsFile ? std::filesystem::absolute(path).parent_path() : "";
   }
-  const std::filesystem::path root = dimension_of(run.rows.front(), "base_output_directory");
+  const std::filesystem::path root = run.rows.front().dimension("base_output_directory");
   return !root.empty() && std::filesystem::is_directory(root / run.info.name, unreadable)
              ? root / run.info.name
              : "";
@@ -110,9 +111,7 @@ ReportSource find_report_source(const std::string& word, const std::string& hist
   runs.pop_back();
   if (run.rows.empty())
     throw InputError("{} holds no rows; give a run's folder, a results file or a run's name", word);
-  const auto is_maxtexts = [](const Run& one) {
-    return !one.rows.empty() && dimension_of(one.rows.front(), "row_format").empty();
-  };
+  const auto is_maxtexts = [](const Run& one) { return !one.rows.empty() && !one.rows.front().is_ours(); };
   if (run.info.id.empty() && is_maxtexts(run) && std::ranges::all_of(runs, is_maxtexts)) {
     for (const Run& other : runs) run.rows.insert(run.rows.end(), other.rows.begin(), other.rows.end());
   } else if (!runs.empty()) {
@@ -133,7 +132,7 @@ std::string report_page(const ReportSource& source) {
 }
 
 std::optional<std::filesystem::path> write_run_report(const std::filesystem::path& folder,
-                                                      std::span<const Json> rows,
+                                                      std::span<const Row> rows,
                                                       std::string_view history_file) noexcept {
   try {
     if (rows.empty()) return std::nullopt;

@@ -11,8 +11,6 @@
 
 namespace stridewise {
 
-/// What `tune` concluded and its rough trials, in the run's folder.
-inline constexpr const char* kTuningFile = "tuning.json";
 inline constexpr const char* kReportFile = "report.html";
 
 struct ReportSource {
@@ -30,7 +28,7 @@ std::string report_page(const ReportSource& source);
 /// For a command that has just recorded these rows: writes `report.html` in the run's folder and returns its
 /// path. A failure is a warning.
 std::optional<std::filesystem::path> write_run_report(const std::filesystem::path& folder,
-                                                      std::span<const Json> rows,
+                                                      std::span<const Row> rows,
                                                       std::string_view history_file) noexcept;
 
 }  // namespace stridewise

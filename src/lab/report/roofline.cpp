@@ -21,11 +21,11 @@ struct StageWork {
 std::vector<StageWork> stages_of(const Point& point) {
   constexpr std::string_view kRate = "_gigaops_per_second";
   std::vector<StageWork> stages;
-  for (const auto& item : point.row->at("metrics").items()) {
-    if (!item.key().ends_with(kRate)) continue;
-    std::string group = item.key().substr(0, item.key().size() - kRate.size());
+  for (const Metric& metric : point.row->metrics) {
+    if (!metric.name.ends_with(kRate)) continue;
+    std::string group = metric.name.substr(0, metric.name.size() - kRate.size());
     const auto figure = [&](const char* name) { return point.metric(group + name).value_or(0); };
-    const double gigaops = point.metric(item.key()).value_or(0);
+    const double gigaops = point.metric(metric.name).value_or(0);
     const double traffic = figure("_traffic_gb_per_second");
     if (gigaops <= 0 || traffic <= 0) continue;
     StageWork stage{group, gigaops / traffic, gigaops, figure("_share_of_limit"),

@@ -1,18 +1,14 @@
-// Bringing a row from any writer into one form.
+// Making a row from any writer fit to be kept and compared.
 #pragma once
 
-#include <optional>
-#include <string_view>
-
-#include "base/json.h"
+#include "lab/rows/row.h"
 
 namespace stridewise {
 
-/// JSON as Python writes it: `NaN` and the infinities become null. Discarded if the text is not JSON.
-Json parse_python_json(std::string_view text, std::string_view source);
+/// Less the dimensions, and the keys of its config, that name a secret.
+Row without_secrets(Row row);
 
-/// A row, or bench's result object, as a row with finite numbers under today's lower-case keys, strings for
-/// dimensions, and no secrets. Nothing if it is neither.
-std::optional<Json> clean_row(const Json& document);
+/// The same, with its metrics under today's names.
+Row clean_row(Row row);
 
 }  // namespace stridewise

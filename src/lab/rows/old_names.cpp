@@ -3,10 +3,11 @@
 #include <fmt/core.h>
 
 #include <array>
-#include <nlohmann/json.hpp>
 #include <string>
 #include <string_view>
 #include <utility>
+
+#include "base/text.h"
 
 namespace stridewise {
 namespace {
@@ -39,53 +40,55 @@ std::string take_length(std::string_view& key, std::string_view group) {
 }
 
 // The old sizes were all filed under the literal key `prefill_length`, so those of the last length remain.
-std::string last_prefill_length(const Json& metrics) {
+std::string last_prefill_length(const Row& old) {
   std::string last = "prefill_length";
-  for (const auto& item : metrics.items()) {
-    std::string_view key = item.key();
+  for (const Metric& metric : old.metrics) {
+    std::string_view key = metric.name;
     if (std::string length = take_length(key, "prefill_"); !length.empty()) last = std::move(length);
   }
   return last;
 }
 
-std::pair<std::string, Json> current_metric(const std::string& old_key, const Json& value,
-                                            const Json& metrics) {
+Metric current_metric(const Metric& metric, const Row& old) {
+  const auto renamed = [&](std::string name) {
+    return Metric{std::move(name), metric.value, metric.is_count};
+  };
   for (const auto& [scraped, current] : kScrapedNames) {
-    if (old_key == scraped) return {std::string(current), value};
+    if (metric.name == scraped) return renamed(std::string(current));
   }
-  std::string_view key = old_key;
-  if (take_prefix(key, "autoregressive_ar_")) return {fmt::format("autoregressive_{}", key), value};
+  std::string_view key = metric.name;
+  if (take_prefix(key, "autoregressive_ar_")) return renamed(fmt::format("autoregressive_{}", key));
   if (take_prefix(key, "prefill_result_prefill_length_")) {
     std::string name(key);
     constexpr std::string_view kInfix = "prefill_";
     if (const size_t at = name.find(kInfix); at != std::string::npos) name.erase(at, kInfix.size());
-    return {fmt::format("prefill-result-sizes_{}_{}", last_prefill_length(metrics), name), value};
+    return renamed(fmt::format("prefill-result-sizes_{}_{}", last_prefill_length(old), name));
   }
   if (const std::string length = take_length(key, "prefill_insert_"); !length.empty()) {
     // The old time includes the prefill's.
-    const auto prefill = metrics.find(fmt::format("prefill_{}_prefill_time_in_ms", length));
-    if (key != "_prefill_insert_time_in_ms" || prefill == metrics.end()) return {old_key, value};
-    return {fmt::format("insert_{}_time_in_ms", length), value.get<double>() - prefill->get<double>()};
+    const std::optional<double> prefill = old.metric(fmt::format("prefill_{}_prefill_time_in_ms", length));
+    if (key != "_prefill_insert_time_in_ms" || !prefill) return metric;
+    return {fmt::format("insert_{}_time_in_ms", length), metric.value - *prefill};
   }
   if (const std::string length = take_length(key, "prefill_");
       !length.empty() && take_prefix(key, "_prefill_"))
-    return {fmt::format("prefill_{}_{}", length, key), value};
-  return {old_key, value};
+    return renamed(fmt::format("prefill_{}_{}", length, key));
+  return metric;
 }
 
 }  // namespace
 
-Json with_current_names(const Json& metrics) {
-  Json current = Json::object();
-  for (const auto& item : metrics.items()) {
-    auto [key, value] = current_metric(item.key(), item.value(), metrics);
-    current[key] = std::move(value);
-  }
+std::vector<Metric> with_current_names(const std::vector<Metric>& metrics) {
+  Row old;
+  for (const auto& [name, value, is_count] : metrics) old.set_metric({to_lower(name), value, is_count});
+  Row current;
+  for (const Metric& metric : old.metrics) current.set_metric(current_metric(metric, old));
   for (const auto& [from, to] :
        {std::pair(kBandwidthKey, kLaterBandwidthKey), std::pair(kLaterBandwidthKey, kBandwidthKey)}) {
-    if (current.contains(from)) current.emplace(to, Json(current[from]));
+    if (const auto value = current.metric(from); value && !current.metric(to))
+      current.set_metric({to, *value});
   }
-  return current;
+  return current.metrics;
 }
 
 }  // namespace stridewise

@@ -1,10 +1,12 @@
 #pragma once
 
-#include "base/json.h"
+#include <vector>
+
+#include "lab/rows/row.h"
 
 namespace stridewise {
 
-/// Flat metrics in lower case, from MaxText of any era, under the keys that Stridewise writes.
-Json with_current_names(const Json& metrics);
+/// Metrics from MaxText of any era, under the lower-case names that Stridewise writes.
+std::vector<Metric> with_current_names(const std::vector<Metric>& metrics);
 
 }  // namespace stridewise

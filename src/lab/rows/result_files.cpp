@@ -9,18 +9,19 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "lab/rows/clean_row.h"
+#include "lab/rows/row_json.h"
 #include "lab/rows/row_log.h"
 
 namespace stridewise {
 namespace {
 
 // Returns how many rows the document held.
-size_t visit_document(const Json& document, const std::function<void(Json)>& visit) {
+size_t visit_document(const Json& document, const std::function<void(Row)>& visit) {
   size_t rows = 0;
   if (document.is_array()) {
     for (const Json& item : document) rows += visit_document(item, visit);
-  } else if (std::optional<Json> row = clean_row(document)) {
-    visit(std::move(*row));
+  } else if (std::optional<Row> row = row_from_json(document)) {
+    visit(clean_row(std::move(*row)));
     ++rows;
   }
   return rows;
@@ -43,7 +44,7 @@ std::vector<std::filesystem::path> result_files(const std::filesystem::path& pat
   return files;
 }
 
-void read_result_rows(const std::filesystem::path& file, const std::function<void(Json)>& visit) {
+void read_result_rows(const std::filesystem::path& file, const std::function<void(Row)>& visit) {
   size_t rows = 0;
   int64_t number = 0;
   OtherLines others;

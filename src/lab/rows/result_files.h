@@ -5,7 +5,7 @@
 #include <functional>
 #include <vector>
 
-#include "base/json.h"
+#include "lab/rows/row.h"
 
 namespace stridewise {
 
@@ -14,6 +14,6 @@ std::vector<std::filesystem::path> result_files(const std::filesystem::path& pat
 
 /// Visits the clean rows of a file of JSON lines, an array of rows, or bench's log. A line that is no row is
 /// passed over with a warning. Throws InputError if there is no row at all.
-void read_result_rows(const std::filesystem::path& file, const std::function<void(Json)>& visit);
+void read_result_rows(const std::filesystem::path& file, const std::function<void(Row)>& visit);
 
 }  // namespace stridewise

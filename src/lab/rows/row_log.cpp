@@ -15,15 +15,13 @@
 #include "base/files.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "lab/rows/row_json.h"
 
 namespace stridewise {
 namespace {
 
-std::optional<Json> parse_row(std::string_view line, std::string_view source) {
-  Json row = try_parse_json(line, source);
-  const auto has_group = [&](const char* name) { return row.contains(name) && row[name].is_object(); };
-  if (!has_group("metrics") || !has_group("dimensions")) return std::nullopt;
-  return row;
+std::optional<Row> parse_row(std::string_view line, std::string_view source) {
+  return row_from_json(try_parse_json(line, source));
 }
 
 // A new file's name is on the disk only once its folder is. Some file systems cannot sync a folder.
@@ -54,7 +52,7 @@ RowLog::RowLog(std::filesystem::path path) : path_(std::move(path)) {
 
 RowLog::~RowLog() { ::close(descriptor_); }
 
-void RowLog::append(const Json& row) { write_and_sync(dump_json(row) + '\n'); }
+void RowLog::append(const Row& row) { write_and_sync(rows_text({&row, 1})); }
 
 void RowLog::lock() const {
   if (::flock(descriptor_, LOCK_EX | LOCK_NB) == 0) return;
@@ -99,12 +97,6 @@ void RowLog::fail(std::string_view action, int cause) const {
                  path_.string(), write_failure_text(cause));
 }
 
-std::string rows_text(const std::vector<Json>& rows) {
-  std::string lines;
-  for (const Json& row : rows) lines += dump_json(row) + '\n';
-  return lines;
-}
-
 void OtherLines::add(int64_t number, const std::filesystem::path& file) {
   constexpr int64_t kMostOtherLines = 100'000;
   if (count++ == 0) first = number;
@@ -124,14 +116,14 @@ std::string line_name(const std::filesystem::path& file, int64_t number) {
   return fmt::format("line {} of {}", number, file.string());
 }
 
-void read_rows(const std::filesystem::path& path, const std::function<void(Json)>& visit) {
+void read_rows(const std::filesystem::path& path, const std::function<void(Row)>& visit) {
   if (!is_present(path)) return;
   int64_t number = 0;
   OtherLines others;
   read_lines(path, [&](std::string_view line) {
     ++number;
     if (trim(line).empty()) return;
-    if (std::optional<Json> row = parse_row(line, line_name(path, number))) {
+    if (std::optional<Row> row = parse_row(line, line_name(path, number))) {
       visit(std::move(*row));
     } else if (line.ends_with('\n')) {  // a last line may still be on its way
       others.add(number, path);

@@ -5,9 +5,8 @@
 #include <functional>
 #include <string>
 #include <string_view>
-#include <vector>
 
-#include "base/json.h"
+#include "lab/rows/row.h"
 
 namespace stridewise {
 
@@ -25,7 +24,7 @@ class RowLog {
   RowLog& operator=(const RowLog&) = delete;
 
   /// Returns once the row is on the disk.
-  void append(const Json& row);
+  void append(const Row& row);
 
  private:
   void lock() const;
@@ -36,9 +35,6 @@ class RowLog {
   std::filesystem::path path_;
   int descriptor_ = -1;
 };
-
-/// A line for each.
-std::string rows_text(const std::vector<Json>& rows);
 
 /// The lines of a file that are not rows.
 struct OtherLines {
@@ -54,6 +50,6 @@ struct OtherLines {
 std::string line_name(const std::filesystem::path& file, int64_t number);
 
 /// Visits each line that is a whole row, holding one at a time. A missing file has none.
-void read_rows(const std::filesystem::path& path, const std::function<void(Json)>& visit);
+void read_rows(const std::filesystem::path& path, const std::function<void(Row)>& visit);
 
 }  // namespace stridewise

@@ -2,32 +2,46 @@
 #pragma once
 
 #include <filesystem>
+#include <string>
 
 #include "base/json.h"
 #include "config/config.h"
 
 namespace stridewise {
 
-/// `base_output_directory`; for a bucket, `./maxtext_output`, from where the run is uploaded.
-std::filesystem::path output_root(const Config& config);
+/// What `tune` concluded and its rough trials, in the run's folder.
+inline constexpr const char* kTuningFile = "tuning.json";
 
-std::filesystem::path run_folder(const Config& config);
+/// A place that the user named. What is meant for a bucket is written on this machine first.
+struct OutputPlace {
+  std::string given;
+  std::filesystem::path local;
+};
 
-/// `tensorboard_dir`, on this machine.
-std::filesystem::path profile_folder(const Config& config);
+struct RunFiles {
+  OutputPlace root;  ///< `base_output_directory`
+  std::string name;
+  bool is_named_by_clock = false;  ///< so the next run of the same command has another name
+  OutputPlace log;                 ///< of the result; empty for none
+  bool gcs_metrics = false;        ///< MaxText's key for a copy of the result in the root
+  std::string history_file;        ///< empty for the default place
+
+  std::filesystem::path folder() const { return root.local / name; }
+  std::filesystem::path profile_folder() const { return folder() / "tensorboard"; }
+};
+
+/// Throws InputError for a `gs://` address that could not be uploaded to.
+RunFiles run_files(const Config& config);
 
 /// Writes `config.yml`, without secrets, in the run's folder.
 void save_config(const Config& config);
 
-/// Writes the result where `inference_microbenchmark_log_file_path` and `gcs_metrics` ask for it.
-void save_requested_logs(const Config& config, const Json& document);
-
-/// Throws InputError for a `gs://` address that could not be uploaded to.
-void check_output_addresses(const Config& config);
+/// Writes the result to the log and for `gcs_metrics`, if they are asked for.
+void save_requested_logs(const RunFiles& files, const Json& document);
 
 /// These upload what has been written for a `gs://` address, if anything. They throw RunError with the
 /// remedy.
-void upload_run_folder(const Config& config);
-void upload_requested_logs(const Config& config);
+void upload_run_folder(const RunFiles& files);
+void upload_requested_logs(const RunFiles& files);
 
 }  // namespace stridewise

@@ -1,7 +1,7 @@
 #include "lab/search/journal.h"
 
 #include <algorithm>
-#include <charconv>
+#include <nlohmann/json.hpp>
 #include <optional>
 #include <system_error>
 #include <utility>
@@ -9,7 +9,7 @@
 #include "base/files.h"
 #include "base/log.h"
 #include "base/numbers.h"
-#include "lab/rows/run_files.h"
+#include "base/progress.h"
 
 namespace stridewise {
 namespace {
@@ -43,81 +43,82 @@ bool is_finished(const std::filesystem::path& folder, const std::string& sweep_i
          !std::filesystem::exists(folder / unsaved_mark_name(sweep_id, pass), unreadable);
 }
 
-std::optional<int> number_in(const Json& dimensions, const char* key) {
-  if (!dimensions.contains(key) || !dimensions[key].is_string()) return std::nullopt;
-  const auto& text = dimensions[key].get_ref<const std::string&>();
-  int number = 0;
-  if (std::from_chars(text.data(), text.data() + text.size(), number).ec != std::errc()) return std::nullopt;
-  return number;
-}
-
-bool is_as_written(const Json& row) {
-  return std::ranges::all_of(row["metrics"], &Json::is_number) &&
-         std::ranges::all_of(row["dimensions"], &Json::is_string);
-}
-
 SweepPass latest_pass(const std::filesystem::path& folder, const std::string& sweep_id, size_t points) {
   SweepPass latest;
-  read_rows(folder / kRowsFile, [&](Json row) {
-    const Json& dimensions = row["dimensions"];
-    if (dimensions.value("sweep_id", Json()) != sweep_id) return;
-    if (!is_as_written(row)) {
-      warn("a row in {} is passed over: its metrics must be numbers and its dimensions strings",
-           (folder / kRowsFile).string());
+  read_rows(folder / kRowsFile, [&](Row row) {
+    const std::optional<SweepPlace> place = row.place();
+    if (!place || place->sweep != sweep_id) return;
+    if (row.lost_metrics) {
+      warn("a row in {} is passed over: its metrics must be numbers", (folder / kRowsFile).string());
       return;
     }
-    const int pass = number_in(dimensions, "sweep_pass").value_or(0);
-    const auto point = static_cast<size_t>(number_in(dimensions, "sweep_point").value_or(-1));
-    if (pass > latest.number) latest = {.number = pass};
-    if (pass == latest.number && point < points) latest.rows[point] = std::move(row);
+    if (place->pass > latest.number) latest = {.number = place->pass};
+    if (place->pass == latest.number && place->point < points) latest.rows[place->point] = std::move(row);
   });
   return latest;
 }
 
-std::string run_name_for(const Config& config, const std::string& sweep_id, size_t points) {
-  if (config.origin("run_name") != Origin::derived) return config.text("run_name");
+std::string run_name_for(const RunFiles& given, const std::string& sweep_id, size_t points) {
+  if (!given.is_named_by_clock) return given.name;
   std::filesystem::path latest;  // names end in the time, so the latest sorts last
   std::error_code unreadable;
-  for (const auto& entry : std::filesystem::directory_iterator(output_root(config), unreadable)) {
+  for (const auto& entry : std::filesystem::directory_iterator(given.root.local, unreadable)) {
     if (std::filesystem::exists(entry.path() / marker_name(sweep_id), unreadable))
       latest = std::max(latest, entry.path());
   }
   const bool unfinished =
       !latest.empty() && !is_finished(latest, sweep_id, latest_pass(latest, sweep_id, points), points);
-  return unfinished ? latest.filename().string() : config.text("run_name");
+  return unfinished ? latest.filename().string() : given.name;
 }
 
 }  // namespace
 
-Journal::Journal(const Config& config, const std::vector<SweepPoint>& points)
-    : sweep_id_(sweep_id_of(config, points)),
-      config_(config.with({{"run_name", run_name_for(config, sweep_id_, points.size())}})),
-      log_(run_folder(config_) / kRowsFile),
-      pass_(latest_pass(run_folder(config_), sweep_id_, points.size())) {
-  const std::filesystem::path folder = run_folder(config_);
-  if (config.origin("run_name") == Origin::derived) write_file(folder / marker_name(sweep_id_), "");
-  if (is_finished(folder, sweep_id_, pass_, points.size())) {
-    note("{} holds a finished run of this sweep: measuring again, and keeping its rows", folder.string());
+Journal::Journal(const Config& config, std::vector<SweepPoint> points)
+    : points_(std::move(points)),
+      sweep_id_(sweep_id_of(config, points_)),
+      given_(run_files(config)),
+      name_(run_name_for(given_, sweep_id_, points_.size())),
+      config_(config.with({{"run_name", name_}})),
+      folder_(given_.root.local / name_),
+      log_(folder_ / kRowsFile),
+      pass_(latest_pass(folder_, sweep_id_, points_.size())) {
+  if (given_.is_named_by_clock) write_file(folder_ / marker_name(sweep_id_), "");
+  if (is_finished(folder_, sweep_id_, pass_, points_.size())) {
+    note("{} holds a finished run of this sweep: measuring again, and keeping its rows", folder_.string());
     pass_ = {.number = pass_.number + 1};
   } else if (!pass_.rows.empty()) {
-    note("resuming the sweep in {}: {} of {} points are done", folder.string(), pass_.rows.size(),
-         points.size());
+    note("resuming the sweep in {}: {} of {} points are done", folder_.string(), pass_.rows.size(),
+         points_.size());
   }
+  write_file(folder_ / unsaved_mark_name(sweep_id_, pass_), "");
+  save_config(config_);
 }
 
-void Journal::record(size_t point, Json row) {
-  Json& dimensions = row["dimensions"];
-  dimensions["sweep_id"] = sweep_id_;
-  dimensions["sweep_pass"] = std::to_string(pass_.number);
-  dimensions["sweep_point"] = std::to_string(point);
-  log_.append(row);
-  pass_.rows[point] = std::move(row);
+Config Journal::config_of(const SweepPoint& point, const std::string& folder) const {
+  Overrides settings = point.settings;
+  settings.emplace_back("run_name", name_ + "/" + folder);
+  return config_.with(settings);
 }
 
-std::filesystem::path Journal::mark_unsaved() const {
-  std::filesystem::path mark = run_folder(config_) / unsaved_mark_name(sweep_id_, pass_);
-  write_file(mark, "");
-  return mark;
+SweepResult Journal::complete(const std::string& activity, std::span<const size_t> order,
+                              const std::function<FinishedPoint(const SweepPoint&, const Config&)>& run) {
+  const auto done = [&] { return static_cast<double>(pass_.rows.size()); };
+  Progress progress(activity, static_cast<double>(points_.size()), done());
+  for (const size_t index : order) {
+    if (pass_.rows.contains(index)) continue;
+    const SweepPoint& point = points_[index];
+    FinishedPoint finished = run(point, config_of(point, point.folder));
+    finished.row.set_place({sweep_id_, pass_.number, index});
+    log_.append(finished.row);
+    const Row& row = pass_.rows[index] = std::move(finished.row);
+    if (!row.reason().empty()) warn("at {}: {}", arguments_text(point.settings), row.reason());
+    finished.save_files();
+    progress.update(done(), fmt::format("{} of {} points", pass_.rows.size(), points_.size()));
+  }
+  SweepResult result{
+      .points = points_, .folder = folder_, .unsaved_mark = folder_ / unsaved_mark_name(sweep_id_, pass_)};
+  for (const auto& [index, row] : pass_.rows) result.rows.push_back(row);
+  return result;
 }
 
 }  // namespace stridewise

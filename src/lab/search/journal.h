@@ -1,44 +1,66 @@
-// A sweep's rows on the disk, and which of them a repeated command can take up.
+// The loop over a sweep's points: their rows on the disk, and which of them a repeated command can take up.
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <map>
-#include <nlohmann/json.hpp>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "lab/measure/points.h"
 #include "lab/rows/row_log.h"
+#include "lab/rows/run_files.h"
 
 namespace stridewise {
 
 /// One time through a sweep's points. Repeating a finished sweep starts the next pass.
 struct SweepPass {
   int number = 1;
-  std::map<size_t, Json> rows;  ///< by point
+  std::map<size_t, Row> rows;  ///< by point
 };
 
-/// Holds `results.jsonl` in the run's folder. Rows alone say how far a sweep has come: they carry a hash of
-/// its config and points (`sweep_id`), the pass (`sweep_pass`) and their place (`sweep_point`).
+struct SweepResult {
+  std::vector<SweepPoint> points;
+  std::vector<Row> rows;  ///< one for each point
+  Overrides anchor;       ///< what the anchor adds to the sweep's config
+  std::filesystem::path folder;
+  /// Until this file is removed the pass counts as unfinished even with all its rows, so a kill before the
+  /// closing files are written costs no measurement.
+  std::filesystem::path unsaved_mark;
+};
+
+struct FinishedPoint {
+  Row row;
+  std::function<void()> save_files;  ///< called once the row is on the disk
+};
+
+/// Holds `results.jsonl` in the run's folder.
 class Journal {
  public:
   /// Takes up this sweep's unfinished pass if there is one. A `run_name` that came from the clock gives way
   /// to that of the latest such run of this sweep, if that is unfinished.
-  Journal(const Config& config, const std::vector<SweepPoint>& points);
+  Journal(const Config& config, std::vector<SweepPoint> points);
 
   /// The config with the run's name fixed.
   const Config& config() const { return config_; }
-  const std::map<size_t, Json>& rows() const { return pass_.rows; }
+  const std::filesystem::path& folder() const { return folder_; }
+  const std::map<size_t, Row>& rows() const { return pass_.rows; }
 
-  void record(size_t point, Json row);
+  /// The config of a point whose files go to this folder below the run's.
+  Config config_of(const SweepPoint& point, const std::string& folder) const;
 
-  /// Leaves a mark in the run's folder and returns its path. Until that is removed the pass counts as
-  /// unfinished even with all its rows, so a kill before the closing files are written costs no measurement.
-  std::filesystem::path mark_unsaved() const;
+  /// Calls `run` for each point of `order` that has no row yet, and records its row before the next begins.
+  SweepResult complete(const std::string& activity, std::span<const size_t> order,
+                       const std::function<FinishedPoint(const SweepPoint&, const Config&)>& run);
 
  private:
+  std::vector<SweepPoint> points_;
   std::string sweep_id_;
+  RunFiles given_;
+  std::string name_;
   Config config_;
+  std::filesystem::path folder_;
   RowLog log_;
   SweepPass pass_;
 };

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <nlohmann/json.hpp>
 
 #include "base/text.h"
 #include "base/text_table.h"
@@ -20,7 +21,8 @@ struct Column {
 };
 
 // A column for each swept key, and one for both caches where their orders are always equal.
-std::vector<Column> setting_columns(const std::vector<SweepPoint>& points) {
+std::vector<Column> setting_columns(const SweepResult& result) {
+  const std::vector<SweepPoint>& points = result.points;
   const Overrides& keys = points.front().settings;
   const auto index_of = [&](const char* key) {
     return static_cast<size_t>(std::ranges::find(keys, key, &Overrides::value_type::first) - keys.begin());
@@ -35,46 +37,50 @@ std::vector<Column> setting_columns(const std::vector<SweepPoint>& points) {
   for (size_t i = 0; i < keys.size(); ++i) {
     if (one_order && i == autoregressive) continue;
     const bool is_order = i == prefill || i == autoregressive;
-    const auto cell = [&points, i, is_order](const Standing& standing) -> std::string {
-      const auto& [key, value] = points[standing.point].settings[i];
-      if (!is_order) return value.empty() ? "(none)" : value;
-      const AxisOrder order = parse_axis_order(value, key);
-      return order_digits(order) + " " + order_names(order);
+    const auto cell = [&result, i, is_order](const Standing& standing) -> std::string {
+      const auto& [key, value] = result.points[standing.point].settings[i];
+      const std::optional<AxisOrder> order = is_order ? result.rows[standing.point].order(key) : std::nullopt;
+      if (!order) return value.empty() ? "(none)" : value;
+      return order_digits(*order) + " " + order_names(*order);
     };
     columns.push_back({one_order && is_order ? "order of both caches" : keys[i].first, false, cell});
   }
   return columns;
 }
 
-std::string marks_of(const Standing& standing) {
+std::string marks_of(const Standing& standing, const Row& row) {
   std::vector<std::string> marks;
   if (standing.best) marks.emplace_back(standing.rank == 1 ? "best" : "tied");
-  if (standing.status != "ok") marks.push_back(standing.status);
-  if (standing.noisy) marks.emplace_back("noisy");
+  if (standing.status != Status::ok) marks.push_back(status_name(standing.status));
+  if (row.metric("anchor_noisy") > 0) marks.emplace_back("noisy");
   return join(marks, " ");
 }
 
-std::vector<Column> table_columns(const SweepResult& result, const std::vector<Standing>& standings) {
-  std::vector<Column> columns = setting_columns(result.points);
+std::vector<Column> table_columns(const SweepResult& result) {
+  std::vector<Column> columns = setting_columns(result);
   columns.insert(columns.begin(),
                  {"#", true, [](const Standing& s) { return s.rank > 0 ? std::to_string(s.rank) : "-"; }});
   columns.push_back({"tokens/s", true, [](const Standing& s) {
-                       return s.speedup ? fmt::format("{:.1f}", s.tokens_per_second) : "-";
+                       return s.score ? fmt::format("{:.1f}", s.speed.rate.value_or(0)) : "-";
                      }});
   columns.push_back({"speedup", true, [](const Standing& s) {
-                       return s.speedup ? fmt::format("{:.2f}x", s.speedup->value) : "-";
+                       return s.score ? fmt::format("{:.2f}x", s.score->value) : "-";
                      }});
   columns.push_back({"interval", false, [](const Standing& s) {
-                       return s.speedup ? fmt::format("{:.2f}-{:.2f}", s.speedup->low, s.speedup->high) : "-";
+                       return s.score ? fmt::format("{:.2f}-{:.2f}", s.score->low, s.score->high) : "-";
                      }});
-  if (std::ranges::any_of(standings, [](const Standing& s) { return s.mean_kl.has_value(); })) {
-    columns.push_back(
-        {"KL", true, [](const Standing& s) { return s.mean_kl ? fmt::format("{:.5f}", *s.mean_kl) : "-"; }});
-    columns.push_back({"top-1", true, [](const Standing& s) {
-                         return s.mean_kl ? fmt::format("{:.0f}%", 100 * s.top_token_agreement) : "-";
-                       }});
+  const auto quality_cell = [&](const char* metric, const char* format, double factor) {
+    return [&rows = result.rows, metric, format, factor](const Standing& s) {
+      const std::optional<double> value = rows[s.point].metric(metric);
+      return value ? fmt::format(fmt::runtime(format), factor * *value) : "-";
+    };
+  };
+  if (std::ranges::any_of(result.rows,
+                          [](const Row& row) { return row.metric("quality_mean_kl").has_value(); })) {
+    columns.push_back({"KL", true, quality_cell("quality_mean_kl", "{:.5f}", 1)});
+    columns.push_back({"top-1", true, quality_cell("quality_top_token_agreement", "{:.0f}%", 100)});
   }
-  columns.push_back({"", false, marks_of});
+  columns.push_back({"", false, [&](const Standing& s) { return marks_of(s, result.rows[s.point]); }});
   return columns;
 }
 
@@ -90,16 +96,16 @@ std::string table_text(const std::vector<Column>& columns, std::span<const Stand
 }
 
 std::string legend_text(const SweepResult& result, const Standing& first) {
-  const Json& row = result.rows[first.point];
+  const Row& row = result.rows[first.point];
   std::string text = fmt::format(
       "speedup: {} throughput over that of the anchor, timed in turns with it. tokens/s also moves\n"
       "with the machine's load. anchor: {}\n"
       "tied: its interval overlaps the best one's. noisy: its speedup is uncertain by more than 5%\n",
-      row["metrics"].contains("autoregressive_step_in_ms") ? "generate" : "prefill",
+      row.metric("autoregressive_step_in_ms") ? "generate" : "prefill",
       result.anchor.empty() ? "the config without the swept values" : arguments_text(result.anchor));
-  if (first.mean_kl) {
+  if (row.metric("quality_mean_kl")) {
     text += fmt::format("KL, top-1: mean divergence from {}, and how often the top token agrees\n",
-                        row["dimensions"].value("quality_reference", ""));
+                        row.dimension("quality_reference"));
   }
   return text;
 }
@@ -108,7 +114,7 @@ std::string verdict_text(const SweepResult& result, const std::vector<Standing>&
   const Standing& winner = standings.front();
   if (winner.rank == 0) return "No point can win.\n";
   const auto ties = std::ranges::count_if(standings, &Standing::best) - 1;
-  const bool beats_anchor = winner.speedup.value_or(Interval{}).low > 1;
+  const bool beats_anchor = winner.score.value_or(Interval{}).low > 1;
   return fmt::format("Best{}{}:\n  {}\n", ties > 0 ? fmt::format(", tied with {} more", ties) : "",
                      beats_anchor ? "" : ", though not measurably faster than the anchor",
                      arguments_text(result.points[winner.point].settings));
@@ -118,10 +124,10 @@ std::string verdict_text(const SweepResult& result, const std::vector<Standing>&
 
 std::string ranking_text(const SweepResult& result, const std::vector<Standing>& standings) {
   const size_t shown = std::min(standings.size(), kMostTableRows);
-  std::string text = table_text(table_columns(result, standings), std::span(standings).first(shown));
+  std::string text = table_text(table_columns(result), std::span(standings).first(shown));
   if (shown < standings.size())
     text += fmt::format("and {} more in ranking.json\n", standings.size() - shown);
-  if (standings.front().speedup) text += '\n' + legend_text(result, standings.front());
+  if (standings.front().score) text += '\n' + legend_text(result, standings.front());
   return fmt::format("{}\n{}\nRows and each point's config are in {}\n", text,
                      verdict_text(result, standings), result.folder.string());
 }
@@ -132,13 +138,13 @@ Json ranking_json(const SweepResult& result, const std::vector<Standing>& standi
     const SweepPoint& point = result.points[standing.point];
     Json entry = {{"rank", standing.rank > 0 ? Json(standing.rank) : Json()},
                   {"tied_with_best", standing.best},
-                  {"status", standing.status},
+                  {"status", status_name(standing.status)},
                   {"sweep_point", standing.point},
                   {"run_tag", point.run_tag}};
     for (const auto& [key, value] : point.settings) entry["settings"][key] = value;
-    if (standing.speedup) {
-      entry["speedup"] = standing.speedup->value;
-      entry["speedup_interval"] = {standing.speedup->low, standing.speedup->high};
+    if (standing.score) {
+      entry["speedup"] = standing.score->value;
+      entry["speedup_interval"] = {standing.score->low, standing.score->high};
     }
     ranking.push_back(std::move(entry));
   }

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 #include <system_error>
 
 #include "base/files.h"
@@ -17,11 +18,11 @@ std::filesystem::path shortlist_path(const std::filesystem::path& folder, size_t
 }
 
 // MaxText takes only strings, and copies every key to its rows.
-Json metadata_json(const ShortlistFile& file, const std::vector<const Json*>& rows) {
+Json metadata_json(const ShortlistFile& file, const std::vector<const Row*>& rows) {
   const auto list_of = [&](const char* key) {
     std::vector<std::string> values;
     values.reserve(rows.size());
-    for (const Json* row : rows) values.push_back((*row)["dimensions"].value(key, ""));
+    for (const Row* row : rows) values.push_back(row->dimension(key));
     return join(values, ":");
   };
   return {{"accelerator", file.target},
@@ -37,7 +38,7 @@ Json metadata_json(const ShortlistFile& file, const std::vector<const Json*>& ro
 
 std::vector<ShortlistFile> write_shortlist(const SweepResult& result, const TargetRanking& ranking) {
   std::vector<ShortlistFile> files;
-  std::vector<std::vector<const Json*>> rows_of_file;
+  std::vector<std::vector<const Row*>> rows_of_file;
   for (const RankedProgram& program : ranking.programs) {
     if (!program.is_shortlisted()) continue;
     const size_t point = program.points.front();

@@ -49,7 +49,7 @@ Survey survey_points(const Config& config, const std::vector<SweepPoint>& points
       throw InputError(
           "some points time the generate stage and some do not, so they cannot be ranked; sweep them apart");
     }
-    survey.with_quality |= asks_for_quality(setup.config) || !round_alike(setup, kinds.front());
+    survey.with_quality |= setup.plan.with_quality || !round_alike(setup, kinds.front());
     if (!lab.fits(setup)) continue;
     fitting.push_back(index);
     largest_fitting = std::max(largest_fitting, setup.total_bytes());

@@ -1,18 +1,18 @@
 #include "lab/search/sweep.h"
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 #include <optional>
 #include <utility>
 
 #include "base/error.h"
 #include "base/files.h"
 #include "base/log.h"
-#include "base/progress.h"
 #include "lab/measure/bench_text.h"
+#include "lab/measure/dimensions.h"
 #include "lab/measure/outcome.h"
 #include "lab/measure/result.h"
-#include "lab/rows/run_files.h"
-#include "lab/search/journal.h"
+#include "lab/rows/row_json.h"
 #include "lab/search/shard.h"
 #include "lab/search/survey.h"
 
@@ -22,31 +22,27 @@ namespace {
 Outcome measure_point(Lab& lab, const BenchSetup& setup, bool with_quality, const Aborts& aborts) {
   Outcome outcome;
   const std::optional<Fault> fault = fault_of_running([&] {
-    aborts.begin(setup.config.text("run_name"));
+    aborts.begin(run_files(setup.config).name);
     outcome = outcome_of(setup, lab.measure(setup, with_quality));
   });
-  return fault ? Outcome{fault->status, fault->reason} : outcome;
+  return fault ? Outcome{fault} : outcome;
 }
 
 void save_point_files(const BenchSetup& setup, const Measurement& measurement) {
-  const Json document = result_document(setup, measurement);
-  write_file(run_folder(setup.config) / "result.json", dump_json(document, 2) + '\n');
-  if (measurement.turns) save_operations(setup.config, measurement.ranked_profile);
-  save_profiles(setup.config, measurement.profiles);
-  save_requested_logs(setup.config, document);
+  const RunFiles files = run_files(setup.config);
+  const Json document = result_document(setup, measurement, run_dimensions(setup, measurement));
+  write_file(files.folder() / "result.json", dump_json(document, 2) + '\n');
+  if (measurement.turns) save_operations(files, measurement.ranked_profile);
+  save_profiles(files, measurement.profiles);
+  save_requested_logs(files, document);
 }
 
 // Ratios compare only against one anchor, so a resumed sweep keeps the one that its measured rows have.
 std::optional<Overrides> recorded_anchor(const Journal& journal) {
   for (const auto& [index, row] : journal.rows()) {
-    if (row["metrics"].empty()) continue;
-    try {
-      return try_parse_json(row["dimensions"].at("anchor").get<std::string>(), "a row's anchor")
-          .get<Overrides>();
-    } catch (const Json::exception&) {
-      throw InputError("a row in {} has a damaged anchor; give another run_name",
-                       run_folder(journal.config()).string());
-    }
+    if (row.metrics.empty()) continue;
+    if (std::optional<Overrides> anchor = row.anchor()) return anchor;
+    throw InputError("a row in {} has a damaged anchor; give another run_name", journal.folder().string());
   }
   return std::nullopt;
 }
@@ -87,7 +83,6 @@ SweepResult sweep(const Config& given, Lab& lab, const Aborts& aborts) {
   const Metadata metadata = sweep_metadata(given);
   const std::vector<SweepPoint> all = sweep_points(given, metadata.pairs);
   const std::optional<PointRange> shard = requested_shard(given, all.size());
-  SweepResult result{.points = points_in_shard(given, all)};
   const Survey survey = survey_points(given, all, lab);  // of all, so that every shard has the same anchor
 
   for (const auto& [key, value] : metadata.labels) {
@@ -96,52 +91,37 @@ SweepResult sweep(const Config& given, Lab& lab, const Aborts& aborts) {
            value);
   }
 
-  Journal journal(given, result.points);
-  const Config& config = journal.config();
-  result.folder = run_folder(config);
-  result.unsaved_mark = journal.mark_unsaved();
-  save_config(config);
-  if (const std::optional<Overrides> recorded = recorded_anchor(journal)) {
-    result.anchor = *recorded;
+  Journal journal(given, points_in_shard(given, all));
+  const std::optional<Overrides> recorded = recorded_anchor(journal);
+  if (recorded) {
     aborts.announce("the recorded anchor");
-    lab.set_anchor(lab.prepare(config.with(result.anchor)));
-  } else {
-    result.anchor = open_anchor(config, survey.anchors, lab, aborts);
+    lab.set_anchor(lab.prepare(journal.config().with(*recorded)));
   }
+  const Overrides anchor = recorded ? *recorded : open_anchor(journal.config(), survey.anchors, lab, aborts);
 
-  const auto prepare = [&](const SweepPoint& point, const std::string& folder) {
-    Overrides settings = point.settings;
-    settings.emplace_back("run_name", config.text("run_name") + "/" + folder);
-    return lab.prepare(config.with(settings));
-  };
   if (shard && journal.rows().empty()) {
     const SweepPoint& common = common_point(all, survey);
-    const BenchSetup setup = prepare(common, "common");
+    const BenchSetup setup = lab.prepare(journal.config_of(common, "common"));
     const Outcome outcome = measure_point(lab, setup, survey.with_quality, aborts);
-    write_file(result.folder / kCommonPointFile,
-               dump_json(point_row(common, setup, outcome, metadata.labels, result.anchor)) + '\n');
+    const Row row = point_row(common, setup, outcome, metadata.labels, anchor);
+    write_file(journal.folder() / kCommonPointFile, rows_text({&row, 1}));
   }
 
   const PointRange own = shard.value_or(PointRange{0, all.size()});
-  const auto done = [&] { return static_cast<double>(journal.rows().size()); };
-  Progress progress("sweep", static_cast<double>(result.points.size()), done());
+  std::vector<size_t> order;
   for (const size_t place : survey.order) {
-    const size_t index = place - own.first;
-    if (!own.contains(place) || journal.rows().contains(index)) continue;
-    const SweepPoint& point = result.points[index];
-    const BenchSetup setup = prepare(point, point.folder);
-    save_config(setup.config);
-
-    const Outcome outcome = measure_point(lab, setup, survey.with_quality, aborts);
-    journal.record(index, point_row(point, setup, outcome, metadata.labels, result.anchor));
-    if (!outcome.reason.empty()) warn("at {}: {}", arguments_text(point.settings), outcome.reason);
-    if (outcome.measurement) {
-      warn_of_large_loss(*outcome.measurement, arguments_text(point.settings));
-      save_point_files(setup, *outcome.measurement);
-    }
-    progress.update(done(), fmt::format("{} of {} points", journal.rows().size(), result.points.size()));
+    if (own.contains(place)) order.push_back(place - own.first);
   }
-  for (const auto& [index, row] : journal.rows()) result.rows.push_back(row);
+  SweepResult result = journal.complete("sweep", order, [&](const SweepPoint& point, const Config& config) {
+    const BenchSetup setup = lab.prepare(config);
+    save_config(config);
+    const Outcome outcome = measure_point(lab, setup, survey.with_quality, aborts);
+    if (outcome.measurement) warn_of_large_loss(*outcome.measurement, arguments_text(point.settings));
+    return FinishedPoint{point_row(point, setup, outcome, metadata.labels, anchor), [setup, outcome] {
+                           if (outcome.measurement) save_point_files(setup, *outcome.measurement);
+                         }};
+  });
+  result.anchor = anchor;
   return result;
 }
 

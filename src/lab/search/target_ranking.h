@@ -30,11 +30,7 @@ struct TargetRanking {
   std::vector<RankedProgram> programs;
 };
 
-/// By cycles for each token, or with `goal=latency` for each step. Without the stage `generate`, by those of
-/// prefill and insert. A GPU's points go by their memory.
-TargetRanking rank_estimates(const Config& config, const SweepResult& result);
-
-/// A point's settings other than the two cache orders.
-Overrides without_orders(Overrides settings);
+/// A TPU's points go by their cycles, and a GPU's by their memory.
+TargetRanking rank_estimates(const SweepResult& result);
 
 }  // namespace stridewise

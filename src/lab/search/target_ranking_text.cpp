@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 #include <span>
 
 #include "base/text.h"
@@ -17,9 +18,8 @@ constexpr size_t kMostTwinsShown = 5;
 
 /// "0231-0213 reshape_q=True": the orders of the prefill and the AR cache, then what else was swept.
 std::string point_label(const SweepResult& result, size_t point) {
-  const Json& dimensions = result.rows[point]["dimensions"];
   const auto digits = [&](const char* key) {
-    std::string order = dimensions.value(key, "");
+    std::string order = result.rows[point].dimension(key);
     std::erase(order, ',');
     return order;
   };
@@ -46,8 +46,8 @@ std::string programs_table(const SweepResult& result, std::span<const RankedProg
   for (const RankedProgram& program : programs) {
     const std::string label = point_label(result, program.points.front());
     if (program.rank == 0) {
-      const std::string status = result.rows[program.points.front()]["dimensions"].value("status", "");
-      rows.push_back({"-", label, "-", "-", status == "oom" ? "does not fit" : status});
+      const Status status = result.rows[program.points.front()].status();
+      rows.push_back({"-", label, "-", "-", status == Status::oom ? "does not fit" : status_name(status)});
       continue;
     }
     if (program.rank == 1) best = program.cost;
@@ -99,7 +99,7 @@ Json target_ranking_json(const SweepResult& result, const TargetRanking& ranking
       Json entry = {{"estimated_rank", program.rank > 0 ? Json(program.rank) : Json()},
                     {"target", program.target},
                     {"shortlisted", program.is_shortlisted() && point == program.points.front()},
-                    {"status", result.rows[point]["dimensions"].value("status", "")},
+                    {"status", result.rows[point].dimension("status")},
                     {"sweep_point", point},
                     {"run_tag", result.points[point].run_tag}};
       for (const auto& [key, value] : result.points[point].settings) entry["settings"][key] = value;

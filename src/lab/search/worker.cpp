@@ -1,9 +1,11 @@
 #include "lab/search/worker.h"
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 
 #include "base/error.h"
 #include "inference/backend.h"
+#include "lab/rows/row_json.h"
 #include "lab/search/shard.h"
 
 namespace stridewise {
@@ -40,13 +42,15 @@ SweepResult sweep_surviving_aborts(const Config& config) {
   const Json done = run_surviving_aborts([&](const Aborts& aborts) -> Json {
     static Lab lab;  // left to the end of the child, so that closing its engines cannot cost the result
     const SweepResult result = sweep(config, lab, aborts);
-    return {{"rows", result.rows},
+    return {{"rows", rows_json(result.rows)},
             {"anchor", result.anchor},
             {"folder", result.folder.string()},
             {"unsaved_mark", result.unsaved_mark.string()}};
   });
-  return {std::move(points), done["rows"], done["anchor"].get<Overrides>(), done["folder"].get<std::string>(),
-          done["unsaved_mark"].get<std::string>()};
+  std::vector<Row> rows;
+  for (const Json& row : done["rows"]) rows.push_back(row_from_json(row).value());
+  return {std::move(points), std::move(rows), done["anchor"].get<Overrides>(),
+          done["folder"].get<std::string>(), done["unsaved_mark"].get<std::string>()};
 }
 
 }  // namespace stridewise

@@ -7,6 +7,7 @@
 #include "lab/history/recorder.h"
 #include "lab/history/schema.h"
 #include "lab/report/report.h"
+#include "lab/rows/row_json.h"
 #include "lab/rows/row_log.h"
 #include "xla/hlo/fusion.h"
 
@@ -22,7 +23,10 @@ void fuzz_hlo(std::string_view bytes) {
 void fuzz_rows(std::string_view bytes) {
   const std::filesystem::path file = as_file("rows/results.jsonl", bytes);
   const std::string no_history = file.parent_path() / "absent.sqlite";
-  read_rows(file, [](const Json& row) { require(row.contains("metrics"), "a row has metrics"); });
+  read_rows(file, [](const Row& row) {
+    require(rows_text({{row_from_json(row_json(row)).value()}}) == rows_text({&row, 1}),
+            "a row reads as it was written");
+  });
 
   const Database empty = open_history_to_read(no_history);
   const int64_t added = import_file(empty, file).added;

@@ -7,10 +7,13 @@ namespace {
 
 using Runs = std::vector<Run>;
 
+Row timed_row(double step_in_ms, int layout = 0) {
+  return {{{kStep, step_in_ms}, {kThroughput, 24'000 / step_in_ms}}, {{"layout", std::to_string(layout)}}};
+}
+
 Runs noisy_file(Noise& noise, double step_in_ms, double spread = 0.03, int points = 1) {
   Run run;
-  for (int i = 0; i < 10 * points; ++i)
-    run.rows.push_back(step_row(step_in_ms * noise(spread), {{"layout", std::to_string(i % points)}}));
+  for (int i = 0; i < 10 * points; ++i) run.rows.push_back(timed_row(step_in_ms * noise(spread), i % points));
   return {run};
 }
 
@@ -59,7 +62,7 @@ TEST(SeededComparisons, CountASweepThatDriftsTogetherAsOneSample) {
     Runs runs(count, {.info = {.one_process = true}});
     for (stridewise::Run& run : runs) {
       const double drift = noise(0.1);
-      for (int i = 0; i < 10; ++i) run.rows.push_back(step_row(100 * drift * noise(0.005)));
+      for (int i = 0; i < 10; ++i) run.rows.push_back(timed_row(100 * drift * noise(0.005)));
     }
     return runs;
   };
@@ -161,7 +164,8 @@ TEST_F(Compare, ReportsAPointThatNewlyFails) {
 
 TEST_F(Compare, TakesEveryRecordedRunOfANameAsASample) {
   for (const auto& [name, step] : {std::pair("before", 100), std::pair("after", 120)}) {
-    for (const Json& row : samples(kStep, step, {{"run_name", name}})) record_run(file, "bench", {&row, 1});
+    for (const Json& row : samples(kStep, step, {{"run_name", name}}))
+      record_run(file, "bench", typed_rows({row}));
   }
   EXPECT_EQ(run({"compare", "before", "after"}).status, 1);
   EXPECT_EQ(answer({"compare", "previous", "latest"})["too_few_samples"], 1);

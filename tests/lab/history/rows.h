@@ -14,6 +14,7 @@
 #include "base/numbers.h"
 #include "lab/history/database.h"
 #include "support/program.h"
+#include "support/rows.h"
 
 namespace stridewise::testing {
 

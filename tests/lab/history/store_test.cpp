@@ -2,8 +2,8 @@
 
 #include "base/files.h"
 #include "lab/history/history.h"
-#include "lab/rows/ids.h"
 #include "lab/history/xlml_tables.h"
+#include "lab/rows/ids.h"
 #include "rows.h"
 
 namespace stridewise::testing {
@@ -20,15 +20,11 @@ Json sweep_point_row(int point, int pass, double step_in_ms) {
                                {"sweep_point", std::to_string(point)}});
 }
 
-TEST(XlmlTables, GiveALineXlmlsIdAndDropWhatIsNoFiniteNumber) {
-  const Json row = {{"metrics", {{"a", 1.5}, {"b", NAN}, {"c", true}, {"d", "2"}}},
-                    {"dimensions", {{"oom", "True"}}}};
-  const XlmlRows rows =
-      xlml_rows({.uuid = "00000000-0000-4000-8000-000000000000", .status = JobStatus::failed}, 0, row);
-  EXPECT_EQ(rows.job.uuid, "26b045167620e38da1d38cacd331787497d0e377b2758d2ff685b25fa388258c");
-  EXPECT_EQ(rows.job.status, JobStatus::failed);
-  EXPECT_THAT(rows.metrics, ::testing::ElementsAre(std::pair("a", 1.5)));
-  EXPECT_THAT(rows.metadata, ::testing::ElementsAre(std::pair("oom", "True")));
+TEST(XlmlTables, GiveALineXlmlsId) {
+  const XlmlJob line =
+      job_of_line({.uuid = "00000000-0000-4000-8000-000000000000", .status = JobStatus::failed}, 0);
+  EXPECT_EQ(line.uuid, "26b045167620e38da1d38cacd331787497d0e377b2758d2ff685b25fa388258c");
+  EXPECT_EQ(line.status, JobStatus::failed);
 }
 
 TEST_F(Store, HasXlmlsTables) {
@@ -95,30 +91,30 @@ TEST_F(Store, LosesNothingToWritersThatAllMakeIt) {
 
 TEST_F(Store, RecordsAResumedSweepOnceAndARepeatedOneAgain) {
   const std::vector rows = {sweep_point_row(1, 0, 10), sweep_point_row(0, 0, 11), sweep_point_row(2, 0, 12)};
-  record_run(file, "sweep", std::span(rows).first(1));
-  record_run(file, "sweep", std::vector{rows[1], rows[0], rows[2]});
+  record_run(file, "sweep", typed_rows({rows[0]}));
+  record_run(file, "sweep", typed_rows({rows[1], rows[0], rows[2]}));
   EXPECT_EQ(import_text(json_lines(rows))["added"], 0);
-  record_run(file, "sweep", std::vector{sweep_point_row(1, 1, 13)});
+  record_run(file, "sweep", typed_rows({sweep_point_row(1, 1, 13)}));
 
   const std::vector<stridewise::Run> runs = find_runs(file, "scan");
   ASSERT_EQ(runs.size(), 2);
   EXPECT_EQ(runs[0].rows.size(), 3);
   EXPECT_EQ(find_runs(file, "").at(0).info.id, runs[1].info.id);
   EXPECT_EQ(find_runs(file, "previous").at(0).info.id, runs[0].info.id);
-  EXPECT_EQ(find_runs(file, runs[1].info.id.substr(0, 8)).at(0).rows.at(0)["metrics"][kStep], 13);
+  EXPECT_EQ(find_runs(file, runs[1].info.id.substr(0, 8)).at(0).rows.at(0).metric(kStep), 13);
 }
 
 TEST_F(Store, WarnsWhereItCannotRecord) {
   ::testing::internal::CaptureStderr();
-  record_run((folder.write("plain", "") / "history.sqlite").string(), "bench", std::vector{step_row(1)});
+  record_run((folder.write("plain", "") / "history.sqlite").string(), "bench", typed_rows({step_row(1)}));
   EXPECT_THAT(::testing::internal::GetCapturedStderr(), HasSubstr("warning: this run is not in the history"));
 }
 
 TEST_F(Store, GivesAPointsPastOnItsMachine) {
   const auto row = [](double step, const char* device, const char* batch) {
-    return step_row(step, {{"device", device}, {"per_device_batch_size", batch}});
+    return typed_row(step_row(step, {{"device", device}, {"per_device_batch_size", batch}}));
   };
-  for (const Json& one : {row(1, "zen", "8"), row(2, "arm", "8"), row(3, "zen", "4"), row(4, "zen", "8.0")})
+  for (const Row& one : {row(1, "zen", "8"), row(2, "arm", "8"), row(3, "zen", "4"), row(4, "zen", "8.0")})
     record_run(file, "bench", {&one, 1});
   std::vector<double> values;
   for (const PastFigure& figure : past_figures(file, row(5, "zen", "8"), kStep))

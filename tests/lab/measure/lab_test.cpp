@@ -94,6 +94,18 @@ TEST_F(LabTest, TellsRoundingFromAWrongLayout) {
   EXPECT_FALSE(passes(std::numeric_limits<float>::quiet_NaN(), "quantize_kvcache=true"));
 }
 
+TEST_F(LabTest, CatchesEachFaultPlantedInOneLayout) {
+  for (const EngineFault planted :
+       {EngineFault::none, EngineFault::drops_last_prompt_token, EngineFault::inserts_into_next_slot,
+        EngineFault::ignores_next_token, EngineFault::fills_one_short}) {
+    simulation.fault = [=](const BenchSetup& setup) {
+      return setup.settings.ar_order == kDefaultCacheOrder ? EngineFault::none : planted;
+    };
+    EXPECT_EQ(measure({"ar_cache_axis_order=0213"}).check.passed(), planted == EngineFault::none)
+        << static_cast<int>(planted);
+  }
+}
+
 TEST_F(LabTest, NamesTheReferenceThatStandsInForExactMode) {
   const std::vector<std::string> lossy = {"weight_dtype=bfloat16", "per_device_batch_size=1",
                                           "max_prefill_predict_length=2", "max_target_length=4"};

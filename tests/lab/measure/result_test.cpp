@@ -7,6 +7,7 @@
 #include "lab/measure/bench_text.h"
 #include "lab/measure/dimensions.h"
 #include "lab/measure/simulated_machine.h"
+#include "lab/rows/row_json.h"
 
 namespace stridewise::testing {
 namespace {
@@ -75,19 +76,14 @@ TEST(Result, PrintsTheLinesThatScriptsScrape) {
   }
 }
 
-TEST(Row, MetricsAreFiniteNumbersUnderLowerCaseKeys) {
-  const Json groups = {{"a", {{"rate_GB", 2}, {"lost", std::nan("")}}}};
-  EXPECT_EQ(row_metrics(groups), Json({{"a_rate_gb", 2}}));
-}
-
 TEST(Row, DimensionsAreSpelledAsPythonDoesAndHoldNoSecret) {
-  const Json dimensions =
-      maxtext_dimensions(small_bench_config({"reshape_q=true", "hf_access_token=hf_secret"}), "200", "tag");
-  EXPECT_EQ(dimensions["per_device_batch_size"], "2.0");
-  EXPECT_EQ(dimensions["reshape_q"], "True");
-  EXPECT_EQ(dimensions["ici_fsdp_parallelism"], "-1");
-  EXPECT_EQ(dimensions.size(), 27);
-  EXPECT_THAT(dimensions.dump(), ::testing::Not(HasSubstr("hf_secret")));
+  const Row row = labelled_row(small_bench_config({"reshape_q=true", "hf_access_token=hf_secret"}),
+                               {.pair_id = "200", .run_tag = "tag"}, {}, {}, std::nullopt);
+  EXPECT_EQ(row.dimension("per_device_batch_size"), "2.0");
+  EXPECT_EQ(row.dimension("reshape_q"), "True");
+  EXPECT_EQ(row.dimension("ici_fsdp_parallelism"), "-1");
+  EXPECT_EQ(row.dimensions.size(), 28 + 2);  // MaxText's, then the status and its reason
+  EXPECT_THAT(rows_text({&row, 1}), ::testing::Not(HasSubstr("hf_secret")));
 }
 
 }  // namespace

@@ -62,13 +62,13 @@ TEST_F(BrowserTest, AFullSweepWithHostileNamesIsTextAndLeavesTheConsoleSilent) {
     }
     row["dimensions"]["run_name"] = "run/point";
   }
-  rows[0]["dimensions"].update({{"status", "over_" + hostile}, {"xla_" + hostile, "1"}});
+  rows[0]["dimensions"].update({{"status", "wrong"}, {"reason", hostile}, {"xla_" + hostile, "1"}});
   rows[1]["dimensions"].update({{"quantization", hostile + "2"}, {"xla_" + hostile, "2"}});
   rows[51]["metrics"].update({{hostile + "_gigaops_per_second", 5}, {hostile + "_traffic_gb_per_second", 5}});
   folder.write("point/tensorboard/autoregress/operations.txt", hostile + " 1.000 100.0%\n");
   for (const char* sweep : {"first", "second"}) {
     rows[51]["dimensions"]["sweep_id"] = sweep;
-    record_run((folder.path() / "history.sqlite").string(), "sweep", {&rows[51], 1});
+    record_run((folder.path() / "history.sqlite").string(), "sweep", typed_rows({rows[51]}));
   }
 
   for (const bool is_tuned : {false, true}) {

@@ -53,7 +53,7 @@ TEST_F(ReportTest, PredictsThePairsThatACrossOfProbesLeavesOut) {
            row["dimensions"]["ar_cache_axis_order"] != "0,1,2,3";
   });
   const Json no_tuning = Json::object();
-  const report::Points points = report::points_of(rows, no_tuning);
+  const report::Points points = report::points_of(typed_rows(rows), no_tuning);
   const report::LayoutGrid grid = report::layout_grid(points);
   const auto last = std::ranges::find(grid.orders, AxisOrder{3, 2, 1, 0}) - grid.orders.begin();
   EXPECT_EQ(grid.tried, 47);
@@ -104,7 +104,7 @@ TEST_F(ReportTest, ShowsTheOperationsAndEarlierRunsOfTheBestPoint) {
   for (const double step : {31, 30, 20}) {
     rows = {own_row({0, 1, 2, 3}, {0, 1, 2, 3}, step)};
     rows[0]["dimensions"]["sweep_id"] = fmt::format("{}", step);
-    record_run((folder.path() / "history.sqlite").string(), "sweep", rows);
+    record_run((folder.path() / "history.sqlite").string(), "sweep", typed_rows(rows));
   }
   EXPECT_THAT(part(rows, "operations"),
               AllOf(HasSubstr("gate and up</td><td class=number>15.000"), HasSubstr("20 ms over all")));
@@ -122,7 +122,7 @@ TEST_F(ReportTest, OddFiguresDrawNothingOdd) {
 }
 
 TEST_F(ReportTest, AReportThatCannotBeWrittenIsOnlyAWarning) {
-  EXPECT_FALSE(write_run_report(folder.write("a file", ""), full_sweep(own_row),
+  EXPECT_FALSE(write_run_report(folder.write("a file", ""), typed_rows(full_sweep(own_row)),
                                 (folder.path() / "history").string()));
 }
 

@@ -8,6 +8,7 @@
 
 #include "config/axis_order.h"
 #include "lab/report/report.h"
+#include "support/rows.h"
 
 namespace stridewise::testing {
 
@@ -56,7 +57,7 @@ inline std::vector<Json> full_sweep(Json (*row_of)(const AxisOrder&, const AxisO
 
 /// With a history that does not exist.
 inline std::string page_of_rows(const std::vector<Json>& rows, const std::filesystem::path& folder) {
-  return report_page({{.rows = rows}, folder, (folder / "history.sqlite").string()});
+  return report_page({{.rows = typed_rows(rows)}, folder, (folder / "history.sqlite").string()});
 }
 
 }  // namespace stridewise::testing

@@ -2,11 +2,13 @@
 
 #include <gmock/gmock.h>
 
+#include <nlohmann/json.hpp>
 #include <stdexcept>
 
 #include "base/error.h"
 #include "base/files.h"
 #include "base/numbers.h"
+#include "base/text.h"
 #include "lab/measure/simulated_machine.h"
 #include "lab/search/ranking_text.h"
 
@@ -21,7 +23,7 @@ constexpr AxisOrder kFastOrder = {0, 2, 1, 3};
 std::vector<std::string> dimension_of(const SweepResult& result, const char* key) {
   std::vector<std::string> values;
   values.reserve(result.rows.size());
-  for (const Json& row : result.rows) values.push_back(row["dimensions"].at(key));
+  for (const Row& row : result.rows) values.push_back(row.dimension(key));
   return values;
 }
 
@@ -60,20 +62,16 @@ struct SweepTest : ::testing::Test {
   uint64_t draws = 0;
 };
 
-TEST(Ranking, ReadsARateUnderMaxTextsOldName) {
-  const Json row = {{"metrics", {{"AutoRegressive_ar_total_throughput_tokens_per_second", 1469.55}}},
-                    {"dimensions", Json::object()}};
-  EXPECT_EQ(rank_rows({row}).front().tokens_per_second, 1469.55);
-}
-
 TEST_F(SweepTest, DriftDoesNotPickTheWinner) {
   simulation.slowdown = [](double now) { return 1 + 30 / (now + 10); };
   const SweepResult result = run({});
   const std::vector<Standing> standings = rank_rows(result.rows);
   EXPECT_EQ(dimension_of(result, "run_tag")[standings[0].point], "50-0213-0213");
-  EXPECT_NEAR(standings[0].speedup.value_or(Interval{}).value, 0.02 / 0.017, 0.005);
+  EXPECT_NEAR(standings[0].score.value_or(Interval{}).value, 0.02 / 0.017, 0.005);
   EXPECT_FALSE(standings[1].best);
-  EXPECT_NE(std::ranges::max_element(standings, {}, &Standing::tokens_per_second), standings.begin());
+  EXPECT_NE(
+      std::ranges::max_element(standings, {}, [](const Standing& standing) { return standing.speed.rate; }),
+      standings.begin());
   EXPECT_THAT(ranking_text(result, standings), HasSubstr("0213 batch,head,seq,dim"));
   EXPECT_THAT(ranking_text(result, standings),
               HasSubstr("Best:\n  prefill_cache_axis_order=0,2,1,3 ar_cache_axis_order=0,2,1,3\n"));
@@ -105,8 +103,10 @@ TEST_F(SweepTest, RepeatedPointsAgreeWithinTheirIntervals) {
        {"sweep.ar_cache_axis_order=0213:1203:0213", "sweep.ar_cache_axis_order=1203:0213:1203"}) {
     const SweepResult result = run({axis, "inference_microbenchmark_loop_iters=5"});
     ASSERT_EQ(result.rows.size(), 3);
-    EXPECT_GT(result.rows[2]["metrics"]["anchor_speedup"], result.rows[0]["metrics"]["anchor_speedup_low"]);
-    EXPECT_LT(result.rows[2]["metrics"]["anchor_speedup"], result.rows[0]["metrics"]["anchor_speedup_high"]);
+    EXPECT_GT(result.rows[2].metric("anchor_speedup").value(),
+              result.rows[0].metric("anchor_speedup_low").value());
+    EXPECT_LT(result.rows[2].metric("anchor_speedup").value(),
+              result.rows[0].metric("anchor_speedup_high").value());
   }
 }
 
@@ -114,21 +114,22 @@ TEST_F(SweepTest, ANoisyPointIsMarked) {
   simulation.step_seconds = [&](const EngineSettings& settings) {
     return 0.05 + (settings.ar_order == kFastOrder ? 0.1 * random_share() : 0);
   };
-  const std::vector<Standing> standings = rank_rows(run({"sweep.ar_cache_axis_order=0213:1203"}).rows);
-  EXPECT_FALSE(standings[0].noisy);
-  EXPECT_TRUE(standings[1].noisy);
+  const SweepResult result = run({"sweep.ar_cache_axis_order=0213:1203"});
+  const std::vector<std::string> lines = split(ranking_text(result, rank_rows(result.rows)), '\n');
+  EXPECT_THAT(lines.at(1), ::testing::EndsWith("best"));
+  EXPECT_THAT(lines.at(2), ::testing::EndsWith("noisy"));
 }
 
 TEST_F(SweepTest, AWrongPointCannotWin) {
-  simulation.logit_error = [](const EngineSettings& settings) {
-    return settings.ar_order == kFastOrder ? 1.0F : 0;
+  simulation.fault = [](const BenchSetup& setup) {
+    return setup.settings.ar_order == kFastOrder ? EngineFault::inserts_into_next_slot : EngineFault::none;
   };
   const SweepResult result = run({"sweep.ar_cache_axis_order=0213:0123"});
   const std::vector<Standing> standings = rank_rows(result.rows);
   EXPECT_THAT(dimension_of(result, "status"), ElementsAre("wrong", "ok"));
   EXPECT_EQ(standings[0].point, 1);
   EXPECT_FALSE(standings[1].best);
-  EXPECT_THROW(require_sound_points(standings), RunError);
+  EXPECT_THROW(require_sound_points(result.rows), RunError);
 }
 
 TEST_F(SweepTest, AWrongInstructionSetIsNotItsOwnReference) {
@@ -137,8 +138,8 @@ TEST_F(SweepTest, AWrongInstructionSetIsNotItsOwnReference) {
   simulation.logit_error = [&](const EngineSettings&) { return faulty ? 1.0F : 0; };
   const SweepResult result = run({"sweep.isa=portable:auto"});
   EXPECT_THAT(dimension_of(result, "status"), ElementsAre("wrong", "ok"));
-  EXPECT_GT(result.rows[0]["metrics"]["quality_mean_kl"], 0.1);
-  EXPECT_LT(result.rows[1]["metrics"]["quality_mean_kl"], 1e-6);
+  EXPECT_GT(result.rows[0].metric("quality_mean_kl").value(), 0.1);
+  EXPECT_LT(result.rows[1].metric("quality_mean_kl").value(), 1e-6);
 }
 
 TEST_F(SweepTest, APointOverTheQualityLimitCannotWin) {
@@ -150,7 +151,7 @@ TEST_F(SweepTest, APointOverTheQualityLimitCannotWin) {
   };
   const SweepResult unlimited = run({"quantize_kvcache=true", "sweep.kv_quant_dtype=int8:int4"});
   EXPECT_EQ(rank_rows(unlimited.rows)[0].point, 1);
-  EXPECT_NEAR(unlimited.rows[1]["metrics"]["quality_mean_kl"], 0.25,
+  EXPECT_NEAR(unlimited.rows[1].metric("quality_mean_kl").value(), 0.25,
               0.05);  // half the disturbance's variance
 
   const SweepResult limited = run({"quantize_kvcache=true", "sweep.kv_quant_dtype=int8:int4", "max_kl=0.01"});
@@ -161,7 +162,7 @@ TEST_F(SweepTest, APointOverTheQualityLimitCannotWin) {
 TEST_F(SweepTest, PrefillRanksWhenGenerateIsNotTimed) {
   const SweepResult result = run({"inference_microbenchmark_stages=prefill",
                                   "inference_microbenchmark_prefill_lengths=64,8", "sweep.reshape_q=true"});
-  EXPECT_NEAR(rank_rows(result.rows)[0].tokens_per_second, 1 / Simulation::kSecondsPerPromptToken, 1e-3);
+  EXPECT_NEAR(rank_rows(result.rows)[0].speed.rate.value_or(0), 1 / Simulation::kSecondsPerPromptToken, 1e-3);
   EXPECT_TRUE(simulation.steps_by_fill.empty());
 }
 
@@ -178,9 +179,9 @@ TEST_F(SweepTest, ResumesPastAPointThatDoesNotFitAndMeasuresNoneTwice) {
   EXPECT_EQ(stored_rows(), 3);
   EXPECT_THAT(dimension_of(result, "oom"), ElementsAre("False", "True", "False"));
   EXPECT_THAT(dimension_of(result, "reason")[1], HasSubstr("GB of cache"));
-  EXPECT_EQ(result.rows[1]["metrics"], Json::object());
-  EXPECT_NEAR(result.rows[2]["metrics"]["anchor_speedup"], 2, 1e-6);  // twice the tokens in the same time
-  EXPECT_NO_THROW(require_sound_points(rank_rows(result.rows)));
+  EXPECT_TRUE(result.rows[1].metrics.empty());
+  EXPECT_NEAR(result.rows[2].metric("anchor_speedup").value(), 2, 1e-6);  // twice the tokens in the same time
+  EXPECT_NO_THROW(require_sound_points(result.rows));
 
   EXPECT_THAT(dimension_of(run(arguments), "sweep_pass"), ::testing::Each("2"));
   EXPECT_EQ(stored_rows(), 6);
@@ -233,7 +234,7 @@ TEST_F(SweepTest, AlternatesInBlocksWhenTwoCachesDoNotFit) {
   simulation.memory = sizer.prepare(small_bench_config({"per_device_batch_size=500"})).total_bytes() * 3 / 2;
   const SweepResult result = run({"per_device_batch_size=500", "sweep.ar_cache_axis_order=0123:0213"});
   EXPECT_EQ(simulation.most_open_engines, 1);
-  EXPECT_NEAR(result.rows[1]["metrics"]["anchor_speedup"], 0.02 / 0.017, 1e-6);
+  EXPECT_NEAR(result.rows[1].metric("anchor_speedup").value(), 0.02 / 0.017, 1e-6);
 }
 
 TEST_F(SweepTest, PointsThatShareWeightsFollowEachOther) {

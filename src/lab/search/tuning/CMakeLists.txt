@@ -1,1 +1,1 @@
-stridewise_module(tuning stridewise_search stridewise_report stridewise_pjrt)
+stridewise_module(tuning stridewise_search)

@@ -11,22 +11,25 @@
 namespace stridewise {
 namespace {
 
-bool loses_more(const Config& tried, const Config& start) {
-  const auto differs = [&](const char* key) { return tried.text(key) != start.text(key); };
-  const auto narrows = [&](const char* key) { return differs(key) && tried.text(key) != "float32"; };
+bool loses_more(const Rounding& tried, const Rounding& start) {
+  const auto narrows = [](const std::string& type, const std::string& before) {
+    return type != before && type != "float32";
+  };
+  const Rounding::Weights& weights = tried.weights;
   const bool rounds_weights =
-      !tried.text("quantization").empty() && (differs("quantization") || differs("quant_cfg_path"));
+      !weights.quantization.empty() &&
+      (weights.quantization != start.weights.quantization || weights.rules_file != start.weights.rules_file);
   const bool rounds_cache =
-      tried.flag("quantize_kvcache") &&
-      (differs("quantize_kvcache") || differs("kv_quant_dtype") || differs("kv_quant_axis"));
-  return rounds_weights || rounds_cache || narrows("weight_dtype") || narrows("dtype");
+      tried.quantizes_cache && (tried.cache_type != start.cache_type || tried.cache_axis != start.cache_axis);
+  return rounds_weights || rounds_cache || narrows(weights.type, start.weights.type) ||
+         narrows(weights.activation_type, start.weights.activation_type);
 }
 
 // What gains most for the least loss comes first, since a short budget may not reach the end.
 Choice usual_weights(const Config& start) {
   Choice choice{.name = "quantization"};
   for (const std::string& type :
-       std::vector<std::string>{"int8", start.text("quantization"), "int4", "int8w", ""}) {
+       std::vector<std::string>{"int8", rounding_of(start).weights.quantization, "int4", "int8w", ""}) {
     const Overrides option = {{"quantization", type}};
     if (std::ranges::count(choice.options, option) == 0) choice.options.push_back(option);
   }
@@ -63,9 +66,8 @@ bool sets_precision(const Choice& choice) {
                              [](const auto& setting) { return is_precision_key(setting.first); });
 }
 
-Choice precision_choice(const Config& start, const std::vector<Choice>& given,
+Choice precision_choice(const Config& start, const std::vector<Choice>& given, bool has_limit,
                         std::vector<std::string>& notes) {
-  const bool has_limit = start.number("max_kl") >= 0;
   const auto is_given = [&](const char* key) {
     return std::ranges::any_of(given, [&](const Choice& choice) { return choice.sets(key); });
   };
@@ -81,7 +83,7 @@ Choice precision_choice(const Config& start, const std::vector<Choice>& given,
 
   std::vector<std::string> left_out;
   std::erase_if(all.options, [&](const Overrides& option) {
-    if (!loses_more(start.with(option), start)) return false;
+    if (!loses_more(rounding_of(start.with(option)), rounding_of(start))) return false;
     left_out.push_back(arguments_text(option));
     return true;
   });
@@ -95,14 +97,13 @@ Choice precision_choice(const Config& start, const std::vector<Choice>& given,
 void judge_precisions(const Config& start, const Choice& choice, Lab& lab, const Clock& clock,
                       double deadline, Aim& aim, std::vector<std::string>& notes) {
   aim.set_quality(start, measured_quality(start, lab));
-  std::set<std::string> hopeless_weights;  // over the limit even with an unquantized cache
+  std::set<Rounding::Weights> hopeless_weights;  // over the limit even with an unquantized cache
   double longest = 0;
   int unjudged = 0;
   for (const Overrides& option : choice.options) {
     const Config config = start.with(option);
-    const std::string weights = fmt::format("{} {} {} {}", config.text("quantization"), config.text("dtype"),
-                                            config.text("weight_dtype"), config.text("quant_cfg_path"));
-    if (aim.quality_of(config) || hopeless_weights.contains(weights)) continue;
+    const Rounding rounding = rounding_of(config);
+    if (aim.quality_of(config) || hopeless_weights.contains(rounding.weights)) continue;
     const double began = clock();
     if (began + longest > deadline) {
       ++unjudged;
@@ -110,7 +111,7 @@ void judge_precisions(const Config& start, const Choice& choice, Lab& lab, const
     }
     const auto fault = fault_of_running([&] { aim.set_quality(config, measured_quality(config, lab)); });
     if (fault) notes.push_back(fmt::format("at {}: {}", arguments_text(option), fault->reason));
-    if (aim.fault_of_quality(config) && !config.flag("quantize_kvcache")) hopeless_weights.insert(weights);
+    if (aim.fault_of_quality(config) && !rounding.quantizes_cache) hopeless_weights.insert(rounding.weights);
     longest = std::max(longest, clock() - began);
   }
   if (unjudged > 0) {

@@ -4,8 +4,6 @@
 #include <cmath>
 #include <limits>
 
-#include "lab/measure/bench_text.h"
-
 namespace stridewise {
 namespace {
 
@@ -162,15 +160,9 @@ void Track::rank(std::vector<Entrant>& entrants) const {
 void Track::check(Entrant& entrant) {
   const double began = now();
   OutputCheck check;
-  entrant.fault = fault_of_running([&] {
-    const BenchSetup probed = sized_for_probe(entrant.setup);
-    if (!reference_ || !probes_agree(reference_->first, probed)) {
-      const BenchSetup plain = in_default_layout(probed);
-      reference_.emplace(probed, probe_logits(pool_.open(plain), plain));
-    }
-    check = check_output(reference_->second, probe_logits(pool_.open(probed), probed), probed);
-  });
-  if (!check.passed()) entrant.fault = Fault{"wrong", wrong_output_text(check)};
+  entrant.fault =
+      fault_of_running([&] { check = checker_.check(entrant.setup, checker_.probe(entrant.setup)); });
+  if (!entrant.fault) entrant.fault = fault_of_output(check);
   check_seconds_ = now() - began;
 }
 

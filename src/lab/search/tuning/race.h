@@ -2,7 +2,6 @@
 #pragma once
 
 #include <optional>
-#include <utility>
 #include <vector>
 
 #include "lab/search/tuning/aim.h"
@@ -58,8 +57,8 @@ class Track {
   bool later_round(std::vector<Entrant>& entrants, size_t most, int pairs, double deadline);
 
   EnginePool pool_;
+  OutputChecker checker_{pool_};
   const Aim& aim_;
-  std::optional<std::pair<BenchSetup, Probe>> reference_;
 
   double check_seconds_;
   double anchor_step_ = 0;

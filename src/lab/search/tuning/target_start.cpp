@@ -5,12 +5,10 @@
 
 #include <algorithm>
 #include <csignal>
-#include <nlohmann/json.hpp>
 
 #include "base/error.h"
 #include "base/process.h"
 #include "base/text.h"
-#include "lab/history/run.h"
 #include "lab/rows/row_log.h"
 #include "lab/rows/run_files.h"
 #include "lab/search/target_ranking.h"
@@ -26,8 +24,8 @@ constexpr int kBadInputStatus = 2;
 // The config's sweep in a folder of its own, with the axes that `keeps` refuses held at their starting
 // values. Unless orders are given, both caches take the 24 together.
 Config sweep_to_compile(const Config& config, const std::function<bool(const Choice&)>& keeps) {
-  Overrides changes = {{"run_name", config.text("run_name") + "/compiled"}};
-  bool has_orders = !config.text("inference_metadata_file").empty();
+  Overrides changes = {{"run_name", run_files(config).name + "/compiled"}};
+  bool has_orders = !sweep_metadata(config).pairs.empty();
   for (const Choice& choice : given_choices(config)) {
     if (choice.sets(kPrefillOrderKey) || choice.sets(kArOrderKey)) {
       has_orders = true;
@@ -43,7 +41,7 @@ Config sweep_to_compile(const Config& config, const std::function<bool(const Cho
 }
 
 // A compilation cannot be interrupted, so a child does the work and an alarm ends it. Its rows stay.
-void compile_for(const Config& config, double seconds) {
+void compile_for(const Config& config, const std::string& target, double seconds) {
   const auto work = [&] {
     alarm(static_cast<unsigned>(std::max(seconds, 1.0)));
     try {
@@ -58,84 +56,83 @@ void compile_for(const Config& config, double seconds) {
   fmt::print(stderr, "{}", child.err);
   if (child.status == kBadInputStatus) throw InputError("{}", child.out);
   if (child.status != 0 && child.signal != SIGALRM) {
-    throw RunError("compiling for {} ended with {}; try estimate with the same settings",
-                   config.text("target"), ending_text(child));
+    throw RunError("compiling for {} ended with {}; try estimate with the same settings", target,
+                   ending_text(child));
   }
 }
 
 // The points that were compiled in time, with those of an earlier, unfinished attempt. Nothing if none is
 // new.
-SweepResult compiled_points(const Config& config, double seconds, std::vector<std::string>& notes) {
-  const std::filesystem::path file = run_folder(config) / kRowsFile;
-  std::vector<Json> rows;
-  read_rows(file, [&](const Json&) { rows.emplace_back(); });
-  const size_t earlier = rows.size();
-  compile_for(config, seconds);
-  rows.clear();
-  read_rows(file, [&](Json row) { rows.push_back(std::move(row)); });
+SweepResult compiled_points(const Config& config, const std::string& target, double seconds,
+                            std::vector<std::string>& notes) {
+  const RunFiles files = run_files(config);
+  const auto stored_rows = [&] {
+    std::vector<Row> rows;
+    read_rows(files.folder() / kRowsFile, [&](Row row) { rows.push_back(std::move(row)); });
+    return rows;
+  };
+  const size_t earlier = stored_rows().size();
+  compile_for(config, target, seconds);
+  const std::vector<Row> rows = stored_rows();
+  const std::optional<SweepPlace> last = rows.size() > earlier ? rows.back().place() : std::nullopt;
 
   const std::vector<SweepPoint> points = sweep_points(config, sweep_metadata(config).pairs);
   SweepResult result;
-  for (const Json& row : rows.size() > earlier ? std::span(rows) : std::span<Json>()) {
-    const auto as_last = [&](const char* key) {
-      return dimension_of(row, key) == dimension_of(rows.back(), key);
-    };
-    if (!as_last("sweep_id") || !as_last("sweep_pass")) continue;
-    result.points.push_back(points.at(std::stoul(dimension_of(row, "sweep_point"))));
+  for (const Row& row : rows) {
+    const std::optional<SweepPlace> place = row.place();
+    if (!last || !place || place->sweep != last->sweep || place->pass != last->pass) continue;
+    result.points.push_back(points.at(place->point));
     result.rows.push_back(row);
   }
   if (result.rows.size() < points.size()) {
     notes.push_back(fmt::format(
         "the budget allowed compiling {} of {} points; repeat the command with run_name={} to go on",
-        result.rows.size(), points.size(),
-        std::filesystem::path(config.text("run_name")).parent_path().string()));
+        result.rows.size(), points.size(), std::filesystem::path(files.name).parent_path().string()));
   }
   return result;
 }
 
 }  // namespace
 
-std::vector<Overrides> compiled_shortlist(const Config& config, double seconds,
+std::vector<Overrides> compiled_shortlist(const Config& config, const TuneSettings& settings, double seconds,
                                           std::vector<std::string>& notes) {
   const Config layouts = sweep_to_compile(config, [](const Choice&) { return false; });
-  const SweepResult compiled = compiled_points(layouts, seconds, notes);
+  const SweepResult compiled = compiled_points(layouts, settings.target, seconds, notes);
   std::vector<Overrides> shortlist;
-  for (const RankedProgram& program : rank_estimates(layouts, compiled).programs) {
+  for (const RankedProgram& program : rank_estimates(compiled).programs) {
     if (program.is_shortlisted()) shortlist.push_back(compiled.points[program.points.front()].settings);
   }
   return shortlist;
 }
 
-Tuning tune_by_estimates(const Config& config, double seconds) {
+Tuning tune_by_estimates(const Config& config, const TuneSettings& settings, double seconds) {
   Tuning tuning{.verdict = Verdict::estimate};
   std::vector<Choice> given = given_choices(config);
-  if (std::erase_if(given, sets_precision) > 0 || config.number("max_kl") >= 0) {
+  if (std::erase_if(given, sets_precision) > 0 || settings.max_kl) {
     tuning.notes.emplace_back("KL cannot be estimated, so the precision stays as it is");
   }
-  if (config.number("max_step_ms") >= 0)
-    tuning.notes.emplace_back("max_step_ms cannot be checked without the device");
+  if (settings.max_step_ms) tuning.notes.emplace_back("max_step_ms cannot be checked without the device");
   tuning.start = tuned_keys(config, given);
 
   const Config lossless = sweep_to_compile(config, std::not_fn(sets_precision));
-  const SweepResult compiled = compiled_points(lossless, seconds, tuning.notes);
+  const SweepResult compiled = compiled_points(lossless, settings.target, seconds, tuning.notes);
   if (compiled.rows.empty()) {
-    throw RunError("budget={} is too small to compile one point for {}; give more", config.text("budget"),
-                   config.text("target"));
+    throw RunError("budget={} is too small to compile one point for {}; give more", settings.budget,
+                   settings.target);
   }
   tuning.rows = compiled.rows;
-  const double limit = config.number("max_memory_gb") * 1e9;
-  for (const RankedProgram& program : rank_estimates(lossless, compiled).programs) {
-    const Json& row = compiled.rows[program.points.front()];
-    const double bytes = static_cast<double>(program.bytes) * std::stod(dimension_of(row, "device_count"));
-    if (program.rank == 0 || (limit >= 0 && bytes > limit)) continue;
+  for (const RankedProgram& program : rank_estimates(compiled).programs) {
+    const Row& row = compiled.rows[program.points.front()];
+    const double bytes = static_cast<double>(program.bytes) * std::stod(row.dimension("device_count"));
+    if (program.rank == 0 || (settings.max_memory_gb && bytes > *settings.max_memory_gb * 1e9)) continue;
     tuning.change = compiled.points[program.points.front()].settings;
-    tuning.run_tag = dimension_of(row, "run_tag");
+    tuning.run_tag = row.dimension("run_tag");
     return tuning;
   }
-  const std::string reason = dimension_of(compiled.rows.front(), "reason");
+  const std::string reason = compiled.rows.front().reason();
   tuning.verdict = Verdict::nothing_meets;
   tuning.start_fault = {
-      "oom", reason.empty() ? "by the compiler's estimate it needs more than max_memory_gb" : reason};
+      Status::oom, reason.empty() ? "by the compiler's estimate it needs more than max_memory_gb" : reason};
   return tuning;
 }
 

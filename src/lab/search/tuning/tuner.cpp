@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <nlohmann/json.hpp>
 #include <utility>
 
 #include "lab/measure/points.h"
@@ -24,12 +23,12 @@ constexpr double kQualityShare = 0.35;
 // `Lab` and `Track` each hold weights and engines of their own, so only one of them lives at a time.
 class Tuner {
  public:
-  Tuner(Config config, const Machine& machine, double deadline)
+  Tuner(Config config, const TuneSettings& settings, const Machine& machine, double deadline)
       : start_(std::move(config)),
         machine_(machine),
         deadline_(deadline),
         budget_(deadline - now()),
-        aim_(start_) {}
+        aim_(settings) {}
 
   Tuning run(const std::vector<Overrides>& shortlist) {
     const SearchResult found = search_settings(prepare_search(shortlist), aim_, machine_);
@@ -67,7 +66,7 @@ class Tuner {
     if (!moved.empty()) tuning_.notes.push_back("the starting point has " + arguments_text(moved));
     start_ = timing_only_the_ranked_call(start_.with(moved), lab);
     check_choices(start_, given, lab);
-    Choice precision = precision_choice(start_, given, tuning_.notes);
+    Choice precision = precision_choice(start_, given, aim_.limits_kl(), tuning_.notes);
 
     const double began = now();
     const BenchSetup setup = to_measure({}, kFewestSamples, lab);
@@ -112,7 +111,7 @@ class Tuner {
         // A candidate that the engine would replace by something else is not worth timing.
         .start = engine.fallbacks.empty() ? start_.with({{"allow_fallback", "false"}}) : start_,
         // A slow start stays in the races, since the machine's load moves the step across its limit.
-        .start_can_win = !tuning_.start_fault || tuning_.start_fault->status == "over_max_step_ms",
+        .start_can_win = !tuning_.start_fault || tuning_.start_fault->status == Status::over_max_step_ms,
         .caches = built_in.caches,
         .after_caches = built_in.after_caches,
         .first_measurement = first_measurement_,
@@ -148,7 +147,7 @@ class Tuner {
   // A limit on the step may turn the winner down, so a second confirmation is allowed for.
   double search_deadline(double step) const {
     const double one = confirming_seconds(step, confirming_pairs(step, kConfirmingShare * budget_));
-    return deadline_ - (start_.number("max_step_ms") >= 0 ? 2 : 1) * one;
+    return deadline_ - (aim_.limits_step() ? 2 : 1) * one;
   }
 
   // The winner, then the other trials that could take its place, best first.
@@ -173,7 +172,7 @@ class Tuner {
                                           arguments_text(trial.settings)));
       std::erase_if(trials, [&](const Trial& other) {
         const bool as_slow =
-            fault->status == "over_max_step_ms" && other.step_seconds > 0.9 * trial.step_seconds;
+            fault->status == Status::over_max_step_ms && other.step_seconds > 0.9 * trial.step_seconds;
         return as_slow || other.settings == trial.settings;
       });
     }
@@ -219,9 +218,9 @@ class Tuner {
     constexpr int kMostNamed = 5;
     int faults = 0;
     for (const Trial& trial : found.trials) {
-      if (!trial.fault || trial.fault->status.starts_with("over_") || ++faults > kMostNamed) continue;
-      tuning_.notes.push_back(fmt::format("{} at {}: {}", trial.fault->status, arguments_text(trial.settings),
-                                          trial.fault->reason));
+      if (!trial.fault || is_over_a_limit(trial.fault->status) || ++faults > kMostNamed) continue;
+      tuning_.notes.push_back(fmt::format("{} at {}: {}", status_name(trial.fault->status),
+                                          arguments_text(trial.settings), trial.fault->reason));
     }
     if (faults > kMostNamed)
       tuning_.notes.push_back(fmt::format("{} more trials failed", faults - kMostNamed));
@@ -246,9 +245,9 @@ class Tuner {
 
 }  // namespace
 
-Tuning tune(const Config& config, const Machine& machine, double deadline,
+Tuning tune(const Config& config, const TuneSettings& settings, const Machine& machine, double deadline,
             const std::vector<Overrides>& shortlist) {
-  return Tuner(config, machine, deadline).run(shortlist);
+  return Tuner(config, settings, machine, deadline).run(shortlist);
 }
 
 }  // namespace stridewise

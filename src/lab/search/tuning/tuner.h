@@ -1,7 +1,6 @@
 // Finding the best settings within a budget: measure the start, search, and confirm the winner.
 #pragma once
 
-#include <nlohmann/json.hpp>
 #include <optional>
 #include <string>
 #include <vector>
@@ -27,9 +26,9 @@ struct Tuning {
   std::optional<Interval> speedup;
   std::optional<Fault> start_fault;
 
-  std::vector<Json> rows;         ///< from `Lab`: the start, then each candidate that was measured again
+  std::vector<Row> rows;          ///< from `Lab`: the start, then each candidate that was measured again
   std::string run_tag = "start";  ///< of the result's row
-  std::vector<Json> trial_rows;
+  std::vector<Row> trial_rows;
   std::vector<Profile> profiles;  ///< of the result
   std::vector<std::string> notes;
   double least_budget = 0;  ///< for a first race and its confirmation
@@ -37,7 +36,7 @@ struct Tuning {
 
 /// Ends by `deadline`, on the machine's clock, unless measuring the start alone takes longer. `shortlist` is
 /// raced before anything else. Writes no file.
-Tuning tune(const Config& config, const Machine& machine, double deadline,
+Tuning tune(const Config& config, const TuneSettings& settings, const Machine& machine, double deadline,
             const std::vector<Overrides>& shortlist = {});
 
 }  // namespace stridewise

@@ -4,18 +4,17 @@
 #include <optional>
 #include <string>
 
-#include "base/json.h"
 #include "lab/search/tuning/search.h"
 
 namespace stridewise {
 
 /// A row like a sweep's, with `tag` as its `run_tag`. There is no measurement if the point could not run.
-Json measured_row(const BenchSetup& setup, const std::optional<Measurement>& measurement,
-                  const std::optional<Fault>& fault, const std::string& tag, Overrides tuned);
+Row measured_row(const BenchSetup& setup, const std::optional<Measurement>& measurement,
+                 const std::optional<Fault>& fault, const std::string& tag, Overrides tuned);
 
 /// A short row: the tuned keys, the race, and its rough figures. `start_tokens` are those of the start's
 /// step.
-Json trial_row(const Trial& trial, const Config& start, const Overrides& tuned, int start_tokens,
-               const Aim& aim);
+Row trial_row(const Trial& trial, const Config& start, const Overrides& tuned, int start_tokens,
+              const Aim& aim);
 
 }  // namespace stridewise

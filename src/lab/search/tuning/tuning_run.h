@@ -1,13 +1,22 @@
-// All of `tune`: the search, then its rows, config, history entry and report.
+// The search of `tune`, and the files that it leaves: rows, the tuned config and its conclusion.
 #pragma once
 
-#include "base/json.h"
+#include <filesystem>
+#include <nlohmann/json.hpp>
+#include <vector>
+
 #include "lab/measure/engine_pool.h"
+#include "lab/rows/row.h"
 
 namespace stridewise {
 
-/// Returns the document for --json. Its `config_file` is null if no settings meet the limits. The
-/// budget counts from `began`, on the machine's clock.
-Json run_tuning(const Config& config, const Machine& machine, double began);
+struct TuningRun {
+  Json document;  ///< for --json. Its `config_file` is null if no settings meet the limits
+  std::vector<Row> rows;
+  std::filesystem::path folder;
+};
+
+/// The budget counts from `began`, on the machine's clock.
+TuningRun run_tuning(const Config& config, const Machine& machine, double began);
 
 }  // namespace stridewise

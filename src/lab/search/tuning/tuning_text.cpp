@@ -19,7 +19,7 @@ std::string ratio_text(const Interval& speedup) {
                      speedup.low, speedup.high);
 }
 
-std::string summary_of(const Tuning& tuning, const Config& config) {
+std::string summary_of(const Tuning& tuning, const TuneSettings& settings) {
   const std::string fault = tuning.start_fault ? tuning.start_fault->reason : "";
   switch (tuning.verdict) {
     case Verdict::gain:
@@ -38,7 +38,7 @@ std::string summary_of(const Tuning& tuning, const Config& config) {
       return fmt::format(
           "budget={} is too small to try anything, so the starting point is kept. Give at least {:.0f} "
           "seconds.",
-          config.text("budget"), std::ceil(std::max(tuning.least_budget, 2 * config.number("budget"))));
+          dump_json(settings.budget), std::ceil(std::max(tuning.least_budget, 2 * settings.budget)));
     case Verdict::nothing_meets:
       return fmt::format(
           "No usable settings were found. At the starting point, {}. Raise the limit or the budget, or add "
@@ -50,7 +50,7 @@ std::string summary_of(const Tuning& tuning, const Config& config) {
           "Nothing was measured on {}, since this machine has no TPU. This is its compiler's first choice, "
           "by "
           "estimated cycles; run tune on the TPU to confirm it.",
-          config.text("target"));
+          settings.target);
   }
 }
 
@@ -68,21 +68,21 @@ Overrides changed_settings(const Tuning& tuning) {
 
 }  // namespace
 
-Json tuning_json(const Tuning& tuning, const Config& config) {
+Json tuning_json(const Tuning& tuning, const TuneSettings& settings) {
   constexpr std::array kVerdicts = {"gain",         "no_gain",       "meets_limits",
                                     "not_searched", "nothing_meets", "estimate"};
   const bool has_result = tuning.verdict != Verdict::nothing_meets;
   const Overrides best = has_result ? merged(tuning.start, tuning.change) : Overrides();
   Json document = {{"verdict", kVerdicts.at(static_cast<size_t>(tuning.verdict))},
-                   {"summary", summary_of(tuning, config)},
+                   {"summary", summary_of(tuning, settings)},
                    {"best", object_of(best)},
                    {"speedup", has_result && tuning.verdict != Verdict::estimate ? Json(1.0) : Json()},
                    {"speedup_interval", nullptr},
                    {"start", object_of(tuning.start)},
                    {"changed_arguments", arguments_text(changed_settings(tuning))},
                    {"maxtext_arguments", maxtext_arguments(best)},
-                   {"goal", config.text("goal")},
-                   {"budget", config.number("budget")},
+                   {"goal", settings.for_latency ? "latency" : "throughput"},
+                   {"budget", settings.budget},
                    {"trial_count", tuning.trial_rows.size()},
                    {"run_tag", tuning.run_tag},
                    {"notes", tuning.notes}};

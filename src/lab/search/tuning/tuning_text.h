@@ -9,7 +9,7 @@
 namespace stridewise {
 
 /// The document for --json, without its files and time.
-Json tuning_json(const Tuning& tuning, const Config& config);
+Json tuning_json(const Tuning& tuning, const TuneSettings& settings);
 
 /// The same for people, with the files and time.
 std::string tuning_text(const Json& document);

@@ -47,16 +47,18 @@ struct TunerTest : ::testing::Test {
 
   // The one thread count makes the search the same on every machine.
   Json run(std::vector<std::string> arguments) {
-    arguments.insert(arguments.begin(),
-                     {"base_output_directory=" + folder.path().string(), "run_name=run", "threads=1",
-                      "sweep.threads=1", "history_file=" + (folder.path() / "history").string()});
+    arguments.insert(arguments.begin(), {"base_output_directory=" + folder.path().string(), "run_name=run",
+                                         "threads=1", "sweep.threads=1"});
     Machine machine = simulation.machine();
     machine.open = [&](const BenchSetup& setup) {
       simulation.on_open(setup);
       simulation.spend(opening_seconds);
       return std::make_unique<TunedEngine>(simulation, setup, no_effect);
     };
-    return run_tuning(small_bench_config(arguments), machine, machine.clock());
+    const double began = simulation.now;
+    Json document = run_tuning(small_bench_config(arguments), machine, began).document;
+    document["seconds"] = simulation.now - began;
+    return document;
   }
 
   Simulation simulation;
@@ -228,6 +230,16 @@ TEST_F(TunerTest, WrongAndFailingCandidatesNeitherWinNorEndTheSearch) {
        {"wrong at", "no room for scratch", "no such kernel", "oom at per_device_batch_size=1000000"}) {
     EXPECT_THAT(result["notes"].dump(), HasSubstr(said));
   }
+}
+
+TEST_F(TunerTest, AWrongInstructionSetIsNotItsOwnReference) {
+  simulation.fault = [](const BenchSetup& setup) {
+    return setup.weights.isa == "portable" ? EngineFault::drops_last_prompt_token : EngineFault::none;
+  };
+  simulation.faulty_steps_take = 0.5;
+  const Json result = run({"sweep.isa=auto:portable"});
+  EXPECT_EQ(result["changed_arguments"], "prefill_cache_axis_order=0,2,3,1 ar_cache_axis_order=0,2,1,3");
+  EXPECT_THAT(result["notes"].dump(), HasSubstr("wrong at isa=portable"));
 }
 
 TEST_F(TunerTest, AlternatesInBlocksWhenTwoCachesDoNotFit) {

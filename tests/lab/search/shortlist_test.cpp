@@ -4,8 +4,8 @@
 #include <gmock/gmock.h>
 
 #include "lab/search/target_ranking_text.h"
-#include "support/configs.h"
 #include "support/files.h"
+#include "support/rows.h"
 
 namespace stridewise {
 namespace {
@@ -27,17 +27,19 @@ SweepResult made_up_sweep(const std::filesystem::path& folder, const std::vector
     const std::string text = order_text(order);
     result.points.push_back(
         {{{kPrefillOrderKey, text}, {kArOrderKey, text}, {"per_device_batch_size", std::to_string(batch)}}});
-    result.rows.push_back({{"metrics",
-                            {{"estimated_generate_cycles", cycles},
-                             {"estimated_bytes_per_device", 1000},
-                             {"global_batch_size", 4 * batch}}},
-                           {"dimensions",
-                            {{"status", cycles > 0 ? "ok" : "oom"},
-                             {"target", "v6e-4"},
-                             {"generate_program", program},
-                             {"two_axis_order_product_id", std::to_string(order_pair_id(order, order))},
-                             {kPrefillOrderKey, text},
-                             {kArOrderKey, text}}}});
+    result.rows.push_back(
+        testing::typed_row({{"metrics",
+                             {{"estimated_generate_cycles", cycles},
+                              {"estimated_bytes_per_device", 1000},
+                              {"global_batch_size", 4 * batch}}},
+                            {"dimensions",
+                             {{"status", cycles > 0 ? "ok" : "oom"},
+                              {"target", "v6e-4"},
+                              {"inference_microbenchmark_stages", "generate"},
+                              {"generate_program", program},
+                              {"two_axis_order_product_id", std::to_string(order_pair_id(order, order))},
+                              {kPrefillOrderKey, text},
+                              {kArOrderKey, text}}}}));
   }
   return result;
 }
@@ -59,15 +61,16 @@ class Shortlist : public ::testing::Test {
 };
 
 TEST_F(Shortlist, RanksByCyclesForEachTokenOrForEachStep) {
-  EXPECT_THAT(points_in_order(rank_estimates(Config(), result_)),
+  EXPECT_THAT(points_in_order(rank_estimates(result_)),
               ElementsAre(ElementsAre(2, 3), ElementsAre(4), ElementsAre(1), ElementsAre(0)));
-  EXPECT_THAT(points_in_order(rank_estimates(testing::config_of({"goal=latency"}), result_)),
+  for (Row& row : result_.rows) row.set_dimension(kConfigDimension, R"({"goal": "latency"})");
+  EXPECT_THAT(points_in_order(rank_estimates(result_)),
               ElementsAre(ElementsAre(4), ElementsAre(2, 3), ElementsAre(1), ElementsAre(0)));
 }
 
 TEST_F(Shortlist, IsAMetadataFileForEachChoiceOfTheOtherKeys) {
   const std::filesystem::path stale = folder_.write("shortlist-3.json", "{}");
-  const TargetRanking ranking = rank_estimates(Config(), result_);
+  const TargetRanking ranking = rank_estimates(result_);
   const std::vector<ShortlistFile> files = write_shortlist(result_, ranking);
   ASSERT_EQ(files.size(), 2);
   EXPECT_FALSE(std::filesystem::exists(stale));
@@ -92,8 +95,7 @@ TEST_F(Shortlist, KeepsTheBestEight) {
   for (const AxisOrder& order : all_axis_orders())
     points.push_back({order_digits(order), 1, 100 - std::ssize(points), order_digits(order)});
   const SweepResult result = made_up_sweep(folder_.path(), points);
-  const Metadata metadata =
-      read_metadata(write_shortlist(result, rank_estimates(Config(), result)).at(0).path);
+  const Metadata metadata = read_metadata(write_shortlist(result, rank_estimates(result)).at(0).path);
   ASSERT_EQ(metadata.pairs.size(), 8);
   EXPECT_EQ(metadata.pairs.front().id, "575");
 }

@@ -36,15 +36,15 @@ if(STRIDEWISE_SANITIZE)
   add_link_options(-fsanitize=${STRIDEWISE_SANITIZE})
 endif()
 
-# stridewise_headers(NAME OPTIMIZATION HEADER...): precompiles cmake/precompiled.h and more headers. They serve only
-# targets that optimize alike, so `use_headers` gives a target both.
-function(stridewise_headers name optimization)
+# stridewise_headers(NAME OPTIONS HEADER...): precompiles cmake/precompiled.h and more headers. They serve only
+# targets with the same options, so `use_headers` gives a target both.
+function(stridewise_headers name options)
   file(CONFIGURE OUTPUT ${name}.cpp CONTENT "")
   add_library(${name} OBJECT EXCLUDE_FROM_ALL ${CMAKE_CURRENT_BINARY_DIR}/${name}.cpp)
   target_link_libraries(${name} PRIVATE fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
   target_precompile_headers(${name} PRIVATE ${PROJECT_SOURCE_DIR}/cmake/precompiled.h ${ARGN})
   # Hidden symbols cannot be replaced at load time, so code for the shared library is inlined as a program's is.
-  target_compile_options(${name} PUBLIC -fvisibility=hidden ${optimization})
+  target_compile_options(${name} PUBLIC -fvisibility=hidden ${options})
 endfunction()
 
 function(use_headers target headers)
@@ -52,7 +52,7 @@ function(use_headers target headers)
   target_compile_options(${target} PRIVATE $<TARGET_PROPERTY:${headers},INTERFACE_COMPILE_OPTIONS>)
 endfunction()
 
-stridewise_headers(stridewise_headers "")
+stridewise_headers(stridewise_headers "${STRIDEWISE_COVERAGE}")
 stridewise_headers(stridewise_unoptimized_headers -O0)
 
 # With STRIDEWISE_QUICK, only the libraries that touch every weight, token or logit are optimized.
@@ -64,7 +64,6 @@ function(stridewise_module name)
   add_library(stridewise_${name} STATIC ${sources})
   target_include_directories(stridewise_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(stridewise_${name} PUBLIC ${ARGN})
-  target_compile_options(stridewise_${name} PRIVATE ${STRIDEWISE_COVERAGE})
   if(STRIDEWISE_QUICK AND NOT name IN_LIST hot_modules)
     use_headers(stridewise_${name} stridewise_unoptimized_headers)
   else()

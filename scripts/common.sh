@@ -98,13 +98,14 @@ fetch_or_explain() {
   done
 }
 
-fetch_cuda_compiler() {
-  fetch_or_explain "$cpu_wheel" "$gpu_wheel" && { has_cuda_toolkit || fetch_or_explain "${cuda_wheels[@]}"; }
+# Some package indexes withhold libtpu, so it is fetched only on request. Without it, its tests skip.
+wants_libtpu() { [[ -n ${STRIDEWISE_REQUIRE_LIBTPU:-} ]]; }
+
+fetch_compilers() {
+  fetch_or_explain "$cpu_wheel" "$gpu_wheel"
+  has_cuda_toolkit || fetch_or_explain "${cuda_wheels[@]}"
+  if wants_libtpu; then fetch_or_explain "$tpu_wheel"; fi
 }
-
-fetch_tpu_compiler() { fetch_or_explain "$tpu_wheel"; }
-
-has_tpu_compiler() { [[ -d $plugin_folder/${tpu_wheel/==/-}.dist-info ]]; }
 
 install_for_build() {
   install_missing "${build_packages[@]}"

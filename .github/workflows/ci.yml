@@ -11,7 +11,11 @@ permissions:
 jobs:
   ci:
     runs-on: ubuntu-latest
-    timeout-minutes: 90
+    timeout-minutes: 120
+    strategy:
+      fail-fast: false
+      matrix:
+        script: [run, full]
     container:
       image: debian:bookworm
       options: --privileged --init # the checks make namespaces and bare roots
@@ -22,6 +26,6 @@ jobs:
         with:
           fetch-depth: 0
       - run: git config --system --add safe.directory '*'
-      - run: .ci/run
+      - run: .ci/${{ matrix.script }}
         env:
           STRIDEWISE_REQUIRE_LIBTPU: "1"

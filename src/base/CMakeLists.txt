@@ -2,6 +2,6 @@ stridewise_module(base fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
 
 # A fuzzer misspells nearly every name, and would spend its time in the search for the nearest one.
 if(STRIDEWISE_COVERAGE)
-  set_source_files_properties(text.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
+  set_source_files_properties(text.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON SKIP_PRECOMPILE_HEADERS ON
                                                   COMPILE_OPTIONS "-O2;-fno-sanitize=fuzzer-no-link")
 endif()

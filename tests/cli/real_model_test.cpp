@@ -46,19 +46,19 @@ TEST(RealModelSmolLm135M, GivesTheReferenceIds) {
 
 TEST(RealModelSmolLm135M, GivesTheReferenceGreedyTokens) { expect_greedy_tokens(small_model_reference(), 4); }
 
-TEST(RealModelSmolLm135M, GivesTheReferencePerplexity) {
+TEST(RealModelSmolLm135M, SlowGivesTheReferencePerplexity) {
   SKIP_WITHOUT_SHARED();
   EXPECT_NEAR(expect_wikitext_logprobs(shared_reference("SmolLM2-135M-Instruct"), 16), 18.730, 0.01);
 }
 
-TEST(RealModelSmolLm360M, MatchesTheReference) {
+TEST(RealModelSmolLm360M, SlowMatchesTheReference) {
   SKIP_WITHOUT_SHARED();
   const Json reference = shared_reference("SmolLM2-360M-Instruct");
   expect_greedy_tokens(reference, 1);
   expect_wikitext_logprobs(reference, 1);
 }
 
-TEST(RealModelGpt2, MatchesTheReference) {
+TEST(RealModelGpt2, SlowMatchesTheReference) {
   SKIP_WITHOUT_SHARED();
   const Json reference = shared_reference("gpt2");
   expect_greedy_tokens(reference, 4);

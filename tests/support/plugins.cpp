@@ -8,13 +8,14 @@ namespace stridewise::testing {
 std::string why_no_plugin(xla::Platform platform) {
   if (std::filesystem::path(STRIDEWISE_STAND_IN).empty()) return "this build had no PJRT header";
   if (xla::find_plugin(platform)) return "";
-  return fmt::format("needs XLA's {} plugin, which scripts/test --compilers fetches",
-                     xla::platform_name(platform));
+  return fmt::format("needs XLA's {} plugin, which {}scripts/test --compilers fetches",
+                     xla::platform_name(platform),
+                     platform == xla::Platform::tpu ? "STRIDEWISE_REQUIRE_LIBTPU=1 " : "");
 }
 
 bool plugin_is_required(xla::Platform platform) {
   return !environment_value("STRIDEWISE_REQUIRE_PLUGINS").empty() &&
-         environment_value("STRIDEWISE_WITHHELD_PLUGIN") != xla::platform_name(platform);
+         (platform != xla::Platform::tpu || !environment_value("STRIDEWISE_REQUIRE_LIBTPU").empty());
 }
 
 std::filesystem::path stand_in_plugin() {

@@ -13,7 +13,7 @@ namespace stridewise::testing {
 /// Why this build cannot use the platform's plugin; empty if it can.
 std::string why_no_plugin(xla::Platform platform);
 
-/// True under `scripts/test --compilers` and in CI, which fetch them all, except for one that CI was refused.
+/// True under `scripts/test --compilers` and in CI, but for libtpu only with STRIDEWISE_REQUIRE_LIBTPU.
 bool plugin_is_required(xla::Platform platform);
 
 /// Takes an xla::Platform. Suites that need the TPU or CUDA plugin are named RealCompiler*.

@@ -14,8 +14,8 @@ include(GNUInstallDirs)
 include(cmake/modules.cmake)
 
 # In dependency order: a folder calls only those before it.
-set(library_folders base config model text/tokenizer xla xla/stablehlo xla/hlo xla/pjrt xla/options engine
-                    backends/cpu backends/xla inference lab/rows lab/measure api)
+set(library_folders base config model text/tokenizer engine xla xla/stablehlo xla/hlo xla/pjrt xla/options
+                    backends backends/cpu backends/xla inference lab/rows lab/measure api)
 set(program_folders xla/fusion inference/targets lab/search lab/search/tuning lab/history lab/report
                     jobs/spec jobs/launchers jobs/delivery jobs cli)
 

@@ -28,12 +28,6 @@ void check_has_logits(bool has_logits, int slot) {
   if (!has_logits) throw InputError("slot {} has no logits: it has not taken a step", slot);
 }
 
-void check_fill(int tokens, const EngineSettings& settings) {
-  const int64_t room = int64_t{settings.prefill_capacity} + settings.ar_capacity - 1;
-  if (tokens < 0 || tokens > room)
-    throw InputError("cache_fill={} is out of range: the caches take 0 to {} and one step", tokens, room);
-}
-
 RunError full_slot_error(int slot, const EngineSettings& settings) {
   return RunError("slot {} is full after {} generated tokens; raise max_target_length", slot,
                   settings.ar_capacity);

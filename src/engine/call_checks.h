@@ -14,7 +14,6 @@ void check_token(int32_t token, int vocab);
 void check_prompt(std::span<const int32_t> tokens, int vocab, const EngineSettings& settings);
 void check_prefilled(bool is_prefilled);
 void check_has_logits(bool has_logits, int slot);
-void check_fill(int tokens, const EngineSettings& settings);
 
 /// The error for a step of a slot whose AR cache is full.
 RunError full_slot_error(int slot, const EngineSettings& settings);

@@ -1,16 +1,13 @@
-// The interface between a back end and everything that runs or times it. It follows JetStream's Engine.
+// The interface between a back end and everything that runs it. It follows JetStream's Engine.
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <memory>
 #include <span>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "engine/settings.h"
-#include "model/architecture.h"
 
 namespace stridewise {
 
@@ -47,14 +44,6 @@ struct EngineInfo {
   std::string generate_fusion;  ///< and of the step
 };
 
-/// One operation of a traced call, in seconds of `now_seconds`.
-struct TraceSpan {
-  std::string_view operation;  ///< a literal
-  int layer = -1;              ///< -1 outside the layers
-  double start = 0;
-  double end = 0;
-};
-
 /// A batch of slots over loaded weights. Calls return when the work is done, and allocate no cache.
 class Engine {
  public:
@@ -83,47 +72,6 @@ class Engine {
 
   /// All logits of a slot's latest step.
   virtual std::span<const float> logits(int slot) const = 0;
-
-  /// For timing: occupies every slot with `tokens` tokens of made-up keys and values, the prefill cache
-  /// first, without running the model. The values are the same under every layout.
-  virtual void fill(int tokens) = 0;
-
-  /// Takes the slots back to where `fill` left them, at no cost.
-  virtual void rewind() = 0;
-
-  /// Appends the operations of later calls to `spans`; null stops that.
-  virtual void trace_into(std::vector<TraceSpan>* spans) = 0;
-
-  /// Runs `calls` under the device's own profiler and returns its trace, an XSpace. Without such a profiler
-  /// nothing is run and the result is empty.
-  virtual std::string device_trace(const std::function<void()>& /*calls*/) { return {}; }
-};
-
-/// Bytes that an engine allocates besides the weights.
-struct EngineBytes {
-  int64_t cache = 0;    ///< both caches of all slots, with their scales
-  int64_t prefix = 0;   ///< one Prefix
-  int64_t buffers = 0;  ///< activations, logits and scratch space
-
-  int64_t total() const { return cache + prefix + buffers; }
-};
-
-/// The size of the weights as a back end holds them, without padding.
-struct WeightSizes {
-  int64_t elements = 0;  ///< parameters and quantization scales
-  int64_t bytes = 0;
-  int64_t bytes_per_step = 0;  ///< what a one-token step reads: no lookup tables, no unused experts
-};
-
-/// Weights loaded by a back end. It must outlive its engines, of which only one runs at a time.
-class LoadedModel {
- public:
-  virtual ~LoadedModel() = default;
-  virtual const Architecture& architecture() const = 0;
-  virtual WeightSizes sizes() const = 0;
-  /// What `open` would allocate. Allocates nothing itself, however large the settings.
-  virtual EngineBytes bytes_for(const EngineSettings& settings) const = 0;
-  virtual std::unique_ptr<Engine> open(const EngineSettings& settings) = 0;
 };
 
 }  // namespace stridewise

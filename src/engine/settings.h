@@ -3,15 +3,16 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "config/axis_order.h"
 #include "config/config.h"
 #include "model/tensors.h"
 #include "model/weight_source.h"
-#include "xla/compile_options.h"
 
 namespace stridewise {
 
@@ -107,7 +108,8 @@ struct EngineSettings {
   int threads = 1;
   SamplingSettings sampling;
 
-  xla::CompileOptions compile_options;
+  /// For a back end that compiles: its compiler's options, by name.
+  std::map<std::string, std::variant<bool, int64_t, double, std::string>> compile_options;
   std::string options_text;           ///< every compiler option in force, for results
   std::filesystem::path dump_folder;  ///< where XLA dumps each program; empty for no dump
 };

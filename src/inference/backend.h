@@ -4,8 +4,8 @@
 #include <memory>
 #include <optional>
 
+#include "backends/backend.h"
 #include "config/config.h"
-#include "engine/backend.h"
 #include "xla/pjrt/plugin_file.h"
 
 namespace stridewise {

@@ -52,7 +52,7 @@ void Session::require_memory(const EngineSettings& settings) const {
                     text(engine.cache), text(engine.prefix + engine.buffers), text(available), remedy);
 }
 
-std::unique_ptr<Engine> Session::open(const Config& config, const EngineSettings& settings) {
+std::unique_ptr<InstrumentedEngine> Session::open(const Config& config, const EngineSettings& settings) {
   require_memory(settings);
   if (!loaded_) {
     const std::unique_ptr<WeightSource> source = open_weights(model_, config_);
@@ -62,7 +62,7 @@ std::unique_ptr<Engine> Session::open(const Config& config, const EngineSettings
     require_memory(settings);
     loaded_ = backend_->load(model_.architecture, *source, weight_settings_, settings.threads);
   }
-  std::unique_ptr<Engine> engine = loaded_->open(settings);
+  std::unique_ptr<InstrumentedEngine> engine = loaded_->open(settings);
   if (!std::exchange(reported_, true)) report_engine(engine->info(), model_);
   report_notes(engine->info(), config);
   for (const std::string& fallback : engine->info().fallbacks) report_fallback(fallback, config);

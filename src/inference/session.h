@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <memory>
 
+#include "backends/backend.h"
 #include "config/config.h"
-#include "engine/backend.h"
 #include "inference/backend.h"
 #include "inference/engine_report.h"
 #include "model/model.h"
@@ -37,8 +37,10 @@ class Session {
 
   /// Opens an engine for a config that this session can run, and the first time says what runs.
   /// Throws OutOfMemory, with the figures, before anything is allocated.
-  std::unique_ptr<Engine> open(const Config& config, const EngineSettings& settings);
-  std::unique_ptr<Engine> open(const Config& config) { return open(config, run_settings(config)); }
+  std::unique_ptr<InstrumentedEngine> open(const Config& config, const EngineSettings& settings);
+  std::unique_ptr<InstrumentedEngine> open(const Config& config) {
+    return open(config, run_settings(config));
+  }
 
   /// Frees the weights, which the next `open` loads again. No engine of this session may be left.
   void unload() { loaded_.reset(); }

@@ -1,2 +1,2 @@
 add_subdirectory(kernels)
-stridewise_module(cpu stridewise_engine stridewise_kernels)
+stridewise_module(cpu stridewise_backends stridewise_kernels)

@@ -1,12 +1,11 @@
 // The back end that runs on our own CPU kernels.
 #pragma once
 
-#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
 
-#include "engine/backend.h"
+#include "backends/backend.h"
 
 namespace stridewise::cpu {
 
@@ -17,8 +16,7 @@ std::unique_ptr<LoadedModel> load_model(const Architecture& architecture, const 
                                         const WeightSettings& settings, int threads);
 
 /// What `load_model` would hold, given the type in which each tensor is stored.
-WeightSizes weight_sizes(const Architecture& architecture,
-                         const std::function<ElementType(const TensorId&)>& stored_type,
+WeightSizes weight_sizes(const Architecture& architecture, const StoredTypes& stored_type,
                          const WeightSettings& settings);
 
 /// What an engine would allocate.

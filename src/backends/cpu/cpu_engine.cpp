@@ -31,7 +31,7 @@ struct CpuPrefix final : Prefix {
   SlotState state;  ///< what a slot becomes on taking this prefix
 };
 
-class CpuEngine final : public Engine {
+class CpuEngine final : public InstrumentedEngine {
  public:
   CpuEngine(const ModelParts& model, const EngineSettings& settings, CacheBasis basis)
       : model_(model),
@@ -187,8 +187,8 @@ class CpuEngine final : public Engine {
 
 }  // namespace
 
-std::unique_ptr<Engine> open_engine(const ModelParts& model, const EngineSettings& settings,
-                                    CacheBasis basis) {
+std::unique_ptr<InstrumentedEngine> open_engine(const ModelParts& model, const EngineSettings& settings,
+                                                CacheBasis basis) {
   return std::make_unique<CpuEngine>(model, settings, std::move(basis));
 }
 

@@ -17,7 +17,7 @@ struct ModelParts {
   bool huge_pages;
 };
 
-std::unique_ptr<Engine> open_engine(const ModelParts& model, const EngineSettings& settings,
-                                    CacheBasis basis);
+std::unique_ptr<InstrumentedEngine> open_engine(const ModelParts& model, const EngineSettings& settings,
+                                                CacheBasis basis);
 
 }  // namespace stridewise::cpu

@@ -16,17 +16,9 @@ class CpuModel final : public LoadedModel {
       : architecture_(architecture),
         kernels_(kernels_for(settings.isa)),
         huge_pages_(settings.huge_pages),
-        sizes_(weight_sizes(
-            architecture, [&](const TensorId& id) { return source.type(id); }, settings)),
         weights_(load_weights(architecture, source, settings, kernels_, pool_of(threads))) {}
 
-  const Architecture& architecture() const override { return architecture_; }
-  WeightSizes sizes() const override { return sizes_; }
-  EngineBytes bytes_for(const EngineSettings& settings) const override {
-    return engine_bytes(architecture_, settings);
-  }
-
-  std::unique_ptr<Engine> open(const EngineSettings& settings) override {
+  std::unique_ptr<InstrumentedEngine> open(const EngineSettings& settings) override {
     if (settings.attention == AttentionChoice::cudnn_flash_te) {
       throw InputError("attention=cudnn_flash_te needs a CUDA GPU; on the CPU use flash or dot_product");
     }
@@ -53,7 +45,6 @@ class CpuModel final : public LoadedModel {
   const Kernels& kernels_;
   bool huge_pages_;
   std::map<int, ThreadPool> pools_;
-  WeightSizes sizes_;
   Weights weights_;
   std::vector<ChannelStatistics> key_statistics_;  ///< measured when an int4 cache first needs them
 };

@@ -8,9 +8,9 @@
 #include "backends/cpu/arena.h"
 #include "backends/cpu/kernels/kernels.h"
 #include "backends/cpu/thread_pool.h"
+#include "backends/instrumented.h"
 #include "base/clock.h"
 #include "base/numbers.h"
-#include "engine/engine.h"
 
 namespace stridewise::cpu {
 

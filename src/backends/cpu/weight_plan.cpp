@@ -75,8 +75,7 @@ MatrixPlan plan_matrix(const TensorId& id, ElementType stored, const WeightSetti
   return plan;
 }
 
-WeightSizes weight_sizes(const Architecture& architecture,
-                         const std::function<ElementType(const TensorId&)>& stored_type,
+WeightSizes weight_sizes(const Architecture& architecture, const StoredTypes& stored_type,
                          const WeightSettings& settings) {
   WeightSizes sizes;
   for (const TensorId& id : tensors_of(architecture)) {

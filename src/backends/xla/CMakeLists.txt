@@ -1,3 +1,3 @@
-stridewise_module(xla_backend stridewise_engine stridewise_hlo stridewise_pjrt stridewise_stablehlo)
+stridewise_module(xla_backend stridewise_backends stridewise_hlo stridewise_pjrt stridewise_stablehlo)
 # Its loops touch every weight, and -O2 alone leaves loops of unknown length scalar.
 set_source_files_properties(upload.cpp PROPERTIES COMPILE_OPTIONS "-ftree-vectorize;-fno-trapping-math")

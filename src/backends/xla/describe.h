@@ -1,8 +1,8 @@
 // What an engine will be, told without making it: its words for results, and its sizes.
 #pragma once
 
+#include "backends/backend.h"
 #include "backends/xla/programs.h"
-#include "engine/engine.h"
 
 namespace stridewise::xla {
 

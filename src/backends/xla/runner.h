@@ -7,8 +7,8 @@
 #include <span>
 #include <utility>
 
+#include "backends/instrumented.h"
 #include "backends/xla/executables.h"
-#include "engine/engine.h"
 
 namespace stridewise::xla {
 

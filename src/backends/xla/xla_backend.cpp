@@ -20,22 +20,13 @@ class XlaModel final : public LoadedModel {
         weights_(upload_weights(client, spec_, source, threads)),
         parts_{client, executables, weights_} {}
 
-  const Architecture& architecture() const override { return spec_.architecture; }
-  WeightSizes sizes() const override { return weight_sizes(spec_); }
-  EngineBytes bytes_for(const EngineSettings& settings) const override {
-    return engine_bytes(with(settings));
-  }
-  std::unique_ptr<Engine> open(const EngineSettings& settings) override {
-    return open_engine(parts_, with(settings));
+  std::unique_ptr<InstrumentedEngine> open(const EngineSettings& settings) override {
+    ProgramSpec spec = spec_;
+    spec.engine = settings;
+    return open_engine(parts_, spec);
   }
 
  private:
-  ProgramSpec with(const EngineSettings& settings) const {
-    ProgramSpec spec = spec_;
-    spec.engine = settings;
-    return spec;
-  }
-
   ProgramSpec spec_;
   DeviceArrays weights_;
   EngineParts parts_;

@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "engine/backend.h"
+#include "backends/backend.h"
 #include "xla/pjrt/client.h"
 
 namespace stridewise::xla {

@@ -55,7 +55,7 @@ struct XlaPrefix final : Prefix {
   Slot state;  ///< what a slot becomes on taking this prefix
 };
 
-class XlaEngine final : public Engine {
+class XlaEngine final : public InstrumentedEngine {
  public:
   XlaEngine(const EngineParts& parts, ProgramSpec spec)
       : parts_(parts),
@@ -229,7 +229,7 @@ class XlaEngine final : public Engine {
 
 }  // namespace
 
-std::unique_ptr<Engine> open_engine(const EngineParts& parts, const ProgramSpec& spec) {
+std::unique_ptr<InstrumentedEngine> open_engine(const EngineParts& parts, const ProgramSpec& spec) {
   return std::make_unique<XlaEngine>(parts, spec);
 }
 

@@ -3,8 +3,8 @@
 
 #include <memory>
 
+#include "backends/instrumented.h"
 #include "backends/xla/executables.h"
-#include "engine/engine.h"
 
 namespace stridewise::xla {
 
@@ -16,6 +16,6 @@ struct EngineParts {
 };
 
 /// Allocates the caches. The programs are compiled at their first use.
-std::unique_ptr<Engine> open_engine(const EngineParts& parts, const ProgramSpec& spec);
+std::unique_ptr<InstrumentedEngine> open_engine(const EngineParts& parts, const ProgramSpec& spec);
 
 }  // namespace stridewise::xla

@@ -57,7 +57,9 @@ TEST_P(Calls, FloatWeightsTakeTheTypeAskedFor) {
     const auto engine = model->open(scenario.settings(2));
     EXPECT_LT(scenario.worst_error(*engine), tolerance);
     EXPECT_EQ(engine->info().weight_format, type_name(type));
-    EXPECT_EQ(model->sizes().bytes, 2 * parameter_count(scenario.architecture));
+    const auto stored = [&](const TensorId& id) { return scenario.source->type(id); };
+    EXPECT_EQ(backend().weight_sizes(scenario.architecture, stored, {.weight_dtype = type}).bytes,
+              2 * parameter_count(scenario.architecture));
   }
 }
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/backend.h"
+#include "backends/backend.h"
 #include "model/model.h"
 #include "support/plugins.h"
 

@@ -6,6 +6,7 @@
 
 #include "backends/cpu/cpu_backend.h"
 #include "backends/support/plain_model.h"
+#include "xla/compile_options.h"
 
 namespace stridewise::testing {
 

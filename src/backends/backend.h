@@ -7,9 +7,33 @@
 #include <optional>
 #include <string>
 
-#include "engine/engine.h"
+#include "backends/instrumented.h"
+#include "model/architecture.h"
 
 namespace stridewise {
+
+/// Bytes that an engine allocates besides the weights.
+struct EngineBytes {
+  int64_t cache = 0;    ///< both caches of all slots, with their scales
+  int64_t prefix = 0;   ///< one Prefix
+  int64_t buffers = 0;  ///< activations, logits and scratch space
+
+  int64_t total() const { return cache + prefix + buffers; }
+};
+
+/// The size of the weights as a back end holds them, without padding.
+struct WeightSizes {
+  int64_t elements = 0;  ///< parameters and quantization scales
+  int64_t bytes = 0;
+  int64_t bytes_per_step = 0;  ///< what a one-token step reads: no lookup tables, no unused experts
+};
+
+/// Weights loaded by a back end. It must outlive its engines, of which only one runs at a time.
+class LoadedModel {
+ public:
+  virtual ~LoadedModel() = default;
+  virtual std::unique_ptr<InstrumentedEngine> open(const EngineSettings& settings) = 0;
+};
 
 /// The type in which each tensor of a model is stored.
 using StoredTypes = std::function<ElementType(const TensorId&)>;

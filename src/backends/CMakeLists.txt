@@ -1,0 +1,2 @@
+add_library(stridewise_backends INTERFACE)
+target_link_libraries(stridewise_backends INTERFACE stridewise_engine)

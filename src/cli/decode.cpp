@@ -20,10 +20,12 @@ const char* stop_reason_name(StopReason reason) {
 }  // namespace
 
 void run_decode(const Config& config, Output& output) {
+  const DecodeSettings settings = decode_settings(config);
   // The line starts with the first token, after the notes that loading prints.
-  std::string opening = fmt::format("Input `{}` -> `", config.text("prompt"));
-  const Decoded decoded = decode(
-      config, [&](std::string_view chunk) { output.print("{}{}", std::exchange(opening, ""), chunk); });
+  std::string opening = fmt::format("Input `{}` -> `", settings.prompt);
+  const Decoded decoded = decode(config, settings, [&](std::string_view chunk) {
+    output.print("{}{}", std::exchange(opening, ""), chunk);
+  });
   output.print("{}`\n", opening);
 
   Json document = {{"prompt_tokens", decoded.prompt_tokens},
@@ -33,7 +35,7 @@ void run_decode(const Config& config, Output& output) {
                    {"stop_reason", stop_reason_name(decoded.stop_reason)}};
   document.update(engine_json(decoded.engine));
   output.set_document(std::move(document));
-  check_decode_assert(config, decoded.text);
+  check_decode_assert(settings.expected, decoded.text);
 }
 
 }  // namespace stridewise

@@ -23,7 +23,8 @@ Config with_prefill_within_length(const Config& config) {
 void estimate_for_target(const Config& config, Output& output) {
   const TargetSetup setup = prepare_target(config);
   note("compiling for {}", setup.target.name);
-  if (config.integer("num_slices") > 1) note("the figures are for one slice; each further one holds a copy");
+  if (backend_settings(config).flags.several_slices)
+    note("the figures are for one slice; each further one holds a copy");
   TargetCompiler compiler;
   const TargetEstimate estimate = estimate_on_target(setup, compiler);
   const bool compiler_reorders = setup.target.platform == xla::Platform::tpu;
@@ -39,13 +40,14 @@ void estimate_for_this_machine(const Config& config, Output& output) {
   Estimate sizes = estimate(session, settings, session.available_bytes());
   sizes.largest_batch /= session.backend().devices();  // from slots to per_device_batch_size
   output.write(sizes_text(sizes, session, settings));
-  output.set_document(sizes_json(sizes, session, config));
+  output.set_document(sizes_json(sizes, session, settings));
 }
 
 }  // namespace
 
 void run_estimate(const Config& config, Output& output) {
-  const auto estimate_for = config.text("target").empty() ? estimate_for_this_machine : estimate_for_target;
+  const auto estimate_for =
+      backend_settings(config).target.empty() ? estimate_for_this_machine : estimate_for_target;
   estimate_for(with_prefill_within_length(config), output);
 }
 

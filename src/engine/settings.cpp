@@ -24,11 +24,6 @@ T meaning_of(std::string_view word, std::initializer_list<std::pair<std::string_
   throw std::logic_error(fmt::format("no meaning for {}", word));
 }
 
-ElementType float_type_named(std::string_view name) {
-  using enum ElementType;
-  return meaning_of<ElementType>(name, {{"float32", f32}, {"float16", f16}, {"bfloat16", bf16}});
-}
-
 CacheType cache_type_named(std::string_view name) {
   using enum CacheType;
   return meaning_of<CacheType>(
@@ -125,8 +120,7 @@ EngineSettings engine_settings(const Config& config, int devices) {
   if (target <= prefill) {
     throw InputError(
         "max_target_length={} leaves no room to generate after max_prefill_predict_length={}; raise the "
-        "first or "
-        "lower the second",
+        "first or lower the second",
         target, prefill);
   }
   const std::vector<std::string> cache_types =

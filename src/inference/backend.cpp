@@ -26,40 +26,40 @@ Platform platform_of_hardware(std::string_view hardware) {
 }
 
 // `backend=auto` makes do with the processor when the accelerator's plugin is missing.
-std::optional<xla::PluginFile> accelerator_plugin(Platform platform, const Config& config) {
+std::optional<xla::PluginFile> accelerator_plugin(Platform platform, const BackendSettings& settings) {
   try {
     return xla::require_plugin(platform);
   } catch (const InputError& missing) {
-    if (config.text("backend") == "xla" || config.demanded("hardware")) throw;
-    report_fallback(fmt::format("running on the processor, since {}", missing.what()), config);
+    if (settings.backend == "xla" || settings.hardware_demanded) throw;
+    report_fallback(fmt::format("running on the processor, since {}", missing.what()),
+                    settings.allow_fallback);
     return std::nullopt;
   }
 }
 
-std::optional<xla::PluginFile> preferred_plugin(const Config& config) {
-  const std::string backend = config.text("backend");
-  if (const std::string given = config.text("pjrt_plugin"); !given.empty()) {
-    if (backend == "cpu")
+std::optional<xla::PluginFile> preferred_plugin(const BackendSettings& settings) {
+  if (!settings.plugin.empty()) {
+    if (settings.backend == "cpu")
       throw InputError("backend=cpu uses no plugin: leave out pjrt_plugin, or use backend=xla");
-    return xla::describe_plugin(given);
+    return xla::describe_plugin(settings.plugin);
   }
-  if (backend == "cpu") return std::nullopt;
+  if (settings.backend == "cpu") return std::nullopt;
   static const std::optional<Platform> attached = xla::attached_accelerator();
-  if (attached && config.text("hardware") != "cpu") return accelerator_plugin(*attached, config);
-  if (backend == "xla" || config.integer("device_count") > 1) return xla::require_plugin(Platform::cpu);
+  if (attached && settings.hardware != "cpu") return accelerator_plugin(*attached, settings);
+  if (settings.backend == "xla" || settings.devices > 1) return xla::require_plugin(Platform::cpu);
   return std::nullopt;
 }
 
-void check_hardware(const Config& config, Platform platform) {
-  const std::string hardware = config.text("hardware");
-  if (hardware == "gpu_multiprocess" && config.demanded("hardware")) {
+void check_hardware(const BackendSettings& settings, Platform platform) {
+  const std::string& hardware = settings.hardware;
+  if (hardware == "gpu_multiprocess" && settings.hardware_demanded) {
     throw InputError(
         "hardware=gpu_multiprocess is not built: one process drives all of a host's GPUs, so use "
         "hardware=gpu");
   }
-  if (platform_of_hardware(hardware) == platform || config.origin("hardware") == Origin::builtin) return;
+  if (hardware.empty() || platform_of_hardware(hardware) == platform) return;
   const char* found = platform == Platform::cpu ? "processor" : platform == Platform::tpu ? "TPU" : "GPU";
-  if (config.demanded("hardware")) {
+  if (settings.hardware_demanded) {
     throw InputError(
         "hardware={} is asked for, but this would run on the {}: leave it out, or use `estimate` with "
         "target= to compile for hardware that is not here",
@@ -68,8 +68,7 @@ void check_hardware(const Config& config, Platform platform) {
   note("the config says `hardware: {}`; using this machine's {} instead", hardware, found);
 }
 
-void check_target(const Config& config, Platform platform) {
-  const std::string target = config.text("target");
+void check_target(const std::string& target, Platform platform) {
   if (target.empty() || xla::parse_target(target).platform == platform) return;
   throw InputError(
       "target={} is not on this machine, so nothing can run on it: `estimate` and `sweep` compile for it, "
@@ -81,7 +80,7 @@ constexpr std::array<std::string_view, 4> kMeshKeys = {"ici_data_parallelism", "
                                                        "ici_tensor_parallelism",
                                                        "ici_autoregressive_parallelism"};
 
-void check_cpu_kernels(const Config& config) {
+void require_one_device(const Config& config) {
   const auto require_one = [&](std::string_view key) {
     if (config.integer(key) <= 1) return;
     throw InputError(
@@ -91,12 +90,11 @@ void check_cpu_kernels(const Config& config) {
   };
   require_one("device_count");
   for (const std::string_view key : kMeshKeys) require_one(key);
-  if (config.flag("dump_hlo")) note("dump_hlo has nothing to dump on the cpu back end; use backend=xla");
 }
 
 // Defaults depend on a TPU's version, and must be set before its plugin can be asked.
-xla::Target attached_target(const Config& config, Platform platform) {
-  if (!config.text("target").empty()) return xla::parse_target(config.text("target"));
+xla::Target attached_target(const BackendSettings& settings, Platform platform) {
+  if (!settings.target.empty()) return xla::parse_target(settings.target);
   return {.platform = platform, .version = platform == Platform::tpu ? xla::attached_tpu_version() : ""};
 }
 
@@ -114,16 +112,19 @@ void refuse_unbuilt_parallelism(const Config& config) {
 
 std::optional<xla::PluginFile> choose_plugin(const Config& config) {
   refuse_unbuilt_parallelism(config);
-  std::optional<xla::PluginFile> plugin = preferred_plugin(config);
+  const BackendSettings settings = backend_settings(config);
+  std::optional<xla::PluginFile> plugin = preferred_plugin(settings);
   const Platform platform = plugin ? plugin->platform : Platform::cpu;
-  check_target(config, platform);
-  check_hardware(config, platform);
-  if (platform != Platform::cuda && config.text("attention") == "cudnn_flash_te") {
+  check_target(settings.target, platform);
+  check_hardware(settings, platform);
+  if (platform != Platform::cuda && settings.needs_cudnn) {
     throw InputError(
         "attention=cudnn_flash_te needs an NVIDIA GPU and the xla back end: use attention=flash");
   }
-  if (!plugin) check_cpu_kernels(config);
-  return plugin;
+  if (plugin) return plugin;
+  require_one_device(config);
+  if (settings.flags.dump_folder) note("dump_hlo has nothing to dump on the cpu back end; use backend=xla");
+  return std::nullopt;
 }
 
 Backend& open_backend(const Config& config) {
@@ -132,15 +133,17 @@ Backend& open_backend(const Config& config) {
 
   // Never destroyed: a plugin's threads may still be at work while the process ends.
   static auto& opened = *new std::map<std::tuple<std::filesystem::path, int, int>, std::unique_ptr<Backend>>;
-  const auto asked = static_cast<int>(config.integer("device_count"));
+  const BackendSettings settings = backend_settings(config);
+  const int asked = settings.devices.value_or(1);
   xla::ClientOptions options;
-  if (plugin->platform == Platform::cpu) options = {asked, static_cast<int>(config.integer("threads"))};
+  if (plugin->platform == Platform::cpu) options = {asked, settings.threads};
   std::unique_ptr<Backend>& backend = opened[{plugin->path, options.cpu_devices, options.cpu_threads}];
   if (!backend) {
-    change_environment(xla::options_in_force(config, attached_target(config, plugin->platform)).environment);
+    change_environment(
+        xla::options_in_force(config, attached_target(settings, plugin->platform)).environment);
     backend = xla::make_backend(xla::open_client(*plugin, options));
   }
-  if (config.origin("device_count") != Origin::builtin && backend->devices() != asked) {
+  if (settings.devices && backend->devices() != asked) {
     throw InputError(
         "device_count={}, but the {} plugin has {}: leave the key out, or choose devices by the plugin's own "
         "variable, such as CUDA_VISIBLE_DEVICES",
@@ -152,7 +155,8 @@ Backend& open_backend(const Config& config) {
 EngineSettings run_settings(const Config& config) {
   const std::optional<xla::PluginFile> plugin = choose_plugin(config);
   if (!plugin) return engine_settings(config);
-  return xla_run_settings(config, attached_target(config, plugin->platform), open_backend(config).devices());
+  return xla_run_settings(config, attached_target(backend_settings(config), plugin->platform),
+                          open_backend(config).devices());
 }
 
 EngineSettings xla_run_settings(const Config& config, const xla::Target& target, int devices) {
@@ -160,7 +164,7 @@ EngineSettings xla_run_settings(const Config& config, const xla::Target& target,
   xla::OptionsInForce options = xla::options_in_force(config, target);
   settings.compile_options = std::move(options.per_compile);
   settings.options_text = std::move(options.text);
-  if (config.flag("dump_hlo")) settings.dump_folder = config.text("dump_hlo_local_dir");
+  settings.dump_folder = backend_settings(config).flags.dump_folder.value_or("");
   return settings;
 }
 

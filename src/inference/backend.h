@@ -6,6 +6,7 @@
 
 #include "backends/backend.h"
 #include "config/config.h"
+#include "xla/options/settings.h"
 #include "xla/pjrt/plugin_file.h"
 
 namespace stridewise {

@@ -14,10 +14,6 @@ namespace {
 
 constexpr int64_t kDefaultNewTokens = 256;
 
-bool is_given(const Config& config, std::string_view key) {
-  return config.origin(key) != Origin::builtin && config.origin(key) != Origin::derived;
-}
-
 // The last token made is never fed, so it needs no position.
 int64_t tokens_within_positions(const Model& model, int64_t prompt_size, int64_t wanted) {
   const int positions = model.architecture.learned_positions;
@@ -63,10 +59,22 @@ void generate_text(Engine& engine, const Tokenizer& tokenizer, int64_t limit, De
 
 }  // namespace
 
-int64_t tokens_to_generate(const Config& config, int64_t prompt_size) {
-  const int64_t prefill = config.integer("max_prefill_predict_length");
-  const int64_t target = config.integer("max_target_length");
-  if (is_given(config, "max_prefill_predict_length")) {
+DecodeSettings decode_settings(const Config& config) {
+  const auto is_given = [&](std::string_view key) {
+    return config.origin(key) != Origin::builtin && config.origin(key) != Origin::derived;
+  };
+  return {.prompt = config.text("prompt"),
+          .expected = config.text("autoregressive_decode_assert"),
+          .prefill_length = config.integer("max_prefill_predict_length"),
+          .target_length = config.integer("max_target_length"),
+          .prefill_given = is_given("max_prefill_predict_length"),
+          .target_given = is_given("max_target_length")};
+}
+
+int64_t tokens_to_generate(const DecodeSettings& settings, int64_t prompt_size) {
+  const int64_t prefill = settings.prefill_length;
+  const int64_t target = settings.target_length;
+  if (settings.prefill_given) {
     if (prompt_size > prefill) {
       throw InputError(
           "the prompt has {} tokens, but max_prefill_predict_length is {}: raise it to {} or more",
@@ -76,7 +84,7 @@ int64_t tokens_to_generate(const Config& config, int64_t prompt_size) {
     throw InputError("max_target_length ({}) leaves no room after max_prefill_predict_length ({}): raise it",
                      target, prefill);
   }
-  if (!is_given(config, "max_target_length")) return kDefaultNewTokens;
+  if (!settings.target_given) return kDefaultNewTokens;
   // The default prefill length counts as in MaxText, unless it cannot hold the prompt or leaves no room.
   if (prompt_size <= prefill && prefill < target) return target - prefill;
   if (prompt_size < target) return target - prompt_size;
@@ -84,16 +92,17 @@ int64_t tokens_to_generate(const Config& config, int64_t prompt_size) {
                    prompt_size, target);
 }
 
-Decoded decode(const Config& config, const std::function<void(std::string_view)>& on_text) {
+Decoded decode(const Config& config, const DecodeSettings& settings,
+               const std::function<void(std::string_view)>& on_text) {
   Session session(config);
   const std::unique_ptr<Tokenizer> tokenizer = open_tokenizer(config);
-  Decoded decoded{.prompt_tokens = tokenizer->encode(config.text("prompt"), /*add_special=*/true)};
+  Decoded decoded{.prompt_tokens = tokenizer->encode(settings.prompt, /*add_special=*/true)};
   const int64_t prompt_size = std::ssize(decoded.prompt_tokens);
   if (prompt_size == 0) {
     throw InputError("the prompt is empty, and this tokenizer adds no start token: give prompt=TEXT");
   }
   check_vocabulary(decoded.prompt_tokens, session.model(), "the prompt");
-  const int64_t wanted = tokens_to_generate(config, prompt_size);
+  const int64_t wanted = tokens_to_generate(settings, prompt_size);
   const int64_t limit = tokens_within_positions(session.model(), prompt_size, wanted);
   if (limit < wanted) {
     note("the learned positions of {} allow {} of the {} tokens asked for", session.model().name, limit,
@@ -109,8 +118,7 @@ Decoded decode(const Config& config, const std::function<void(std::string_view)>
   return decoded;
 }
 
-void check_decode_assert(const Config& config, std::string_view text) {
-  const std::string expected = config.text("autoregressive_decode_assert");
+void check_decode_assert(const std::string& expected, std::string_view text) {
   // MaxText's SentencePiece output lacks the space before the first word, and so do its expected texts.
   if (text.starts_with(expected) || text.starts_with(" " + expected)) return;
   throw RunError("the output does not start with autoregressive_decode_assert, which is {:?}", expected);

@@ -12,6 +12,17 @@
 
 namespace stridewise {
 
+struct DecodeSettings {
+  std::string prompt;
+  std::string expected;  ///< `autoregressive_decode_assert`
+  int64_t prefill_length = 0;
+  int64_t target_length = 0;
+  bool prefill_given = false;
+  bool target_given = false;
+};
+
+DecodeSettings decode_settings(const Config& config);
+
 enum class StopReason { length, end_token, position_limit };
 
 struct Decoded {
@@ -23,13 +34,15 @@ struct Decoded {
   EngineInfo engine;
 };
 
-/// Continues `prompt` in one slot. `on_text` gets the text as it comes, in chunks of valid UTF-8.
-Decoded decode(const Config& config, const std::function<void(std::string_view)>& on_text);
+/// Continues the prompt in one slot of the config's model. `on_text` gets the text as it comes, in chunks of
+/// valid UTF-8.
+Decoded decode(const Config& config, const DecodeSettings& settings,
+               const std::function<void(std::string_view)>& on_text);
 
-/// How many tokens the config's two lengths allow after a prompt of this size. Refuses a prompt too long.
-int64_t tokens_to_generate(const Config& config, int64_t prompt_size);
+/// How many tokens the two lengths allow after a prompt of this size. Refuses a prompt too long.
+int64_t tokens_to_generate(const DecodeSettings& settings, int64_t prompt_size);
 
-/// Throws RunError unless the text starts with `autoregressive_decode_assert`.
-void check_decode_assert(const Config& config, std::string_view text);
+/// Throws RunError unless the text starts as expected.
+void check_decode_assert(const std::string& expected, std::string_view text);
 
 }  // namespace stridewise

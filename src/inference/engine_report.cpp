@@ -35,8 +35,8 @@ void report_notes(const EngineInfo& info, const Config& config) {
   if (!keys.empty()) note("no effect on the {} back end: {}", info.backend, join(keys, ", "));
 }
 
-void report_fallback(std::string_view fallback, const Config& config) {
-  if (!config.flag("allow_fallback")) throw RunError("{}; set allow_fallback=true to accept that", fallback);
+void report_fallback(std::string_view fallback, bool allowed) {
+  if (!allowed) throw RunError("{}; set allow_fallback=true to accept that", fallback);
   warn("{}", fallback);
 }
 

@@ -39,9 +39,8 @@ std::string sizes_text(const Estimate& sizes, const Session& session, const Engi
                         : "");
 }
 
-Json sizes_json(const Estimate& sizes, const Session& session, const Config& config) {
+Json sizes_json(const Estimate& sizes, const Session& session, const EngineSettings& settings) {
   const Model& model = session.model();
-  const EngineSettings settings = run_settings(config);
   return {
       {"model", model.name},
       {"backend", session.backend().name()},
@@ -59,7 +58,7 @@ Json sizes_json(const Estimate& sizes, const Session& session, const Config& con
       {"largest_batch", sizes.largest_batch},
       {"largest_length", sizes.largest_length},
       {"maxtext_weight_bytes",
-       maxtext_weight_sizes(model.architecture, weight_settings(config), model.stored_type).bytes},
+       maxtext_weight_sizes(model.architecture, session.held_as(), model.stored_type).bytes},
       {"maxtext_cache_bytes", maxtext_cache_sizes(model.architecture, settings).bytes},
   };
 }

@@ -9,6 +9,6 @@
 namespace stridewise {
 
 std::string sizes_text(const Estimate& sizes, const Session& session, const EngineSettings& settings);
-Json sizes_json(const Estimate& sizes, const Session& session, const Config& config);
+Json sizes_json(const Estimate& sizes, const Session& session, const EngineSettings& settings);
 
 }  // namespace stridewise

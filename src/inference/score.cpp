@@ -25,6 +25,23 @@ constexpr int kMostDefaultSlots = 16;
 constexpr double kLargeLossKl = 0.05;
 constexpr double kLargeLossAgreement = 0.8;
 
+struct ScoreSettings {
+  std::string file;
+  bool is_text = false;      // else it holds token ids
+  int64_t most_windows = 0;  // 0 for all
+  bool compare_exact = false;
+  bool slots_demanded = false;
+};
+
+ScoreSettings score_settings(const Config& config) {
+  const std::string text = config.text("text_file");
+  const std::string tokens = config.text("tokens_file");
+  if (text.empty() == tokens.empty())
+    throw InputError("score needs text_file=FILE or tokens_file=FILE{}", text.empty() ? "" : ", not both");
+  return {text.empty() ? tokens : text, !text.empty(), config.integer("windows"),
+          config.flag("compare_exact"), config.demanded("per_device_batch_size")};
+}
+
 struct Windows {
   std::vector<int32_t> tokens;  // [count, length]
   int length = 0;
@@ -36,28 +53,21 @@ struct Windows {
   }
 };
 
-Windows read_windows(const Config& config, const EngineSettings& settings, const Model& model) {
-  const bool is_text = !config.text("text_file").empty();
-  const std::string file = config.text(is_text ? "text_file" : "tokens_file");
-  Windows windows{.tokens = is_text ? open_tokenizer(config)->encode(read_text(expand_home(file)), true)
-                                    : read_tokens(expand_home(file)),
+Windows read_windows(const ScoreSettings& asked, const Tokenizer* tokenizer, const EngineSettings& settings,
+                     const Model& model) {
+  const std::filesystem::path path = expand_home(asked.file);
+  Windows windows{.tokens = asked.is_text ? tokenizer->encode(read_text(path), true) : read_tokens(path),
                   .length = settings.prefill_capacity + settings.ar_capacity,
                   .prefilled = settings.prefill_capacity};
   if (windows.count() == 0) {
     throw InputError(
-        "{} has {} tokens, fewer than one window of {}: lower max_target_length or give more text", file,
-        windows.tokens.size(), windows.length);
+        "{} has {} tokens, fewer than one window of {}: lower max_target_length or give more text",
+        asked.file, windows.tokens.size(), windows.length);
   }
-  const int64_t most = config.integer("windows");
+  const int64_t most = asked.most_windows;
   windows.tokens.resize((most > 0 ? std::min(most, windows.count()) : windows.count()) * windows.length);
-  check_vocabulary(windows.tokens, model, file);
+  check_vocabulary(windows.tokens, model, asked.file);
   return windows;
-}
-
-void check_one_input(const Config& config) {
-  const bool no_text = config.text("text_file").empty();
-  if (no_text != config.text("tokens_file").empty()) return;
-  throw InputError("score needs text_file=FILE or tokens_file=FILE{}", no_text ? "" : ", not both");
 }
 
 void check_window_length(int length, const Model& model) {
@@ -102,10 +112,10 @@ int64_t bytes_for_slots(const std::vector<Pass>& passes, int slots) {
   return bytes;
 }
 
-int choose_slots(const std::vector<Pass>& passes, int64_t windows) {
+int choose_slots(const std::vector<Pass>& passes, int64_t windows, bool demanded) {
   const int64_t available = passes.front().session->available_bytes();
   int slots = passes.front().settings.slots;
-  if (!passes.front().config.demanded("per_device_batch_size")) {
+  if (!demanded) {
     const auto leaves_room = [&](int n) { return bytes_for_slots(passes, n) <= available / 10 * 9; };
     const auto most = static_cast<int>(std::min<int64_t>(windows, kMostDefaultSlots));
     slots = std::max(1, largest_fitting(most, leaves_room));
@@ -206,15 +216,16 @@ void warn_of_large_loss(const LogitDistance& distance, const EngineSettings& set
 }  // namespace
 
 Scored score(const Config& config) {
-  check_one_input(config);
+  const ScoreSettings asked = score_settings(config);
   std::vector<Pass> passes;
   passes.push_back(plan_pass(config));
   const Model& model = passes.front().session->model();
-  const Windows windows = read_windows(config, passes.front().settings, model);
+  const Windows windows = read_windows(asked, asked.is_text ? open_tokenizer(config).get() : nullptr,
+                                       passes.front().settings, model);
   check_window_length(windows.length, model);
-  if (config.flag("compare_exact")) passes.push_back(plan_pass(exact_mode(config), passes.front().session));
+  if (asked.compare_exact) passes.push_back(plan_pass(exact_mode(config), passes.front().session));
 
-  const int slots = choose_slots(passes, windows.count());
+  const int slots = choose_slots(passes, windows.count(), asked.slots_demanded);
   for (Pass& pass : passes) {
     pass.settings.slots = slots;
     pass.engine = pass.session->open(pass.config, pass.settings);

@@ -9,8 +9,7 @@
 namespace stridewise {
 
 Session::Session(const Config& config)
-    : config_(config),
-      weight_settings_(weight_settings(config)),
+    : weight_settings_(weight_settings(config)),
       backend_(&open_backend(config)),
       model_(find_model(config)),
       weight_sizes_(backend_->weight_sizes(
@@ -20,8 +19,8 @@ bool Session::can_run(const Config& other) const {
   if (weight_settings(other) != weight_settings_ || &open_backend(other) != backend_) return false;
   const Model model = find_model(other);
   if (model.path != model_.path || model.architecture != model_.architecture) return false;
-  const auto same = [&](const char* key) { return other.text(key) == config_.text(key); };
-  return !model.path.empty() || (same("model_name") && same("weight_dtype") && same("init_weights_seed"));
+  return !model.path.empty() ||
+         (model.name == model_.name && model.stored_type == model_.stored_type && model.seed == model_.seed);
 }
 
 EngineBytes Session::engine_bytes(const EngineSettings& settings) const {
@@ -55,7 +54,7 @@ void Session::require_memory(const EngineSettings& settings) const {
 std::unique_ptr<InstrumentedEngine> Session::open(const Config& config, const EngineSettings& settings) {
   require_memory(settings);
   if (!loaded_) {
-    const std::unique_ptr<WeightSource> source = open_weights(model_, config_);
+    const std::unique_ptr<WeightSource> source = open_weights(model_);
     // Weights that had to be downloaded may have another type than their config states.
     weight_sizes_ = backend_->weight_sizes(
         model_.architecture, [&](const TensorId& id) { return source->type(id); }, weight_settings_);
@@ -65,7 +64,8 @@ std::unique_ptr<InstrumentedEngine> Session::open(const Config& config, const En
   std::unique_ptr<InstrumentedEngine> engine = loaded_->open(settings);
   if (!std::exchange(reported_, true)) report_engine(engine->info(), model_);
   report_notes(engine->info(), config);
-  for (const std::string& fallback : engine->info().fallbacks) report_fallback(fallback, config);
+  for (const std::string& fallback : engine->info().fallbacks)
+    report_fallback(fallback, backend_settings(config).allow_fallback);
   return engine;
 }
 

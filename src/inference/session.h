@@ -20,6 +20,7 @@ class Session {
 
   const Backend& backend() const { return *backend_; }
   const Model& model() const { return model_; }
+  const WeightSettings& held_as() const { return weight_settings_; }
   const Architecture& architecture() const { return model_.architecture; }
 
   /// Whether `other` names the same weights, held the same way, so that this session can run it.
@@ -48,7 +49,6 @@ class Session {
  private:
   void require_memory(const EngineSettings& settings) const;
 
-  Config config_;
   WeightSettings weight_settings_;
   Backend* backend_;
   Model model_;

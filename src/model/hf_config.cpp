@@ -302,8 +302,7 @@ HfConfig read_hf_config(const std::filesystem::path& path) {
   config.architecture.tied_output = fields.flag("tie_word_embeddings");
 
   const Json& type = fields.value(fields.has("dtype") ? "dtype" : "torch_dtype");
-  if (type == "float16") config.stated_type = ElementType::f16;
-  if (type == "bfloat16") config.stated_type = ElementType::bf16;
+  if (type.is_string()) config.stated_type = float_type_named(type.get<std::string>());
   return config;
 }
 

@@ -9,7 +9,6 @@
 #include "model/gguf_architecture.h"
 #include "model/hf_config.h"
 #include "model/maxtext_shape.h"
-#include "model/model_files.h"
 #include "model/random_weights.h"
 
 namespace stridewise {
@@ -73,24 +72,23 @@ Model safetensors_model(const ModelFiles& files) {
 }  // namespace
 
 Model find_model(const Config& config) {
-  const std::optional<ModelFiles> files = model_files(config);
-  if (!files) {
-    const std::string type = config.text("weight_dtype");
-    return {config.text("model_name"), maxtext_architecture(config),
-            type == "bfloat16"  ? ElementType::bf16
-            : type == "float16" ? ElementType::f16
-                                : ElementType::f32};
+  const ModelSettings settings = model_settings(config);
+  if (settings.name.empty()) {
+    return {.name = config.text("model_name"),
+            .architecture = maxtext_architecture(config),
+            .stored_type = float_type_named(config.text("weight_dtype")),
+            .seed = static_cast<uint64_t>(config.integer("init_weights_seed"))};
   }
-  Model model = files->gguf.empty() ? safetensors_model(*files) : gguf_model(*files);
+  const ModelFiles files = locate_model(settings.name, settings.hub_token);
+  Model model = files.gguf.empty() ? safetensors_model(files) : gguf_model(files);
+  model.files = files;
   reject_contradictions(config, model.architecture, model.name);
   return model;
 }
 
-std::unique_ptr<WeightSource> open_weights(const Model& model, const Config& config) {
-  if (model.path.empty()) {
-    return random_weights(model.architecture, model.stored_type, config.integer("init_weights_seed"));
-  }
-  const ModelFiles files = locate_model(model.name, config);
+std::unique_ptr<WeightSource> open_weights(const Model& model) {
+  if (model.path.empty()) return random_weights(model.architecture, model.stored_type, model.seed);
+  const ModelFiles& files = model.files;
   if (files.gguf.empty()) {
     return file_weights(WeightFormat::safetensors, model.architecture, safetensors_of(files, Lookup::certain),
                         files.name);

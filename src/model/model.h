@@ -8,6 +8,7 @@
 
 #include "config/config.h"
 #include "model/architecture.h"
+#include "model/model_files.h"
 #include "model/weight_source.h"
 
 namespace stridewise {
@@ -24,6 +25,9 @@ struct Model {
   /// Each tensor's own type, where the weights are on this machine. A GGUF file mixes several.
   std::map<TensorId, ElementType> tensor_types;
 
+  ModelFiles files;   ///< where the rest is, or is to be downloaded from
+  uint64_t seed = 0;  ///< of random weights
+
   ElementType type_of(const TensorId& id) const {
     const auto found = tensor_types.find(id);
     return found == tensor_types.end() ? stored_type : found->second;
@@ -34,6 +38,6 @@ struct Model {
 Model find_model(const Config& config);
 
 /// Downloads the weights if need be, and checks that every tensor is there in the right shape.
-std::unique_ptr<WeightSource> open_weights(const Model& model, const Config& config);
+std::unique_ptr<WeightSource> open_weights(const Model& model);
 
 }  // namespace stridewise

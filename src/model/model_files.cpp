@@ -39,7 +39,7 @@ ModelFiles file_model(std::string_view name, const std::filesystem::path& path) 
 }
 
 /// Splits `owner/name/file.gguf`. Gives nothing for what can only have been meant as a path.
-std::optional<ModelFiles> hub_model(std::string_view name, const Config& config) {
+std::optional<ModelFiles> hub_model(std::string_view name, std::string_view hub_token) {
   std::string_view id = name;
   std::string_view gguf;
   if (to_lower(name).ends_with(".gguf")) {
@@ -50,15 +50,14 @@ std::optional<ModelFiles> hub_model(std::string_view name, const Config& config)
     if (!stays_in_folder(gguf) || std::filesystem::is_directory(id, error)) return std::nullopt;
   }
   if (!is_hub_id(id)) return std::nullopt;
-  return ModelFiles{
-      .name = std::string(name),
-      .hub = HubRepo{std::string(id), hub_settings(process_environment(), config.text("hf_access_token"))},
-      .gguf = std::string(gguf)};
+  return ModelFiles{.name = std::string(name),
+                    .hub = HubRepo{std::string(id), hub_settings(process_environment(), hub_token)},
+                    .gguf = std::string(gguf)};
 }
 
 }  // namespace
 
-std::optional<ModelFiles> model_files(const Config& config) {
+ModelSettings model_settings(const Config& config) {
   const std::string model = config.text("model");
   const std::string checkpoint = config.text("load_parameters_path");
   if (!model.empty() && !checkpoint.empty() && model != checkpoint && config.demanded("model") &&
@@ -66,14 +65,12 @@ std::optional<ModelFiles> model_files(const Config& config) {
     throw InputError("model={} and load_parameters_path={} name different weights; give one of them", model,
                      checkpoint);
   }
-  if (!checkpoint.empty() && (model.empty() || config.demanded("load_parameters_path"))) {
-    return locate_model(checkpoint, config);
-  }
-  if (model.empty()) return std::nullopt;
-  return locate_model(model, config);
+  const bool takes_checkpoint =
+      !checkpoint.empty() && (model.empty() || config.demanded("load_parameters_path"));
+  return {takes_checkpoint ? checkpoint : model, config.text("hf_access_token")};
 }
 
-ModelFiles locate_model(std::string_view name, const Config& config) {
+ModelFiles locate_model(std::string_view name, std::string_view hub_token) {
   if (name.starts_with("gs://")) reject_orbax(name);
   if (name.find("://") != std::string_view::npos) {
     throw InputError("{} is an address; give a hub id (owner/name or owner/name/file.gguf) or a local path",
@@ -84,7 +81,7 @@ ModelFiles locate_model(std::string_view name, const Config& config) {
   const auto status = std::filesystem::status(path, error);
   if (std::filesystem::is_directory(status)) return folder_model(name, path);
   if (std::filesystem::exists(status)) return file_model(name, path);
-  if (auto files = hub_model(name, config)) return *files;
+  if (auto files = hub_model(name, hub_token)) return *files;
   throw InputError("{}: {}; give a model's folder, a GGUF file or a hub id (owner/name)", name,
                    error.message());
 }

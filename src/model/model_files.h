@@ -19,11 +19,15 @@ struct ModelFiles {
   std::string gguf;              ///< the GGUF file within the folder or repository; empty for safetensors
 };
 
-/// The model that `model` or `load_parameters_path` names; nothing if the weights are to be random.
-std::optional<ModelFiles> model_files(const Config& config);
+struct ModelSettings {
+  std::string name;       ///< from `model` or `load_parameters_path`; empty if the weights are to be random
+  std::string hub_token;  ///< empty for the environment's
+};
+
+ModelSettings model_settings(const Config& config);
 
 /// Reads `name` as a path or, where there is no such path, as a hub id. Uses no network.
-ModelFiles locate_model(std::string_view name, const Config& config);
+ModelFiles locate_model(std::string_view name, std::string_view hub_token);
 
 /// One of the model's files, downloaded if need be; nothing if the model has no such file.
 std::optional<std::filesystem::path> find_file(const ModelFiles& files, std::string_view name,

@@ -13,6 +13,11 @@ enum class ElementType { f32, f16, bf16, q8_0, q4_0, q4_1, q5_0, q5_1, q4_k, q5_
 
 std::string_view type_name(ElementType type);  ///< "bf16", "q4_k"
 
+/// From NumPy's name, as configs have it. Any other word gives f32.
+constexpr ElementType float_type_named(std::string_view name) {
+  return name == "bfloat16" ? ElementType::bf16 : name == "float16" ? ElementType::f16 : ElementType::f32;
+}
+
 constexpr bool is_float(ElementType type) {
   return type == ElementType::f32 || type == ElementType::f16 || type == ElementType::bf16;
 }

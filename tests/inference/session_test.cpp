@@ -60,19 +60,25 @@ TEST(Session, RefusesWhatDoesNotFitAndStaysUsable) {
 
 TEST(Fallback, CanBeMadeAnError) {
   const char* fallback = "a slow kernel stands in";
-  EXPECT_NO_THROW(report_fallback(fallback, config_of({})));
-  EXPECT_THAT([&] { report_fallback(fallback, config_of({"allow_fallback=false"})); },
-              ThrowsMessage<RunError>(HasSubstr("a slow kernel stands in")));
+  EXPECT_NO_THROW(report_fallback(fallback, backend_settings(config_of({})).allow_fallback));
+  EXPECT_THAT(
+      [&] {
+        report_fallback(fallback, backend_settings(config_of({"allow_fallback=false"})).allow_fallback);
+      },
+      ThrowsMessage<RunError>(HasSubstr("a slow kernel stands in")));
 }
 
 TEST(DecodeLengths, FollowWhicheverKeysAreGiven) {
-  EXPECT_EQ(tokens_to_generate(config_of({}), 5000), 256);
-  EXPECT_EQ(tokens_to_generate(config_of({"max_prefill_predict_length=8", "max_target_length=20"}), 3), 12);
-  EXPECT_EQ(tokens_to_generate(config_of({"max_prefill_predict_length=48"}), 48), 2000);
-  EXPECT_EQ(tokens_to_generate(config_of({"max_target_length=100"}), 3), 36);
-  EXPECT_EQ(tokens_to_generate(config_of({"max_target_length=100"}), 70), 30);
-  EXPECT_EQ(tokens_to_generate(config_of({"max_target_length=20"}), 3), 17);
-  EXPECT_THROW(tokens_to_generate(config_of({"max_target_length=100"}), 100), InputError);
+  const auto allowed = [](const std::vector<std::string>& arguments, int64_t prompt_size) {
+    return tokens_to_generate(decode_settings(config_of(arguments)), prompt_size);
+  };
+  EXPECT_EQ(allowed({}, 5000), 256);
+  EXPECT_EQ(allowed({"max_prefill_predict_length=8", "max_target_length=20"}, 3), 12);
+  EXPECT_EQ(allowed({"max_prefill_predict_length=48"}, 48), 2000);
+  EXPECT_EQ(allowed({"max_target_length=100"}, 3), 36);
+  EXPECT_EQ(allowed({"max_target_length=100"}, 70), 30);
+  EXPECT_EQ(allowed({"max_target_length=20"}, 3), 17);
+  EXPECT_THROW(allowed({"max_target_length=100"}, 100), InputError);
 }
 
 TEST(Estimate, TheLargestBatchAndLengthFitAndOneMoreDoesNot) {

@@ -44,7 +44,7 @@ std::string error_of(Action action) {
 
 struct OpenModel {
   explicit OpenModel(const std::filesystem::path& path)
-      : model(find_model(config_for(path))), weights(open_weights(model, config_for(path))) {}
+      : model(find_model(config_for(path))), weights(open_weights(model)) {}
 
   std::vector<float> values(const TensorId& id) const {
     const TensorShape shape = shape_of(model.architecture, id);

@@ -9,24 +9,25 @@
 namespace stridewise {
 namespace {
 
-void refuse_contradictions(const Config& config, const xla::Target& target) {
-  const auto refuse = [&](const char* key) {
-    throw InputError("{0}={1} contradicts target={2}: leave {0} out", key, config.text(key),
-                     config.text("target"));
+void refuse_contradictions(const BackendSettings& settings, const xla::Target& target) {
+  const auto refuse = [&](const char* key, const auto& value) {
+    throw InputError("{0}={1} contradicts target={2}: leave {0} out", key, value, settings.target);
   };
-  if (config.demanded("backend") && config.text("backend") == "cpu") refuse("backend");
+  if (settings.backend_demanded && settings.backend == "cpu") refuse("backend", settings.backend);
   const std::string_view other_kind = target.platform == xla::Platform::tpu ? "gpu" : "tpu";
-  if (config.demanded("hardware") && config.text("hardware").starts_with(other_kind)) refuse("hardware");
-  if (config.demanded("device_count") && config.integer("device_count") != target.devices)
-    refuse("device_count");
+  if (settings.hardware_demanded && settings.hardware.starts_with(other_kind))
+    refuse("hardware", settings.hardware);
+  if (settings.devices_demanded && settings.devices != target.devices)
+    refuse("device_count", settings.devices.value_or(1));
 }
 
 }  // namespace
 
 TargetSetup prepare_target(const Config& config) {
-  const xla::Target target = xla::parse_target(config.text("target"));
+  const BackendSettings settings = backend_settings(config);
+  const xla::Target target = xla::parse_target(settings.target);
   xla::require_compilable(target);
-  refuse_contradictions(config, target);
+  refuse_contradictions(settings, target);
   refuse_unbuilt_parallelism(config);
   const Model model = find_model(config);
   TargetSetup setup{
@@ -38,7 +39,7 @@ TargetSetup prepare_target(const Config& config) {
   setup.with_prefill = config.text("inference_microbenchmark_stages").find("prefill") != std::string::npos;
   if (!setup.with_prefill)
     setup.notes.emplace_back("only generate is compiled, so the memory leaves out a prefill's");
-  setup.plugin = xla::require_plugin(target.platform, config.text("pjrt_plugin"));
+  setup.plugin = xla::require_plugin(target.platform, settings.plugin);
   setup.environment = xla::options_in_force(config, target).environment;
   for (const std::string& line : setup.notes) note("{}", line);
   return setup;

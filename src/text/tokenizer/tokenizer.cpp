@@ -20,6 +20,20 @@ constexpr std::string_view kTokenizerPathHelp =
     "give tokenizer_path= a tokenizer.json, a SentencePiece model, a tiktoken file, or a model's folder or "
     "id";
 
+struct TokenizerSettings {
+  ModelSettings model;
+  std::string path;  ///< `tokenizer_path`
+  bool path_demanded = false;
+  bool add_bos = true;
+  bool bos_demanded = false;
+};
+
+TokenizerSettings tokenizer_settings(const Config& config) {
+  const std::string path = config.text("tokenizer_path");
+  return {model_settings(config), path, config.demanded("tokenizer_path") && !path.empty(),
+          config.flag("add_bos"), config.demanded("add_bos")};
+}
+
 /// Runs a reader, and makes any complaint about the file one line that names it.
 template <typename Read>
 auto reading(const std::string& source, Read read) {
@@ -84,32 +98,32 @@ bool names_hub_tokenizer(const std::filesystem::path& name) {
 }
 
 /// Nothing if `tokenizer_path` is empty or leads to no tokenizer.
-std::optional<Pipeline> read_tokenizer_path(const Config& config) {
-  const std::string name = config.text("tokenizer_path");
+std::optional<Pipeline> read_tokenizer_path(const TokenizerSettings& settings) {
+  const std::string& name = settings.path;
   if (name.empty()) return std::nullopt;
   const std::filesystem::path path = name;
   std::error_code unreadable;
   const std::filesystem::file_status status = std::filesystem::status(path, unreadable);
   if (!std::filesystem::exists(status) && !names_hub_tokenizer(path)) return std::nullopt;
-  if (!std::filesystem::is_regular_file(status)) return read_model_tokenizer(locate_model(name, config));
+  if (!std::filesystem::is_regular_file(status))
+    return read_model_tokenizer(locate_model(name, settings.model.hub_token));
   if (path.filename() != "tokenizer.json") return read_tokenizer_file(path);
   return read_model_tokenizer({.name = name, .folder = path.parent_path()});
 }
 
-Pipeline require_tokenizer_path(const Config& config, std::string_view why_needed) {
-  std::optional<Pipeline> pipeline = read_tokenizer_path(config);
+Pipeline require_tokenizer_path(const TokenizerSettings& settings, std::string_view why_needed) {
+  std::optional<Pipeline> pipeline = read_tokenizer_path(settings);
   if (pipeline) return std::move(*pipeline);
-  const std::string name = config.text("tokenizer_path");
-  throw InputError(
-      "{}, and {}: {}", why_needed,
-      name.empty() ? "tokenizer_path is empty" : "there is no tokenizer at tokenizer_path=" + name,
-      kTokenizerPathHelp);
+  throw InputError("{}, and {}: {}", why_needed,
+                   settings.path.empty() ? "tokenizer_path is empty"
+                                         : "there is no tokenizer at tokenizer_path=" + settings.path,
+                   kTokenizerPathHelp);
 }
 
-std::unique_ptr<Tokenizer> with_bos_settled(Pipeline pipeline, const Config& config) {
-  const bool wanted = config.flag("add_bos");
+std::unique_ptr<Tokenizer> with_bos_settled(Pipeline pipeline, const TokenizerSettings& settings) {
+  const bool wanted = settings.add_bos;
   if (pipeline.undecided_bos && wanted) pipeline.before = {*pipeline.undecided_bos};
-  if (config.demanded("add_bos") && wanted == pipeline.before.empty()) {
+  if (settings.bos_demanded && wanted == pipeline.before.empty()) {
     throw InputError("add_bos={} contradicts the tokenizer's own files, which {} BOS: leave add_bos out",
                      wanted, wanted ? "add no" : "add");
   }
@@ -117,38 +131,39 @@ std::unique_ptr<Tokenizer> with_bos_settled(Pipeline pipeline, const Config& con
 }
 
 /// A MaxText command line names a tokenizer beside the weights. It may stay, if it is the model's own.
-void check_tokenizer_path_agrees(const Tokenizer& own, const std::string& model, const Config& config) {
+void check_tokenizer_path_agrees(const Tokenizer& own, const TokenizerSettings& settings) {
   constexpr std::string_view kSample = "The 12345 quick foxes don't\n\n  jump over a naïve 日本語 🦙.";
-  const std::string name = config.text("tokenizer_path");
-  std::optional<Pipeline> other = read_tokenizer_path(config);
+  std::optional<Pipeline> other = read_tokenizer_path(settings);
   if (!other) {
-    warn("there is no tokenizer at tokenizer_path={}; that of {} is used", name, model);
+    warn("there is no tokenizer at tokenizer_path={}; that of {} is used", settings.path,
+         settings.model.name);
   } else if (make_tokenizer(std::move(*other))->encode(kSample, false) != own.encode(kSample, false)) {
-    throw InputError("tokenizer_path={} contradicts the tokenizer of {}: leave tokenizer_path out", name,
-                     model);
+    throw InputError("tokenizer_path={} contradicts the tokenizer of {}: leave tokenizer_path out",
+                     settings.path, settings.model.name);
   }
 }
 
 }  // namespace
 
 std::unique_ptr<Tokenizer> open_tokenizer(const Config& config) {
-  const std::optional<ModelFiles> model = model_files(config);
-  if (!model) return with_bos_settled(require_tokenizer_path(config, "no model= is given"), config);
+  const TokenizerSettings settings = tokenizer_settings(config);
+  if (settings.model.name.empty())
+    return with_bos_settled(require_tokenizer_path(settings, "no model= is given"), settings);
 
-  const bool path_demanded = config.demanded("tokenizer_path") && !config.text("tokenizer_path").empty();
+  const ModelFiles model = locate_model(settings.model.name, settings.model.hub_token);
   std::optional<Pipeline> own;
   try {
-    own = read_model_tokenizer(*model);
+    own = read_model_tokenizer(model);
   } catch (const InputError&) {
-    if (!path_demanded) throw;
+    if (!settings.path_demanded) throw;
   }
   if (!own) {
-    Pipeline other = require_tokenizer_path(config, model->name + " has no usable tokenizer");
-    note("{} has no usable tokenizer, so that of {} is used", model->name, config.text("tokenizer_path"));
-    return with_bos_settled(std::move(other), config);
+    Pipeline other = require_tokenizer_path(settings, model.name + " has no usable tokenizer");
+    note("{} has no usable tokenizer, so that of {} is used", model.name, settings.path);
+    return with_bos_settled(std::move(other), settings);
   }
-  std::unique_ptr<Tokenizer> tokenizer = with_bos_settled(std::move(*own), config);
-  if (path_demanded) check_tokenizer_path_agrees(*tokenizer, model->name, config);
+  std::unique_ptr<Tokenizer> tokenizer = with_bos_settled(std::move(*own), settings);
+  if (settings.path_demanded) check_tokenizer_path_agrees(*tokenizer, settings);
   return tokenizer;
 }
 

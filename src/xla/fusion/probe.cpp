@@ -6,20 +6,20 @@
 #include "base/log.h"
 #include "xla/options/ask_plugin.h"
 #include "xla/options/in_force.h"
+#include "xla/options/settings.h"
 
 namespace stridewise::xla {
 namespace {
 
 // The CPU is never taken for want of a GPU: its attention is unfused, which would read as a finding.
-Target target_or_device(const Config& config) {
-  if (const std::string name = config.text("target"); !name.empty()) {
-    Target target = parse_target(name);
+Target target_or_device(const BackendSettings& settings) {
+  if (!settings.target.empty()) {
+    Target target = parse_target(settings.target);
     require_compilable(target);
     return target;
   }
-  if (const std::string plugin = config.text("pjrt_plugin"); !plugin.empty())
-    return {describe_plugin(plugin).platform};
-  if (config.demanded("hardware") && config.text("hardware") == "cpu") return {Platform::cpu};
+  if (!settings.plugin.empty()) return {describe_plugin(settings.plugin).platform};
+  if (settings.hardware_demanded && settings.hardware == "cpu") return {Platform::cpu};
   if (attached_accelerator() == Platform::cuda) return {Platform::cuda};
   throw InputError("this machine has no GPU: add target=h100 to compile for one without running");
 }
@@ -38,16 +38,17 @@ AttentionComparison compare_layer(Client& client, Executable& compiled, Attentio
 
 ProbeResult run_probe(const Config& config, const ProbeOptions& options,
                       const std::filesystem::path& dump_folder) {
-  const Target target = target_or_device(config);
+  const BackendSettings settings = backend_settings(config);
+  const Target target = target_or_device(settings);
   ProbeResult probe{.plan = plan_probe(config, options, target.platform)};
-  const PluginFile plugin = require_plugin(target.platform, config.text("pjrt_plugin"));
+  const PluginFile plugin = require_plugin(target.platform, settings.plugin);
   const OptionsInForce in_force = options_in_force(config, target);
   change_environment(in_force.environment);
   CompileOptions dumping = in_force.per_compile;
   dumping["xla_dump_to"] = dump_folder.string();
   dumping["xla_dump_hlo_as_text"] = true;
 
-  const ClientOptions client_options{.cpu_devices = static_cast<int>(config.integer("device_count"))};
+  const ClientOptions client_options{.cpu_devices = settings.devices.value_or(1)};
   const std::shared_ptr<Client> client = target.name.empty() ? open_client(plugin, client_options) : nullptr;
   const std::shared_ptr<Compiler> compiler = client ? client : open_target_compiler(plugin, target);
   probe.device = client ? client->device_kind() : target.name;

@@ -37,8 +37,6 @@ const ToolboxModel* find_toolbox_model(std::string_view name) {
   return found == kToolboxModels.end() ? nullptr : found;
 }
 
-bool is_given(const Config& config, std::string_view key) { return config.origin(key) != Origin::builtin; }
-
 Model model_of(const Config& config, const ToolboxModel* toolbox) {
   if (toolbox == nullptr) return find_model(config);
   for (const char* key : {"model", "model_name", "load_parameters_path"}) {
@@ -52,10 +50,25 @@ Model model_of(const Config& config, const ToolboxModel* toolbox) {
                            .query_scale = 1 / std::sqrt(static_cast<float>(toolbox->head_dim))}};
 }
 
-int64_t batch_of(const Config& config, const ProbeOptions& options) {
-  if (options.batch) return *options.batch;
-  if (!is_given(config, "per_device_batch_size")) return kToolboxBatch;
-  return static_cast<int64_t>(std::clamp(std::ceil(config.number("per_device_batch_size")), 1.0, 1e12));
+struct ProbeSettings {
+  Model model;
+  int64_t batch = kToolboxBatch;
+  int64_t length = 0;
+  Type type = Type::bf16;
+  bool dot_product = false;
+};
+
+ProbeSettings probe_settings(const Config& config, const ToolboxModel* toolbox) {
+  const bool has_own_length = toolbox != nullptr && config.origin("max_target_length") == Origin::builtin;
+  const std::string dtype = config.text("dtype");
+  ProbeSettings settings{.model = model_of(config, toolbox),
+                         .length = has_own_length ? toolbox->length : config.integer("max_target_length"),
+                         .dot_product = config.text("attention") == "dot_product"};
+  if (dtype != "bfloat16") settings.type = dtype == "float32" ? Type::f32 : Type::f16;
+  if (config.origin("per_device_batch_size") != Origin::builtin)
+    settings.batch =
+        static_cast<int64_t>(std::clamp(std::ceil(config.number("per_device_batch_size")), 1.0, 1e12));
+  return settings;
 }
 
 // The devices of one group take each other's sequences, and split the heads. Too few key heads are repeated.
@@ -69,10 +82,10 @@ void split_heads(AttentionSpec& spec, int devices) {
   spec.kv_heads = std::max<int64_t>(spec.kv_heads / devices, 1);
 }
 
-std::string why_unfused(const Config& config, const ProbeOptions& options, const AttentionSpec& spec,
+std::string why_unfused(const ProbeSettings& settings, const ProbeOptions& options, const AttentionSpec& spec,
                         Platform platform) {
   if (!options.enable_fmha) return "fusion is switched off";
-  if (config.text("attention") == "dot_product") return "the config says attention=dot_product";
+  if (settings.dot_product) return "the config says attention=dot_product";
   if (platform != Platform::cuda)
     return fmt::format("XLA's {} compiler has no cuDNN", platform_name(platform));
   if (spec.type == Type::f32) return "cuDNN takes only bfloat16 and float16";
@@ -89,19 +102,14 @@ std::string why_unfused(const Config& config, const ProbeOptions& options, const
 bool is_toolbox_model(std::string_view name) { return find_toolbox_model(name) != nullptr; }
 
 ProbePlan plan_probe(const Config& config, const ProbeOptions& options, Platform platform) {
-  const ToolboxModel* toolbox = find_toolbox_model(options.model_type);
-  const Model model = model_of(config, toolbox);
-  const Architecture& shape = model.architecture;
-  const std::string dtype = config.text("dtype");
-  const bool has_own_length = toolbox != nullptr && !is_given(config, "max_target_length");
-  AttentionSpec spec{.batch = batch_of(config, options),
-                     .length = has_own_length ? toolbox->length : config.integer("max_target_length"),
+  const ProbeSettings settings = probe_settings(config, find_toolbox_model(options.model_type));
+  const Architecture& shape = settings.model.architecture;
+  AttentionSpec spec{.batch = options.batch ? *options.batch : settings.batch,
+                     .length = settings.length,
                      .heads = shape.query_heads,
                      .kv_heads = shape.kv_heads,
                      .head_dim = shape.head_dim,
-                     .type = dtype == "float32"   ? Type::f32
-                             : dtype == "float16" ? Type::f16
-                                                  : Type::bf16,
+                     .type = settings.type,
                      .scale = shape.query_scale,
                      .cap = shape.attention_cap,
                      .dropout = options.dropout && options.backward ? kToolboxDropout : 0,
@@ -112,7 +120,7 @@ ProbePlan plan_probe(const Config& config, const ProbeOptions& options, Platform
   }
   split_heads(spec, options.tensor_parallel);
 
-  ProbePlan plan{.model = model.name, .why_unfused = why_unfused(config, options, spec, platform)};
+  ProbePlan plan{.model = settings.model.name, .why_unfused = why_unfused(settings, options, spec, platform)};
   spec.fused = plan.why_unfused.empty();
   std::set<int> windows;
   for (int layer = 0; layer < std::max(shape.layers, 1); ++layer) {

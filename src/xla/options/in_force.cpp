@@ -8,6 +8,7 @@
 #include "xla/options/flag_values.h"
 #include "xla/options/plan.h"
 #include "xla/options/read_flags.h"
+#include "xla/options/settings.h"
 
 namespace stridewise::xla {
 namespace {
@@ -27,11 +28,6 @@ FlagVariables users_variables(Platform platform) {
       text = own->second;
   }
   return variables;
-}
-
-std::optional<PluginFile> plugin_in_use(const Config& config, Platform platform) {
-  const std::string given = config.text("pjrt_plugin");
-  return given.empty() ? find_plugin(platform) : require_plugin(platform, given);
 }
 
 /// The flag as an option of one compilation; nothing if it only works at start-up.
@@ -114,7 +110,9 @@ void fit_to_started_plugin(const SourcedFlags& wanted, const PluginFile& plugin,
 
 OptionsInForce options_in_force(const Config& config, const Target& target) {
   const FlagVariables variables = users_variables(target.platform);
-  const std::optional<PluginFile> plugin = plugin_in_use(config, target.platform);
+  const std::string file = backend_settings(config).plugin;
+  const std::optional<PluginFile> plugin =
+      file.empty() ? find_plugin(target.platform) : require_plugin(target.platform, file);
   Referee referee = plugin ? Referee(std::span(&*plugin, 1)) : Referee();
   const SourcedFlags planned = plan_flags(config, target, variables, referee);
   check_swept_flags(config, target, variables, plugin, referee);

@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "config/keys.h"
 #include "xla/options/catalogue.h"
+#include "xla/options/settings.h"
 
 namespace stridewise::xla {
 
@@ -51,7 +52,7 @@ FlagVariables variables_of_list(const std::vector<std::string>& items) {
 std::vector<PluginFile> plugins_to_ask(const Config& config, const std::optional<Target>& target,
                                        const FlagVariables& variables) {
   using enum Platform;
-  if (const std::string given = config.text("pjrt_plugin"); !given.empty()) {
+  if (const std::string given = backend_settings(config).plugin; !given.empty()) {
     return {target ? require_plugin(target->platform, given) : describe_plugin(given)};
   }
   std::vector<Platform> platforms = {attached_accelerator().value_or(cpu), cuda, tpu, cpu};

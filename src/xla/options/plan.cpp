@@ -11,6 +11,7 @@
 #include "xla/options/flag_sets.h"
 #include "xla/options/flag_values.h"
 #include "xla/options/read_flags.h"
+#include "xla/options/settings.h"
 
 namespace stridewise::xla {
 namespace {
@@ -41,17 +42,16 @@ SourcedFlags default_flags(const FlagAudience& audience) {
   return flags;
 }
 
-SourcedFlags flags_of_sets(const Config& config, const std::optional<Target>& target) {
-  const std::vector<std::string> names = config.list("flag_groups");
+SourcedFlags flags_of_sets(const FlagSettings& settings, const std::optional<Target>& target) {
   if (!target) {
-    if (!names.empty())
+    if (!settings.groups.empty())
       throw InputError("flag_groups depend on the accelerator: add target=, as in target=v6e-8");
     return {};
   }
-  const FlagAudience audience = {target->platform, target->version, config.integer("num_slices") > 1,
-                                 config.text("flag_defaults") == "2024"};
-  SourcedFlags flags = config.text("flag_defaults") == "none" ? SourcedFlags{} : default_flags(audience);
-  for (const FlagGroup* group : choose_groups(names, audience)) {
+  const FlagAudience audience = {target->platform, target->version, settings.several_slices,
+                                 settings.defaults == "2024"};
+  SourcedFlags flags = settings.defaults == "none" ? SourcedFlags{} : default_flags(audience);
+  for (const FlagGroup* group : choose_groups(settings.groups, audience)) {
     if (!is_in_scope(group->scope, audience)) {
       warn("the group {} is left out: it is for {}, not {}", group->name, group->scope,
            audience_text(audience));
@@ -71,17 +71,16 @@ bool leaves_unset(const Flag& flag) {
   return flag.value == "" && (spec == nullptr || spec->type < FlagType::text);
 }
 
-SourcedFlags flags_of_keys(const Config& config, const std::optional<Target>& target, Findings& findings) {
+SourcedFlags flags_of_keys(const FlagSettings& settings, const std::optional<Target>& target,
+                           Findings& findings) {
   SourcedFlags flags;
-  if (config.flag("dump_hlo")) {
-    flags.push_back(
-        placed({"xla_dump_to", config.text("dump_hlo_local_dir")}, FlagSource::key, "dump_hlo", target));
-  }
-  const std::string words(trim(config.text("compile_xla_flags")));
+  if (settings.dump_folder)
+    flags.push_back(placed({"xla_dump_to", *settings.dump_folder}, FlagSource::key, "dump_hlo", target));
+  const std::string words(trim(settings.words));
   for (const SourcedFlag& given : read_flags(words, Channel::xla, "compile_xla_flags", findings)) {
     flags.push_back(placed(given.flag, FlagSource::key, given.origin, target));
   }
-  for (const auto& [name, typed] : config.compiler_flags()) {
+  for (const auto& [name, typed] : settings.keys) {
     const Flag flag = {name, typed.starts_with("~/") ? expand_home(typed).string() : typed};
     if (!leaves_unset(flag)) flags.push_back(placed(flag, FlagSource::key, "key", target));
   }
@@ -103,12 +102,12 @@ void sort_into_channels(SourcedFlags& flags, Referee& referee, Findings& finding
 }
 
 /// Adds the user's flags to `flags`, and returns those that pass, in plain spelling.
-SourcedFlags review(SourcedFlags flags, const Config& config, const std::optional<Target>& target,
+SourcedFlags review(SourcedFlags flags, const FlagSettings& settings, const std::optional<Target>& target,
                     const FlagVariables& variables, Referee& referee, Findings& findings) {
   for (const auto& [channel, text] : variables) {
     std::ranges::move(read_flags(text, channel, variable_name(channel), findings), std::back_inserter(flags));
   }
-  std::ranges::move(flags_of_keys(config, target, findings), std::back_inserter(flags));
+  std::ranges::move(flags_of_keys(settings, target, findings), std::back_inserter(flags));
   sort_into_channels(flags, referee, findings);
 
   SourcedFlags passed;
@@ -122,7 +121,7 @@ SourcedFlags review(SourcedFlags flags, const Config& config, const std::optiona
     given.flag = in_plain_spelling(given.flag, given.channel);
     if (!finding || !finding->is_fault()) passed.push_back(given);
   }
-  const bool one_slice = target && config.integer("num_slices") <= 1;
+  const bool one_slice = target && !settings.several_slices;
   const auto platform = target ? std::optional(target->platform) : std::nullopt;
   std::ranges::move(flags_without_effect(winning_flags(passed), platform, one_slice),
                     std::back_inserter(findings));
@@ -140,7 +139,9 @@ FlagVariables flag_variables_now() {
 SourcedFlags plan_flags(const Config& config, const std::optional<Target>& target,
                         const FlagVariables& variables, Referee& referee) {
   Findings findings;
-  SourcedFlags flags = review(flags_of_sets(config, target), config, target, variables, referee, findings);
+  const FlagSettings settings = backend_settings(config).flags;
+  SourcedFlags flags =
+      review(flags_of_sets(settings, target), settings, target, variables, referee, findings);
   std::vector<std::string> faults;
   for (const Finding& finding : findings) {
     if (finding.problem == Problem::blank) continue;  // writing the variable anew mends it
@@ -175,7 +176,7 @@ SourcedFlags winning_flags(const SourcedFlags& flags) {
 Findings check_flags(const Config& config, const std::optional<Target>& target,
                      const FlagVariables& variables, Referee& referee) {
   Findings findings;
-  review({}, config, target, variables, referee, findings);
+  review({}, backend_settings(config).flags, target, variables, referee, findings);
   return findings;
 }
 

@@ -100,7 +100,7 @@ TEST(CpuEngine, AQuantizedFileKeepsItsValuesInTheBitsAskedFor) {
   const Config config =
       load_config(std::vector{"model=" + testing::data_path("gguf/quantized.gguf").string()});
   const Model model = find_model(config);
-  const auto source = open_weights(model, config);
+  const auto source = open_weights(model);
   const std::vector<int32_t> tokens = {3, 14, 15, 9, 2};
   const plain::Vector expected = plain::softmax(plain::run_model(model.architecture, *source, tokens).back());
   for (const std::string& isa : available_isas()) {

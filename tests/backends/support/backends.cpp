@@ -44,7 +44,7 @@ const std::vector<std::string>& tiny_families() {
 OpenModel::OpenModel(const std::string& name_or_path) {
   const Config config = load_config(std::vector{"model=" + name_or_path});
   model = find_model(config);
-  source = open_weights(model, config);
+  source = open_weights(model);
 }
 
 OpenModel tiny_model(const std::string& family) {

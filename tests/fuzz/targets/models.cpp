@@ -16,7 +16,7 @@ Config config_naming(const char* key, const std::filesystem::path& path) {
 void read_last_rows(const std::filesystem::path& path) {
   const Config config = config_naming("model", path);
   const Model model = find_model(config);
-  const std::unique_ptr<WeightSource> weights = open_weights(model, config);
+  const std::unique_ptr<WeightSource> weights = open_weights(model);
   for (const TensorId& id : tensors_of(model.architecture)) {
     const TensorShape shape = shape_of(model.architecture, id);
     std::vector<float> row(shape.columns);

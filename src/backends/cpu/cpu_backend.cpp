@@ -1,9 +1,54 @@
 #include "backends/cpu/cpu_backend.h"
 
+#include <map>
+
+#include "backends/cpu/cpu_engine.h"
+#include "backends/cpu/key_statistics.h"
+#include "base/error.h"
 #include "base/host.h"
 
 namespace stridewise::cpu {
 namespace {
+
+class CpuModel final : public LoadedModel {
+ public:
+  CpuModel(const Architecture& architecture, const WeightSource& source, const WeightSettings& settings,
+           int threads)
+      : architecture_(architecture),
+        kernels_(kernels_for(settings.isa)),
+        huge_pages_(settings.huge_pages),
+        weights_(load_weights(architecture, source, settings, kernels_, pool_of(threads))) {}
+
+  std::unique_ptr<InstrumentedEngine> open(const EngineSettings& settings) override {
+    if (settings.attention == AttentionChoice::cudnn_flash_te) {
+      throw InputError("attention=cudnn_flash_te needs a CUDA GPU; on the CPU use flash or dot_product");
+    }
+    const ModelParts parts = {architecture_, weights_, kernels_, pool_of(settings.threads), huge_pages_};
+    CacheBasis basis = {.turns_keys = settings.key_type == CacheType::int4,
+                        .turns_values = settings.value_type == CacheType::int4};
+    if ((basis.turns_keys || basis.turns_values) && architecture_.head_dim % 2 != 0) {
+      throw InputError("an int4 cache needs an even head_dim, and this model's is {}; use int8",
+                       architecture_.head_dim);
+    }
+    if (basis.turns_keys) {
+      if (key_statistics_.empty()) key_statistics_ = measure_keys(parts);
+      fit_key_basis(architecture_, key_statistics_, int64_t{settings.prefill_capacity} + settings.ar_capacity,
+                    basis);
+    }
+    return open_engine(parts, settings, std::move(basis));
+  }
+
+ private:
+  // Engines share a pool, so that the threads of one do not spin while another is timed.
+  ThreadPool& pool_of(int threads) { return pools_.try_emplace(threads, threads).first->second; }
+
+  Architecture architecture_;
+  const Kernels& kernels_;
+  bool huge_pages_;
+  std::map<int, ThreadPool> pools_;
+  Weights weights_;
+  std::vector<ChannelStatistics> key_statistics_;  ///< measured when an int4 cache first needs them
+};
 
 class CpuBackend final : public Backend {
  public:
@@ -24,7 +69,11 @@ class CpuBackend final : public Backend {
 
   std::unique_ptr<LoadedModel> load(const Architecture& architecture, const WeightSource& source,
                                     const WeightSettings& settings, int threads) override {
-    return load_model(architecture, source, settings, threads);
+    if (architecture.head_dim > kLargestHeadDim) {
+      throw InputError("head_dim={} is more than the CPU kernels take, which is {}", architecture.head_dim,
+                       kLargestHeadDim);
+    }
+    return std::make_unique<CpuModel>(architecture, source, settings, threads);
   }
 };
 

@@ -1,7 +1,6 @@
 // The back end that runs on our own CPU kernels.
 #pragma once
 
-#include <memory>
 #include <string>
 #include <vector>
 
@@ -11,11 +10,7 @@ namespace stridewise::cpu {
 
 Backend& backend();
 
-/// Repacks the weights for the kernels, on `threads` threads.
-std::unique_ptr<LoadedModel> load_model(const Architecture& architecture, const WeightSource& source,
-                                        const WeightSettings& settings, int threads);
-
-/// What `load_model` would hold, given the type in which each tensor is stored.
+/// What a loaded model would hold, given the type in which each tensor is stored.
 WeightSizes weight_sizes(const Architecture& architecture, const StoredTypes& stored_type,
                          const WeightSettings& settings);
 

@@ -105,7 +105,7 @@ TEST(CpuEngine, AQuantizedFileKeepsItsValuesInTheBitsAskedFor) {
   const plain::Vector expected = plain::softmax(plain::run_model(model.architecture, *source, tokens).back());
   for (const std::string& isa : available_isas()) {
     for (const std::string quantization : {"", "int8", "int8w"}) {
-      const auto loaded = load_model(model.architecture, *source, quantized(quantization, isa), 1);
+      const auto loaded = backend().load(model.architecture, *source, quantized(quantization, isa), 1);
       const auto engine = loaded->open({});
       const auto prefix = engine->make_prefix();
       engine->prefill(tokens, *prefix);

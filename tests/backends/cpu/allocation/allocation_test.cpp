@@ -31,7 +31,7 @@ TEST(CpuEngine, AllocatesNothingInAStep) {
         "quantize_kvcache=true", "kv_quant_dtype=int4", "max_target_length=100",
         "decode_sampling_strategy=nucleus", "decode_sampling_nucleus_p=0.9", "threads=2"});
     const Model model = find_model(config);
-    const auto loaded = load_model(model.architecture, *open_weights(model), weight_settings(config), 2);
+    const auto loaded = backend().load(model.architecture, *open_weights(model), weight_settings(config), 2);
     const auto engine = loaded->open(engine_settings(config));
     const auto prefix = engine->make_prefix();
     const std::vector<int32_t> prompt(40, 7);

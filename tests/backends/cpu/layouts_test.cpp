@@ -1,5 +1,5 @@
 // Prefill followed by decode equals full attention, however the caches are stored.
-#include <gtest/gtest.h>
+#include <gmock/gmock.h>
 
 #include "backends/cpu/engine_memory.h"
 #include "backends/support/scenario.h"
@@ -12,20 +12,42 @@ using testing::Scenario;
 
 constexpr double kRoundingError = 2e-5;
 
-TEST(CpuLayouts, AllPairsComputeOrdersAndQueryShapes) {
+// Each pair runs as by default, and with the other attention kernel on each instruction set in turn.
+TEST(CpuLayouts, AllPairsOfOrders) {
+  const Scenario scenario(odd_llama(), 13, 5);
+  std::vector<std::unique_ptr<LoadedModel>> models;
+  for (const std::string& isa : available_isas()) models.push_back(scenario.load({.isa = isa}));
+  const std::vector<AxisOrder> orders = all_axis_orders();
+  EngineSettings settings = scenario.settings(3);
+  for (size_t prefill = 0; prefill < orders.size(); ++prefill) {
+    for (size_t ar = 0; ar < orders.size(); ++ar) {
+      for (const AttentionChoice attention : {AttentionChoice::flash, AttentionChoice::dot_product}) {
+        settings.prefill_order = orders[prefill];
+        settings.ar_order = orders[ar];
+        settings.attention = attention;
+        const size_t isa = attention == AttentionChoice::flash ? 0 : (prefill + ar) % models.size();
+        const auto engine = models[isa]->open(settings);
+        ASSERT_LT(scenario.worst_error(*engine), kRoundingError)
+            << order_text(orders[prefill]) << " " << order_text(orders[ar]) << " " << engine->info().isa
+            << " " << engine->info().attention_kernel;
+      }
+    }
+  }
+}
+
+TEST(CpuLayouts, ComputeOrderAndQueryShapeHaveNoEffectAndTheEngineSaysSo) {
   const Scenario scenario(odd_llama(), 13, 5);
   const auto model = scenario.load();
   EngineSettings settings = scenario.settings(3);
-  for (const AxisOrder& prefill_order : all_axis_orders()) {
-    for (const AxisOrder& ar_order : all_axis_orders()) {
-      for (int variant = 0; variant < 4; ++variant) {
-        settings.prefill_order = prefill_order;
-        settings.ar_order = ar_order;
-        settings.compute_order = variant / 2 == 0 ? AxisOrder{0, 1, 2, 3} : AxisOrder{0, 2, 1, 3};
-        settings.reshape_q = variant % 2 == 1;
-        ASSERT_LT(scenario.worst_error(*model->open(settings)), kRoundingError)
-            << order_text(prefill_order) << " " << order_text(ar_order);
-      }
+  const double by_default = scenario.worst_error(*model->open(settings));
+  EXPECT_LT(by_default, kRoundingError);
+  for (const AxisOrder& compute_order : {AxisOrder{0, 1, 2, 3}, AxisOrder{0, 2, 1, 3}}) {
+    for (const bool reshape_q : {false, true}) {
+      settings.compute_order = compute_order;
+      settings.reshape_q = reshape_q;
+      const auto engine = model->open(settings);
+      EXPECT_EQ(scenario.worst_error(*engine), by_default);
+      EXPECT_THAT(engine->info().no_effect, ::testing::IsSupersetOf({"compute_axis_order", "reshape_q"}));
     }
   }
 }

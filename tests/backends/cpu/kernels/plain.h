@@ -15,14 +15,16 @@ namespace stridewise::cpu::plain {
 
 using Vector = std::vector<double>;
 
-inline double dot(std::span<const double> a, std::span<const double> b) {
+// The arithmetic is static, or the linker would give the optimized plain model a test's unoptimized copy.
+
+static inline double dot(std::span<const double> a, std::span<const double> b) {
   double sum = 0;
   for (size_t i = 0; i < a.size(); ++i) sum += a[i] * b[i];
   return sum;
 }
 
 /// A layer norm if there is a bias, else an RMS norm.
-inline Vector normalize(Vector x, const Vector& weight, const Vector& bias, double epsilon) {
+static inline Vector normalize(Vector x, const Vector& weight, const Vector& bias, double epsilon) {
   const auto count = static_cast<double>(x.size());
   double mean = 0;
   for (const double value : x) mean += bias.empty() ? 0 : value / count;
@@ -32,7 +34,7 @@ inline Vector normalize(Vector x, const Vector& weight, const Vector& bias, doub
   return x;
 }
 
-inline Vector rotate(Vector head, const Vector& angles) {
+static inline Vector rotate(Vector head, const Vector& angles) {
   const size_t half = angles.size();
   for (size_t i = 0; i < half; ++i) {
     const double first = head[i];
@@ -42,7 +44,7 @@ inline Vector rotate(Vector head, const Vector& angles) {
   return head;
 }
 
-inline double activate(Activation activation, double x) {
+static inline double activate(Activation activation, double x) {
   switch (activation) {
     case Activation::silu: return x / (1 + std::exp(-x));
     case Activation::gelu_tanh:
@@ -53,11 +55,11 @@ inline double activate(Activation activation, double x) {
   return std::max(x, 0.0);
 }
 
-inline double scale_and_cap(double x, const ScoreRule& rule) {
+static inline double scale_and_cap(double x, const ScoreRule& rule) {
   return rule.cap > 0 ? rule.cap * std::tanh(x * rule.scale / rule.cap) : x * rule.scale;
 }
 
-inline Vector softmax(Vector scores) {
+static inline Vector softmax(Vector scores) {
   const double top = *std::ranges::max_element(scores);
   double sum = 0;
   for (double& score : scores) sum += score = std::exp(score - top);
@@ -65,8 +67,8 @@ inline Vector softmax(Vector scores) {
   return scores;
 }
 
-inline Vector attend(const Vector& query, std::span<const Vector> keys, std::span<const Vector> values,
-                     const ScoreRule& rule) {
+static inline Vector attend(const Vector& query, std::span<const Vector> keys, std::span<const Vector> values,
+                            const ScoreRule& rule) {
   Vector scores;
   for (const Vector& key : keys) scores.push_back(scale_and_cap(dot(query, key), rule));
   const Vector weights = softmax(scores);

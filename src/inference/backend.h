@@ -4,8 +4,9 @@
 #include <memory>
 #include <optional>
 
+#include "backends/backend.h"
 #include "config/config.h"
-#include "engine/backend.h"
+#include "xla/options/settings.h"
 #include "xla/pjrt/plugin_file.h"
 
 namespace stridewise {

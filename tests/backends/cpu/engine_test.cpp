@@ -100,12 +100,12 @@ TEST(CpuEngine, AQuantizedFileKeepsItsValuesInTheBitsAskedFor) {
   const Config config =
       load_config(std::vector{"model=" + testing::data_path("gguf/quantized.gguf").string()});
   const Model model = find_model(config);
-  const auto source = open_weights(model, config);
+  const auto source = open_weights(model);
   const std::vector<int32_t> tokens = {3, 14, 15, 9, 2};
   const plain::Vector expected = plain::softmax(plain::run_model(model.architecture, *source, tokens).back());
   for (const std::string& isa : available_isas()) {
     for (const std::string quantization : {"", "int8", "int8w"}) {
-      const auto loaded = load_model(model.architecture, *source, quantized(quantization, isa), 1);
+      const auto loaded = backend().load(model.architecture, *source, quantized(quantization, isa), 1);
       const auto engine = loaded->open({});
       const auto prefix = engine->make_prefix();
       engine->prefill(tokens, *prefix);

@@ -22,21 +22,9 @@ namespace {
 
 using Stream = std::unique_ptr<FILE, decltype([](FILE* file) { std::fclose(file); })>;
 
-std::string utf16_to_utf8(std::string bytes, const std::filesystem::path& path) {
-  std::string text(bytes.size() * 2, '\0');
-  char* in = bytes.data();
-  char* out = text.data();
-  size_t in_left = bytes.size();
-  size_t out_left = text.size();
-  iconv_t converter = iconv_open("UTF-8", "UTF-16");
-  iconv(converter, &in, &in_left, &out, &out_left);
-  iconv_close(converter);
-  if (in_left != 0) throw InputError("{}: damaged UTF-16 text; save it as UTF-8", path.string());
-  text.resize(text.size() - out_left);
-  return text;
-}
+using Visitor = std::function<void(std::string_view)>;
 
-void read_chunks(const std::filesystem::path& path, const std::function<void(std::string_view)>& visit) {
+void read_chunks(const std::filesystem::path& path, const Visitor& visit) {
   const Stream file(std::fopen(path.c_str(), "rbe"));
   std::array<char, 1 << 16> buffer{};
   while (file && std::ferror(file.get()) == 0 && std::feof(file.get()) == 0) {
@@ -80,19 +68,42 @@ std::string read_bytes(const std::filesystem::path& path, size_t largest) {
   return bytes;
 }
 
-std::string read_text(const std::filesystem::path& path, size_t largest) {
-  std::string bytes = read_bytes(path, largest);
-  if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) return utf16_to_utf8(bytes, path);
-  if (bytes.starts_with("\xEF\xBB\xBF")) bytes.erase(0, 3);
-  return bytes;
+std::string TextDecoder::decode(std::string bytes, bool is_last) {
+  if (std::exchange(is_first_, false)) {
+    if (bytes.starts_with("\xFF\xFE")) utf16_ = "UTF-16LE";
+    if (bytes.starts_with("\xFE\xFF")) utf16_ = "UTF-16BE";
+    bytes.erase(0, utf16_ != nullptr ? 2 : bytes.starts_with("\xEF\xBB\xBF") ? 3 : 0);
+  }
+  if (utf16_ == nullptr) return bytes;
+  bytes.insert(0, unfinished_);
+  std::string text(bytes.size() * 2, '\0');
+  char* in = bytes.data();
+  char* out = text.data();
+  size_t in_left = bytes.size();
+  size_t out_left = text.size();
+  iconv_t converter = iconv_open("UTF-8", utf16_);
+  iconv(converter, &in, &in_left, &out, &out_left);
+  iconv_close(converter);
+  // A character has at most four bytes.
+  if (in_left > (is_last ? 0 : 3)) throw InputError("{}: damaged UTF-16 text; save it as UTF-8", source_);
+  unfinished_.assign(in, in_left);
+  text.resize(text.size() - out_left);
+  return text;
 }
 
-void read_lines(const std::filesystem::path& path, const std::function<void(std::string_view)>& visit) {
+std::string read_text(const std::filesystem::path& path, size_t largest) {
+  return TextDecoder(path).decode(read_bytes(path, largest));
+}
+
+void read_lines(const std::filesystem::path& path, const Visitor& visit, ReadAs content) {
   constexpr size_t kLongestLine = 16'000'000;
+  TextDecoder decoder(path);
   std::string line;
   int64_t number = 1;
-  read_chunks(path, [&](std::string_view chunk) {
-    while (!chunk.empty()) {
+  read_chunks(path, [&](std::string_view bytes) {
+    std::string piece(bytes);
+    if (content == ReadAs::text) piece = decoder.decode(std::move(piece), /*is_last=*/false);
+    for (std::string_view chunk = piece; !chunk.empty();) {
       const size_t length = std::min(chunk.find('\n'), chunk.size() - 1) + 1;
       line += chunk.substr(0, length);
       chunk.remove_prefix(length);
@@ -106,6 +117,7 @@ void read_lines(const std::filesystem::path& path, const std::function<void(std:
       ++number;
     }
   });
+  line += decoder.decode("");
   if (!line.empty()) visit(line);
 }
 

@@ -7,6 +7,7 @@
 #include <functional>
 #include <string>
 #include <string_view>
+#include <utility>
 
 namespace stridewise {
 
@@ -22,11 +23,30 @@ inline constexpr size_t kLargestFile = 256'000'000;
 /// The file's bytes, unchanged. A file of more than `largest` bytes is an InputError.
 std::string read_bytes(const std::filesystem::path& path, size_t largest = kLargestFile);
 
-/// The file as UTF-8: a byte-order mark is dropped and UTF-16 is converted. Line ends are kept.
+/// Turns a file's bytes into UTF-8, whole or piece by piece. A byte-order mark is dropped, UTF-16 is
+/// converted, and bytes without a mark pass unchanged. So do line ends.
+class TextDecoder {
+ public:
+  explicit TextDecoder(std::string source) : source_(std::move(source)) {}
+  /// The first piece must hold the whole mark. Damaged UTF-16 is an InputError that names the source.
+  std::string decode(std::string bytes, bool is_last = true);
+
+ private:
+  std::string source_;
+  bool is_first_ = true;
+  const char* utf16_ = nullptr;  // iconv's name for the byte order
+  std::string unfinished_;       // a character that the last piece cut
+};
+
+/// The file, decoded.
 std::string read_text(const std::filesystem::path& path, size_t largest = kLargestFile);
 
+/// `bytes` is for a file that is then cut or appended to, where sizes must be those on disk.
+enum class ReadAs { text, bytes };
+
 /// Visits the lines of a file of any size, holding one at a time. Each keeps its line feed, if it has one.
-void read_lines(const std::filesystem::path& path, const std::function<void(std::string_view)>& visit);
+void read_lines(const std::filesystem::path& path, const std::function<void(std::string_view)>& visit,
+                ReadAs content = ReadAs::text);
 
 /// The cause of a failed write and what to do about it, for an `errno`.
 std::string write_failure_text(int cause);

@@ -1,6 +1,8 @@
 #include "base/json.h"
 
+#include <array>
 #include <nlohmann/json.hpp>
+#include <span>
 #include <vector>
 
 #include "base/error.h"
@@ -11,24 +13,34 @@ template class nlohmann::basic_json<nlohmann::ordered_map>;  // see cmake/precom
 namespace stridewise {
 namespace {
 
-// Each replacement has its original's length, so an error's line and column still fit the user's file.
-std::string with_json_literals(std::string_view original) {
-  std::string text(original);
+struct Respelling {
+  std::string_view python;
+  std::string_view json;
+};
+
+// Each pair is of one length, so an error's line and column still fit the user's file.
+constexpr std::array<Respelling, 3> kLiterals = {{{"True", "true"}, {"False", "false"}, {"None", "null"}}};
+constexpr std::array<Respelling, 4> kNonFinite = {
+    {{"NaN", "null"}, {"-NaN", "null"}, {"Infinity", "null"}, {"-Infinity", "null"}}};
+
+// Replaces the words wherever they stand outside strings.
+std::string respelled(std::string_view text, std::span<const Respelling> words) {
+  std::string result;
+  size_t copied = 0;
   bool in_string = false;
   for (size_t i = 0; i < text.size(); ++i) {
-    if (text[i] == '"') {
-      in_string = !in_string;
-    } else if (in_string) {
-      if (text[i] == '\\') ++i;
-    } else if (text.compare(i, 4, "True") == 0) {
-      text[i] = 't';
-    } else if (text.compare(i, 5, "False") == 0) {
-      text[i] = 'f';
-    } else if (text.compare(i, 4, "None") == 0) {
-      text.replace(i, 4, "null");
+    const char c = text[i];
+    if (c == '"') in_string = !in_string;
+    if (in_string && c == '\\') ++i;
+    if (in_string || i < copied || (c != '-' && (c < 'A' || c > 'Z'))) continue;
+    for (const auto& [python, json] : words) {
+      if (!text.substr(i).starts_with(python)) continue;
+      result.append(text.substr(copied, i - copied)).append(json);
+      copied = i + python.size();
     }
   }
-  return text;
+  result += text.substr(copied);
+  return result;
 }
 
 // Reads a text once without keeping anything, so that one past a limit costs no memory.
@@ -101,7 +113,7 @@ constexpr size_t kMostKeysOf = std::is_same_v<Document, Json> ? kMostJsonKeys : 
 
 template <typename Document>
 Document parse_leniently(std::string_view original, std::string_view source) {
-  const std::string plain = with_json_literals(original);
+  const std::string plain = respelled(original, kLiterals);
   const std::string_view text = plain;
   const std::string fault = JsonChecker(source, kMostKeysOf<Document>).syntax_fault(text, true);
   if (!fault.empty()) throw InputError("{} is not valid JSON: {}", source, fault);
@@ -126,6 +138,13 @@ Json read_json(const std::filesystem::path& path, size_t largest) {
 
 Json try_parse_json(std::string_view text, std::string_view source) {
   return parse_strictly<Json>(text, source);
+}
+
+Json parse_python_json(std::string_view text, std::string_view source) {
+  Json document = try_parse_json(text, source);
+  // Most texts are strict, and are spared the copy.
+  if (document.is_discarded()) return try_parse_json(respelled(text, kNonFinite), source);
+  return document;
 }
 
 nlohmann::json read_sorted_json(const std::filesystem::path& path) {

@@ -27,6 +27,9 @@ Json read_json(const std::filesystem::path& path, size_t largest = kLargestJsonF
 /// Strict JSON. Anything else gives a value that `is_discarded`.
 Json try_parse_json(std::string_view text, std::string_view source);
 
+/// Likewise, but NaN and the infinities that Python's `json.dumps` writes become null.
+Json parse_python_json(std::string_view text, std::string_view source);
+
 /// For objects with a key for each tensor or token, which are sorted and so may have any number.
 nlohmann::json read_sorted_json(const std::filesystem::path& path);
 nlohmann::json try_parse_sorted_json(std::string_view text, std::string_view source);

@@ -22,6 +22,31 @@ TEST(Files, TextLosesItsByteOrderMarkAndKeepsItsLineEnds) {
   EXPECT_THAT([&] { read_text(folder.write("odd", "\xFF\xFEx")); }, refuses_with("odd", "UTF-16"));
 }
 
+TEST(Files, BytesWithoutAMarkPassUnchanged) {
+  const ScratchFolder folder;
+  EXPECT_EQ(read_text(folder.write("latin", "caf\xE9\xFF\xFE")), "caf\xE9\xFF\xFE");
+}
+
+TEST(Files, LinesAreDecodedAsAWholeTextIs) {
+  const ScratchFolder folder;
+  const auto lines_of = [&](const std::string& bytes, ReadAs content = ReadAs::text) {
+    std::vector<std::string> lines;
+    read_lines(
+        folder.write("lines", bytes), [&](std::string_view line) { lines.emplace_back(line); }, content);
+    return lines;
+  };
+  using ::testing::ElementsAre;
+  EXPECT_THAT(lines_of("\xEF\xBB\xBFx\ny"), ElementsAre("x\n", "y"));
+  EXPECT_THAT(lines_of("\xEF\xBB\xBFx\ny", ReadAs::bytes), ElementsAre("\xEF\xBB\xBFx\n", "y"));
+  EXPECT_THAT([&] { lines_of("\xFF\xFEx"); }, refuses_with("lines", "UTF-16"));
+
+  // The two halves of U+1F600 lie on either side of the first 64 KiB.
+  std::string wide = "\xFE\xFF";
+  while (wide.size() < 65534) wide += {'\0', 'x'};
+  wide += {'\xD8', '\x3D', '\xDE', '\0', '\0', '\n', '\0', 'y'};
+  EXPECT_THAT(lines_of(wide), ElementsAre(std::string(32766, 'x') + "\U0001F600\n", "y"));
+}
+
 TEST(Files, ErrorsNameTheFileAndTheCause) {
   const ScratchFolder folder;
   EXPECT_THAT([&] { read_bytes(folder.path() / "gone"); }, refuses_with("gone", "No such file"));
@@ -64,6 +89,15 @@ TEST(Files, OnlyALeadingTildeIsTheHomeFolder) {
 TEST(Json, ReadsPythonsWordsOutsideStringsOnly) {
   const Json value = parse_json(R"({"z": True, "a": [False, None], "s": "True \" None"})", "text");
   EXPECT_EQ(dump_json(value), R"({"z":true,"a":[false,null],"s":"True \" None"})");
+}
+
+TEST(Json, PythonsNonFiniteNumbersBecomeNull) {
+  const Json value =
+      parse_python_json(R"([NaN, -Infinity, Infinity, -1E2, "NaN \" Infinity\\", NaN])", "text");
+  EXPECT_EQ(dump_json(value), R"([null,null,null,-100.0,"NaN \" Infinity\\",null])");
+  for (const char* text : {"[NaN", "[True]", "NaNs"})
+    EXPECT_TRUE(parse_python_json(text, "text").is_discarded()) << text;
+  EXPECT_THROW(parse_json("[NaN]", "text"), InputError);
 }
 
 TEST(Json, AnErrorNamesTheSourceAndTheLine) {

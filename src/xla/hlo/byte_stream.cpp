@@ -6,8 +6,10 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
+#include <vector>
 
 #include "base/error.h"
+#include "base/files.h"
 #include "base/text.h"
 
 namespace stridewise::xla {
@@ -23,7 +25,8 @@ constexpr std::string_view kXzMagic = "\xFD\x37zXZ";
 /// zlib reads plain and gzip files alike, and what it gives goes through liblzma if it starts as xz does.
 class ByteSource {
  public:
-  explicit ByteSource(const std::filesystem::path& path) : path_(path), file_(gzopen(path.c_str(), "rbe")) {
+  explicit ByteSource(const std::filesystem::path& path)
+      : path_(path), decoder_(path), file_(gzopen(path.c_str(), "rbe")) {
     if (!file_) throw InputError("cannot read {}: {}", path.string(), std::strerror(errno));
     read_chunk();
     is_xz_ = std::string_view(chunk_.data(), xz_.avail_in).starts_with(kXzMagic);
@@ -35,13 +38,19 @@ class ByteSource {
   ByteSource(const ByteSource&) = delete;
   ByteSource& operator=(const ByteSource&) = delete;
 
-  /// Returns 0 at the end.
-  size_t read(char* out, size_t capacity) {
-    const size_t count = is_xz_ ? decode_xz(out, capacity) : copy(out, capacity);
-    bytes_read_ += count;
-    if (bytes_read_ <= kLargestDump) return count;
-    throw InputError("{} holds more than {}, the limit for HLO; dump it without large constants",
-                     path_.string(), bytes_text(kLargestDump));
+  /// Empty at the end. No proto starts with a byte-order mark, so the decoder leaves one as it is.
+  std::string read() {
+    std::string bytes(kChunkBytes, '\0');
+    bytes.resize(is_xz_ ? decode_xz(bytes.data(), bytes.size()) : copy(bytes.data(), bytes.size()));
+    bytes_read_ += bytes.size();
+    if (bytes_read_ > kLargestDump) {
+      throw InputError("{} holds more than {}, the limit for HLO; dump it without large constants",
+                       path_.string(), bytes_text(kLargestDump));
+    }
+    const bool is_last = bytes.empty();
+    std::string text = decoder_.decode(std::move(bytes), is_last);
+    if (text.empty() && !is_last) return read();  // the piece was less than a character
+    return text;
   }
 
   std::string_view fault() const { return fault_; }
@@ -83,6 +92,7 @@ class ByteSource {
   };
 
   std::filesystem::path path_;
+  TextDecoder decoder_;
   std::unique_ptr<gzFile_s, Closer> file_;
   std::vector<char> chunk_ = std::vector<char>(kChunkBytes);
   lzma_stream xz_{};  // its input fields say what is left of the chunk, for plain files too
@@ -95,12 +105,7 @@ class ByteSource {
 ByteStream::ByteStream(std::string_view bytes)
     : begin_(bytes.data()), next_(begin_), end_(begin_ + bytes.size()) {}
 
-ByteStream::ByteStream(const std::filesystem::path& path)
-    : source_(std::make_unique<ByteSource>(path)),
-      buffer_(kChunkBytes),
-      begin_(buffer_.data()),
-      next_(begin_),
-      end_(begin_) {}
+ByteStream::ByteStream(const std::filesystem::path& path) : source_(std::make_unique<ByteSource>(path)) {}
 
 ByteStream::~ByteStream() = default;
 
@@ -118,12 +123,11 @@ bool ByteStream::refill() {
   if (!source_) return false;
   lines_before_ = line() - 1;
   bytes_before_ = position();
-  const size_t kept = end_ - next_;
-  std::memmove(buffer_.data(), next_, kept);
-  const size_t added = source_->read(buffer_.data() + kept, buffer_.size() - kept);
-  next_ = begin_;
-  end_ = begin_ + kept + added;
-  return added > 0;
+  const std::string added = source_->read();
+  buffer_.erase(0, next_ - begin_).append(added);
+  next_ = begin_ = buffer_.data();
+  end_ = begin_ + buffer_.size();
+  return !added.empty();
 }
 
 }  // namespace stridewise::xla

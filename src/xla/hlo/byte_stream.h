@@ -1,4 +1,4 @@
-// Bytes in order, from memory or from a file that may be compressed, through a buffer of fixed size.
+// Bytes in order, from memory or from a file that may be compressed, through a small buffer.
 #pragma once
 
 #include <cstdint>
@@ -6,7 +6,6 @@
 #include <memory>
 #include <string>
 #include <string_view>
-#include <vector>
 
 namespace stridewise::xla {
 
@@ -18,7 +17,7 @@ class ByteStream {
 
   /// `bytes` must outlive the stream.
   explicit ByteStream(std::string_view bytes);
-  /// Undoes gzip and xz, whatever the file's name. Throws InputError if it cannot be read.
+  /// Undoes gzip and xz, whatever the file's name, and decodes text. Throws InputError if it cannot be read.
   explicit ByteStream(const std::filesystem::path& path);
   ~ByteStream();
   ByteStream(const ByteStream&) = delete;
@@ -41,7 +40,7 @@ class ByteStream {
   bool refill();
 
   std::unique_ptr<ByteSource> source_;
-  std::vector<char> buffer_;
+  std::string buffer_;
   const char* begin_ = nullptr;
   const char* next_ = nullptr;
   const char* end_ = nullptr;

@@ -14,7 +14,6 @@ bool looks_like_proto(std::string_view head) {
 }
 
 std::string_view remedy_for(std::string_view head) {
-  if (head.starts_with("\xFF\xFE") || head.starts_with("\xFE\xFF")) return "it is UTF-16; save it as UTF-8";
   if (head.starts_with("ML\xEFR") || head.find("func.func") != std::string_view::npos) {
     return "it is StableHLO, which has not been compiled yet; give a file that --xla_dump_to wrote";
   }

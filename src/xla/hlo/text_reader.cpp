@@ -22,7 +22,6 @@ class TextReader {
 
   HloOutline read() {
     try {
-      if (input_.ahead(3).starts_with("\xEF\xBB\xBF")) input_.advance(3);
       if (text_.at_word("HloModule")) read_header();
       while (text_.peek() != ByteStream::kEnd && !text_.at_word("HloModule")) read_computation();
     } catch (const HloDamage& damage) {

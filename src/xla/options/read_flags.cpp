@@ -63,16 +63,15 @@ class FlagReader {
     if (trim(path).empty())
       return report(Problem::blank, "", "holds only blanks, which XLA takes for a file name");
     try {
-      const std::string text = expand_flag_file(path);
+      const std::string bytes = expand_flag_file(path);
+      const std::string text = TextDecoder(path).decode(bytes);
       origin_ += fmt::format(" (the file {})", path);
-      constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-      const bool is_marked = text.starts_with(kByteOrderMark);
-      if (is_marked) {
+      if (text != bytes) {
         report(
             Problem::dropped, "",
             "starts with a byte order mark, so XLA silently drops all of it; save it as UTF-8 without one");
       }
-      read_as_xla(std::string_view(text).substr(is_marked ? kByteOrderMark.size() : 0));
+      read_as_xla(text);
     } catch (const InputError& error) {
       report(Problem::unreadable, path,
              is_present(path)

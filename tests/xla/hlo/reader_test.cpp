@@ -159,6 +159,18 @@ TEST(HloReader, TextMayHaveWindowsLineEndsAMarkOrLeadingBlankLines) {
   expect_the_loop(module_of("\n\t\n" + std::string(kLoopText)));
 }
 
+TEST(HloReader, TextMayBeUtf16EvenIfCompressed) {
+  std::string little = "\xFF\xFE";
+  std::string big = "\xFE\xFF";
+  for (const char c : std::string(32700, ' ') + std::string(kLoopText)) {  // more than one buffer
+    little += {c, '\0'};
+    big += {'\0', c};
+  }
+  for (const std::string& bytes : {little, big, as_gzip(little), as_xz(big)})
+    expect_the_loop(module_of(bytes));
+  EXPECT_THAT([&] { module_of(little + 'x'); }, ThrowsMessage<InputError>(HasSubstr("damaged UTF-16")));
+}
+
 TEST(HloReader, EveryTokenMayStraddleTheBuffersEdge) {
   for (size_t shift = 0; shift < kLoopText.size(); shift += 3) {
     SCOPED_TRACE(shift);
@@ -223,7 +235,6 @@ TEST(HloDamage, MissingLinesAreNamed) {
 
 TEST(HloDamage, OtherFilesAreRefusedWithAHint) {
   const std::pair<std::string, const char*> hints[] = {{"module @f {\n func.func @main() {}\n}", "StableHLO"},
-                                                       {std::string("\xFF\xFEH\0l\0o\0", 8), "UTF-16"},
                                                        {"step 1: loss 10.8\n", "--xla_dump_to"},
                                                        {R"({"a": 1})", "--xla_dump_to"}};
   for (const auto& hint : hints) {

@@ -1,10 +1,10 @@
 #include "xla/pjrt/package_folders.h"
 
 #include <algorithm>
-#include <fstream>
 #include <string>
 
 #include "base/files.h"
+#include "base/log.h"
 #include "base/process.h"
 #include "base/text.h"
 
@@ -18,45 +18,25 @@ fs::path variable_or(const char* name, const fs::path& fallback) {
   return value.empty() ? fallback : fs::path(value);
 }
 
-// The versions that pyenv has selected: by its variable, the nearest .python-version, or its global file.
-std::vector<std::string> pyenv_versions(const fs::path& root) {
-  if (const std::string chosen = environment_value("PYENV_VERSION"); !chosen.empty())
-    return split(chosen, ':');
-  std::error_code error;
-  fs::path folder = fs::current_path(error);
-  while (folder.has_relative_path() && !is_present(folder / ".python-version")) folder = folder.parent_path();
-  std::ifstream file(is_present(folder / ".python-version") ? folder / ".python-version" : root / "version");
-  std::vector<std::string> versions;
-  for (std::string version; file >> version;) versions.push_back(version);
-  return versions;
-}
-
-Paths pyenv_prefixes(const fs::path& root) {
-  Paths prefixes;
-  for (const std::string& version : pyenv_versions(root)) {
-    prefixes.push_back(root / "versions" / version);
-    // "3.11" stands for any 3.11.x.
-    for (const fs::path& release : entries_starting(root / "versions", version + "."))
-      prefixes.push_back(release);
-  }
-  return prefixes;
-}
-
-// The installations behind the Python on PATH.
+// The environment of the Python on PATH, then the installation that it was made from.
 Paths interpreter_prefixes() {
   auto python = find_program("python3");
   if (!python) python = find_program("python");
   if (!python) return {};
-  const fs::path prefix = python->parent_path().parent_path();
-  if (python->parent_path().filename() == "shims") return pyenv_prefixes(prefix);
-
-  // A virtual environment's program is a link to the one that it was made from.
-  std::error_code error;
-  const fs::path base = fs::canonical(*python, error).parent_path().parent_path();
-  if (error) return {prefix};
-  return {prefix, base / "local", base};  // Debian's pip installs under /usr/local
+  // Debian's pip installs under /usr/local.
+  const char* script =
+      R"(import sys; print(sys.prefix, sys.base_prefix + "/local", sys.base_prefix, sep="\n"))";
+  const ChildResult answer = run_child({*python, "-c", script}, {.capture = true});
+  if (answer.status != 0) {
+    warn("no plugin is sought among the packages of {}, which ends with {}", python->string(),
+         ending_text(answer));
+    return {};
+  }
+  const std::vector<std::string> prefixes = split(answer.out, '\n');
+  return {prefixes.begin(), prefixes.end()};
 }
 
+// Those of every Python 3 there: a plugin is a plain library, whichever of them installed it.
 void add_site_folders(const fs::path& prefix, Paths& folders) {
   if (prefix.empty()) return;
   for (const char* library : {"lib", "lib64"}) {

@@ -1,4 +1,4 @@
-// Where Python packages lie, worked out without running Python.
+// Where Python packages lie.
 #pragma once
 
 #include <filesystem>

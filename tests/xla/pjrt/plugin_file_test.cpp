@@ -27,21 +27,21 @@ class FindPlugin : public ::testing::Test {
     return machine_.write(packages + "/libtpu/libtpu.so", "");
   }
 
-  fs::path install_python(const std::string& folder) const {
-    fs::path program = machine_.write(folder + "/python3", "#!/bin/sh\nexit 1\n");
+  fs::path install_python(const std::string& folder, const std::string& script) const {
+    fs::path program = machine_.write(folder + "/python3", "#!/bin/sh\n" + script + "\n");
     fs::permissions(program, fs::perms::owner_all);
     return program;
   }
 
   static fs::path found_libtpu() { return find_plugin(Platform::tpu).value_or(PluginFile{}).path; }
 
+  std::string real_path_ = environment_value("PATH");
   ScratchFolder machine_;
   ScopedEnvironment bare_{{{"HOME", at("home")},
                            {"PATH", at("bin")},
                            {"PYTHONPATH", {}},
                            {"VIRTUAL_ENV", {}},
                            {"CONDA_PREFIX", {}},
-                           {"PYENV_VERSION", {}},
                            {"PYTHONUSERBASE", {}},
                            {"PYTHONNOUSERSITE", {}},
                            {"XDG_CACHE_HOME", {}},
@@ -51,7 +51,7 @@ class FindPlugin : public ::testing::Test {
 };
 
 TEST_F(FindPlugin, EachPlaceOutranksThoseAfterIt) {
-  install_python("usr/bin");
+  install_python("usr/bin", "echo " + at("usr/local"));
   change_environment({{"TPU_LIBRARY_PATH", at("named/libtpu/libtpu.so")},
                       {"PYTHONPATH", at("nothing") + "::" + at("my path")},
                       {"VIRTUAL_ENV", at("venv")},
@@ -65,33 +65,23 @@ TEST_F(FindPlugin, EachPlaceOutranksThoseAfterIt) {
   }
 }
 
-TEST_F(FindPlugin, SeesAnEnvironmentThatIsOnlyOnThePath) {
-  fs::create_directories(at("venv/bin"));
-  fs::create_symlink(install_python("base/bin"), at("venv/bin/python3"));
-  change_environment({{"PATH", at("venv/bin")}});
-  install_libtpu("base/lib/python3.11/site-packages");
-  const fs::path own = install_libtpu("venv/lib/python3.11/site-packages");
+// As pyenv's shims do, the program on PATH starts a Python that lies elsewhere.
+TEST_F(FindPlugin, AsksThePythonOnThePathForItsEnvironment) {
+  change_environment({{"PATH", real_path_}});
+  if (!find_program("python3")) GTEST_SKIP() << "there is no python3";
+  ASSERT_EQ(run_child({"python3", "-m", "venv", "--without-pip", at("venv")}).status, 0);
+  install_python("shims", "exec " + at("venv/bin/python3") + R"( "$@")");
+  change_environment({{"PATH", at("shims")}});
+  const fs::path own = install_libtpu("venv/lib/python3.9/site-packages");
   EXPECT_EQ(found_libtpu(), own);
 }
 
-TEST_F(FindPlugin, FollowsPyenvsShims) {
-  install_python("pyenv/shims");
-  machine_.write("pyenv/version", "3.11.7\r\n");
-  const fs::path global = install_libtpu("pyenv/versions/3.11.7/lib/python3.11/site-packages");
-  const fs::path chosen = install_libtpu("pyenv/versions/3.12.4/lib/python3.12/site-packages");
-  const fs::path local = install_libtpu("pyenv/versions/lab/lib/python3.12/site-packages");
-  machine_.write("project/.python-version", "lab\n");
-  fs::create_directories(at("project/runs"));
-  change_environment({{"PATH", at("pyenv/shims")}});
-
-  const fs::path working_folder = fs::current_path();
-  fs::current_path(machine_.path());
-  EXPECT_EQ(found_libtpu(), global);
-  fs::current_path(at("project/runs"));
-  EXPECT_EQ(found_libtpu(), local);
-  change_environment({{"PYENV_VERSION", "3.12"}});
-  EXPECT_EQ(found_libtpu(), chosen);
-  fs::current_path(working_folder);
+TEST_F(FindPlugin, ABrokenPythonIsNamedAndTheOtherPlacesRemain) {
+  const fs::path python = install_python("bin", "exit 127");
+  const fs::path cached = install_libtpu("home/.cache/stridewise/plugins");
+  ::testing::internal::CaptureStderr();
+  EXPECT_EQ(found_libtpu(), cached);
+  EXPECT_THAT(::testing::internal::GetCapturedStderr(), HasSubstr(python.string()));
 }
 
 TEST_F(FindPlugin, TheSetUpFolderCanBeMoved) {

@@ -4,11 +4,11 @@
 # _stridewise_words PROGRAM [COMMAND]: what may follow.
 _stridewise_words() {
   if (($# == 1)); then
-    "$1" --help | sed -nE 's/^  ([a-z]+|--[a-z]+) .*/\1/p'
+    "$1" --help | sed -nE 's/^  ([a-z]+|--[a-z-]+) .*/\1/p'
     return
   fi
-  printf '%s\n' --json --help
-  "$1" help "$2" 2>/dev/null | awk '
+  printf '%s\n' --json --help --help-all
+  "$1" help "$2" --help-all 2>/dev/null | awk '
     match($0, /^  [a-z_0-9]+=/) { print substr($0, 3, RLENGTH - 2) }
     /^ +-/ || /stridewise/ { for (rest = $0; match(rest, /--[a-z][a-z-]+/); rest = substr(rest, RSTART + RLENGTH))
                                print substr(rest, RSTART, RLENGTH) }

@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "cli/command_table.h"
 #include "cli/help.h"
+#include "cli/options.h"
 #include "config/keys.h"
 #include "lab/rows/build.h"
 #include "lab/rows/run_files.h"
@@ -17,23 +18,21 @@
 namespace stridewise {
 namespace {
 
-struct Options {
+struct ProgramOptions {
   bool json = false;
   bool help = false;
+  bool help_all = false;
   bool version = false;
 };
 
-// Takes the options out of the words, wherever they stand before `--`. The rest is another program's.
-Options take_options(std::vector<std::string>& words) {
-  const auto take = [&](const char* option) {
-    const auto end = std::ranges::find(words, "--");
-    const auto kept = std::remove(words.begin(), end, option);
-    const bool found = kept != end;
-    words.erase(kept, end);
-    return found;
-  };
-  Options options{.json = take("--json"), .version = take("--version")};
-  for (const char* spelling : {"--help", "-h"}) options.help = take(spelling) || options.help;
+ProgramOptions take_program_options(std::vector<std::string>& words) {
+  // As a short option, -h would also match llama.cpp's -hf, which is answered with its key.
+  std::replace(words.begin(), std::ranges::find(words, "--"), std::string("-h"), std::string("--help"));
+  ProgramOptions options;
+  take_options(words, {{"--json", &options.json},
+                       {"--help", &options.help},
+                       {"--help-all", &options.help_all},
+                       {"--version", &options.version}});
   if (!words.empty() && words.front() == "help") {
     words.erase(words.begin());
     options.help = true;
@@ -42,16 +41,12 @@ Options take_options(std::vector<std::string>& words) {
 }
 
 void refuse_unknown_options(std::span<const std::string> words) {
-  for (const std::string& word : words) {
-    if (!word.starts_with('-')) continue;
-    const std::string option = word.substr(0, word.find('='));
-    const std::string_view key = key_for_foreign_option(option.substr(option.starts_with("--") ? 2 : 1));
-    if (!key.empty())
-      throw InputError("unknown option {}: settings are key=value, and this one is {}=", option, key);
-    throw InputError(
-        "unknown option {}: the options are --json, --help and --version, and settings are key=value",
-        option);
-  }
+  const std::string option = unknown_option(words);
+  if (option.empty()) return;
+  const std::string_view key = key_for_foreign_option(option.substr(option.starts_with("--") ? 2 : 1));
+  refuse_options(words, key.empty()
+                            ? "the options are --json, --help and --version, and settings are key=value"
+                            : fmt::format("settings are key=value, and this one is {}=", key));
 }
 
 // MaxText's echo. Its base.yml has `log_config: true`, which would bury every note under 700 lines.
@@ -84,20 +79,20 @@ void run_and_upload(const Command& command, const Config& config, Output& output
   upload();
 }
 
-void dispatch(const Options& options, const std::vector<std::string>& words, Output& output) {
+void dispatch(const ProgramOptions& options, const std::vector<std::string>& words, Output& output) {
   if (options.version) {
     output.print("stridewise {}\n", build_name());
     output.set_document({{"version", build_name()}});
     return;
   }
   refuse_unknown_options(std::span(words).first(std::min<size_t>(words.size(), 1)));
-  if (options.help) {
-    print_help(words.empty() ? "" : words.front(), output);
+  if (options.help || options.help_all) {
+    print_help(words.empty() ? "" : words.front(), options.help_all, output);
     return;
   }
   if (words.empty()) throw InputError("give a command: {}; --help says more", join(command_names(), ", "));
   const Command& command = find_command(words.front());
-  if (command.run_words != nullptr) return command.run_words(std::span(words).subspan(1), output);
+  if (command.run_words != nullptr) return command.run_words({words.begin() + 1, words.end()}, output);
   refuse_unknown_options(words);
   const Config config = load_config(std::span(words).subspan(1), process_environment());
   echo_config_on_request(config);
@@ -135,7 +130,11 @@ int reporting_failure(Output& output, Work work) {
 }  // namespace
 
 int run_command_line(std::vector<std::string> words) {
-  const Options options = take_options(words);
+  ProgramOptions options;
+  Output plain(/*as_json=*/false);
+  if (const int status = reporting_failure(plain, [&] { options = take_program_options(words); });
+      status != 0)
+    return status;
   Output output(options.json);
   const int status = reporting_failure(output, [&] { dispatch(options, words, output); });
   return std::max(status, reporting_failure(output, [&] { output.finish(); }));

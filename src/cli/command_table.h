@@ -14,13 +14,13 @@ struct Command {
   std::string_view name;
   std::string_view alias;  ///< MaxText's name for the same program, if it differs
   std::string_view summary;
-  std::string_view example;  ///< the arguments of a typical call
+  std::vector<std::string> examples;  ///< the arguments of typical calls
   void (*run)(const Config&, Output&) = nullptr;
   /// In place of `run`, for a command whose arguments are not a config.
-  void (*run_words)(std::span<const std::string>, Output&) = nullptr;
-  std::string (*usage)() = nullptr;          ///< the help of such a command
-  std::vector<std::string_view> keys;        ///< those that its help lists first
-  std::vector<std::string_view> key_groups;  ///< titles of the groups that it also reads
+  void (*run_words)(std::vector<std::string>, Output&) = nullptr;
+  std::string (*usage)() = nullptr;         ///< the help of such a command
+  std::vector<std::string_view> keys;       ///< the common ones, which `--help` lists
+  std::vector<std::string_view> more_keys;  ///< the keys, and titles of groups, that `--help-all` adds
 };
 
 std::span<const Command> commands();

@@ -1,8 +1,8 @@
 // The commands. Each takes a loaded config, writes to an Output, and fails by throwing an Error.
 #pragma once
 
-#include <span>
 #include <string>
+#include <vector>
 
 #include "cli/output.h"
 #include "config/config.h"
@@ -19,17 +19,17 @@ void run_machine(const Config& config, Output& output);
 void run_tune(const Config& config, Output& output);
 
 // These take the words after the command's name, and each has help of its own.
-void run_flags(std::span<const std::string> words, Output& output);
+void run_flags(std::vector<std::string> words, Output& output);
 std::string flags_usage();
-void run_fusion(std::span<const std::string> words, Output& output);
+void run_fusion(std::vector<std::string> words, Output& output);
 std::string fusion_usage();
-void run_history(std::span<const std::string> words, Output& output);
+void run_history(std::vector<std::string> words, Output& output);
 std::string history_usage();
-void run_compare(std::span<const std::string> words, Output& output);
+void run_compare(std::vector<std::string> words, Output& output);
 std::string compare_usage();
-void run_report(std::span<const std::string> words, Output& output);
+void run_report(std::vector<std::string> words, Output& output);
 std::string report_usage();
-void run_job(std::span<const std::string> words, Output& output);
+void run_job(std::vector<std::string> words, Output& output);
 std::string job_usage();
 
 }  // namespace stridewise

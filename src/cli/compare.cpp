@@ -1,9 +1,9 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "base/text_table.h"
+#include "cli/arguments.h"
 #include "cli/commands.h"
 #include "config/values.h"
-#include "lab/history/arguments.h"
 #include "lab/history/comparison_text.h"
 #include "lab/history/history.h"
 
@@ -39,8 +39,8 @@ Keys:
 )";
 }
 
-void run_compare(std::span<const std::string> words, Output& output) {
-  HistoryArguments arguments(words);
+void run_compare(std::vector<std::string> words, Output& output) {
+  Arguments arguments(std::move(words));
   const std::string history_file = arguments.take("history_file");
   const CompareOptions options{arguments.take_threshold(), list_items(arguments.take("ignore"))};
   arguments.refuse_other_keys("compare", {"history_file", "threshold", "ignore"});

@@ -9,7 +9,7 @@
 #include "base/shell.h"
 #include "base/text.h"
 #include "cli/commands.h"
-#include "config/key_help.h"
+#include "cli/options.h"
 #include "config/keys.h"
 #include "xla/options/describe.h"
 #include "xla/options/launch_site.h"
@@ -34,29 +34,24 @@ bool is_listed_flag_or_file(const std::string& word) {
          is_present(word);
 }
 
-FlagsRequest read_flags_request(std::span<const std::string> words) {
-  FlagsRequest request;
-  const std::map<std::string, bool*> options = {{"--check", &request.check},
-                                                {"--explain", &request.explain},
-                                                {"--list", &request.list},
-                                                {"--no-plugin", &request.no_plugin}};
-  const auto end = std::ranges::find(words, "--");
-  if (end != words.end()) request.command.emplace(end + 1, words.end());
-  const bool checks = std::find(words.begin(), end, "--check") != end;
-  for (const std::string& word : std::span(words.begin(), end)) {
-    if (options.contains(word)) {
-      *options.at(word) = true;
-    } else if (checks && is_listed_flag_or_file(word)) {
-      request.listed.push_back(word);
-    } else if (!word.starts_with('-')) {
-      request.settings.push_back(word);
-    } else if (word.starts_with("--") && is_compiler_flag(xla::flag_of_word(word).name)) {
+std::vector<Option> flags_options(FlagsRequest& request) {
+  return {{"--explain", &request.explain, "Add each flag's origin and purpose, as shell comments"},
+          {"--check", &request.check,
+           "Report each fault of the given flags, else of the variables; exit 1 if any"},
+          {"--list", &request.list, "Print the catalogue of flags and the groups"},
+          {"--no-plugin", &request.no_plugin, "Judge by the catalogue, even if a plugin is installed"}};
+}
+
+FlagsRequest read_flags_request(std::vector<std::string> words) {
+  FlagsRequest request{.command = take_command(words)};
+  take_options(words, flags_options(request));
+  for (const std::string& word : words) {
+    const bool is_listed = request.check && is_listed_flag_or_file(word);
+    if (!is_listed && word.starts_with("--") && is_compiler_flag(xla::flag_of_word(word).name))
       throw InputError("give a compiler flag as a key, without dashes: {}", word.substr(2));
-    } else {
-      throw InputError("unknown option {}: flags takes --check, --explain, --list, --no-plugin and --json",
-                       word);
-    }
+    (is_listed ? request.listed : request.settings).push_back(word);
   }
+  refuse_options(request.settings, "flags takes --check, --explain, --list, --no-plugin and --json");
   if (request.command && (request.check || request.list)) {
     throw InputError(
         "--check and --list run no command; without them, the flags are checked before it starts");
@@ -117,29 +112,19 @@ void give_flags(const FlagsRequest& request, const xla::SourcedFlags& planned,
 }  // namespace
 
 std::string flags_usage() {
-  KeyGroup keys = {"Keys, with their defaults", {}};
-  for (const char* name : {"target", "num_slices", "flag_defaults", "flag_groups", "compile_xla_flags",
-                           "dump_hlo", "dump_hlo_local_dir", "pjrt_plugin"}) {
-    keys.keys.push_back(*find_key(name));
-  }
+  FlagsRequest unused;
   return "Usage: stridewise flags [CONFIG.yml] [key=value ...] [--explain] [--json]\n"
          "       stridewise flags [CONFIG.yml] [key=value ...] -- COMMAND ...\n"
          "       stridewise flags --check [FILE | --xla_FLAG ...] [target=...]\n"
          "       stridewise flags --list\n\n"
          "Prints LIBTPU_INIT_ARGS and XLA_FLAGS as exports for `eval`, or runs COMMAND under them.\n"
-         "What the two variables already hold wins over the defaults and groups.\n\n"
-         "Options:\n"
-         "  --explain    Add each flag's origin and purpose, as shell comments\n"
-         "  --check      Report every fault in the given flags, or else in the two variables; exit 1 for "
-         "any\n"
-         "  --list       Print the catalogue of flags and the groups\n"
-         "  --no-plugin  Judge by the catalogue, even if a plugin is installed\n\n" +
-         key_group_help(keys) +
-         "Any compiler flag is a key too, as in xla_tpu_scoped_vmem_limit_kib=98304.\n";
+         "What the two variables already hold wins over the defaults and groups.\n"
+         "Any compiler flag is a key too, as in xla_tpu_scoped_vmem_limit_kib=98304.\n\n" +
+         options_help("Options", flags_options(unused));
 }
 
-void run_flags(std::span<const std::string> words, Output& output) {
-  const FlagsRequest request = read_flags_request(words);
+void run_flags(std::vector<std::string> words, Output& output) {
+  const FlagsRequest request = read_flags_request(std::move(words));
   if (request.list) {
     output.write(xla::catalogue_text());
     output.set_document(xla::catalogue_json());

@@ -3,11 +3,11 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "cli/commands.h"
+#include "cli/fusion_request.h"
 #include "xla/fusion/dump_files.h"
 #include "xla/fusion/dump_folder.h"
 #include "xla/fusion/dumped_run.h"
 #include "xla/fusion/probe.h"
-#include "xla/fusion/request.h"
 
 namespace stridewise {
 namespace {
@@ -28,14 +28,14 @@ Json settle_dump(const xla::DumpFolder& folder, const xla::Verdict& verdict, boo
   return folder.holds_files() ? Json(folder.path().string()) : Json();
 }
 
-void judge_dumps(const xla::FusionRequest& request, Output& output) {
+void judge_dumps(const FusionRequest& request, Output& output) {
   output.set_document(
       xla::fusion_json({}, request.rules, xla::judge({}, request.rules)));  // if none can be read
   const auto processes = xla::read_dumps({request.words.begin(), request.words.end()}, request.rules);
   report_fusion(processes, request.rules, xla::judge(processes, request.rules), Json::object(), output);
 }
 
-void judge_command(const xla::FusionRequest& request, Output& output) {
+void judge_command(const FusionRequest& request, Output& output) {
   const bool several = request.rules.per_process;
   const std::optional<int> rank = several ? xla::launcher_rank() : std::nullopt;
   if (several && !rank) {
@@ -60,7 +60,7 @@ void judge_command(const xla::FusionRequest& request, Output& output) {
   report_fusion(processes, request.rules, verdict, more, output);
 }
 
-void judge_model(const xla::FusionRequest& request, Output& output) {
+void judge_model(const FusionRequest& request, Output& output) {
   const Config config = load_config(request.words, process_environment());
   if (!config.sweep_axes().empty()) throw InputError("fusion checks one point and takes no sweep. axis");
   const xla::DumpFolder folder(request.output, std::nullopt);
@@ -78,19 +78,18 @@ std::string fusion_usage() {
   return "Usage: stridewise fusion [options] FILE_OR_FOLDER...\n"
          "   or: stridewise fusion [options] -- COMMAND [ARGUMENT ...]\n"
          "   or: stridewise fusion [options] --model-type TYPE [target=h100]\n"
-         "   or: stridewise fusion [options] [CONFIG.yml] key=value ...\n" +
-         xla::fusion_options_help() +
-         "\nA command also gets the flags in BASE_XLA_FLAGS, and BASE_XLA_FLAGS_FMHA in place of those for "
-         "fusion.\n"
+         "   or: stridewise fusion [options] [CONFIG.yml] key=value ...\n\n" +
+         fusion_options_help() +
+         "\nA command also gets BASE_XLA_FLAGS, and BASE_XLA_FLAGS_FMHA in place of the flags for fusion.\n"
          "Exit status 0 means that attention was found and all of it is fused.\n";
 }
 
-void run_fusion(std::span<const std::string> words, Output& output) {
-  const xla::FusionRequest request = xla::parse_fusion_request(words);
+void run_fusion(std::vector<std::string> words, Output& output) {
+  const FusionRequest request = parse_fusion_request(std::move(words));
   switch (request.subject) {
-    case xla::FusionSubject::dumps: return judge_dumps(request, output);
-    case xla::FusionSubject::command: return judge_command(request, output);
-    case xla::FusionSubject::model: return judge_model(request, output);
+    case FusionSubject::dumps: return judge_dumps(request, output);
+    case FusionSubject::command: return judge_command(request, output);
+    case FusionSubject::model: return judge_model(request, output);
   }
 }
 

@@ -21,45 +21,47 @@ std::string overview_help() {
     help += fmt::format("  {:<10}{}\n", command.name, command.summary);
   return help +
          "\nOptions:\n"
-         "  --json     Print the result as one JSON document\n"
-         "  --help     After a command: its keys. `stridewise help keys` lists them all\n"
-         "  --version  Print the version\n"
+         "  --json      Print the result as one JSON document\n"
+         "  --help      After a command: examples and its common keys\n"
+         "  --help-all  After a command: all its keys. `stridewise help keys` lists those of every command\n"
+         "  --version   Print the version\n"
          "\nExit status: 0 done, 1 the run failed or a check did not hold, 2 bad usage, config or input.\n";
 }
 
-// The command's own keys, then the rest of each group that it reads.
-std::vector<KeyGroup> groups_for(const Command& command) {
-  std::vector<KeyGroup> groups = {{"Keys, with their defaults", {}}};
-  for (const std::string_view name : command.keys) groups.front().keys.push_back(*find_key(name));
-  for (const std::string_view title : command.key_groups) {
-    for (KeyGroup group : key_groups()) {
-      if (group.title != title) continue;
-      std::erase_if(group.keys,
-                    [&](const Key& key) { return std::ranges::count(command.keys, key.name) > 0; });
-      groups.push_back(std::move(group));
-    }
+// The command's common keys, then with `all` the others that it reads.
+std::string command_keys_help(const Command& command, bool all) {
+  KeyGroup common = {"Common keys, with their defaults", {}};
+  for (const std::string_view name : command.keys) common.keys.push_back(*find_key(name));
+  std::string help = key_group_help(common);
+  if (!all && !command.more_keys.empty())
+    return help + fmt::format("`stridewise {} --help-all` lists the other keys.\n", command.name);
+  for (KeyGroup group : key_groups()) {
+    const bool is_whole = std::ranges::count(command.more_keys, group.title) > 0;
+    std::erase_if(group.keys, [&](const Key& key) {
+      return is_whole ? std::ranges::count(command.keys, key.name) > 0
+                      : std::ranges::count(command.more_keys, key.name) == 0;
+    });
+    if (!group.keys.empty()) help += key_group_help(group);
   }
-  return groups;
+  return help + "`stridewise help keys` lists every key and preset.\n";
 }
 
-std::string command_help(const Command& command) {
-  if (command.usage != nullptr) {
-    return fmt::format("{}.\n\n{}\nExample:\n  stridewise {} {}\n", command.summary, command.usage(),
-                       command.name, command.example);
-  }
-  std::string help =
-      fmt::format("{}.\n\nUsage: stridewise {} {}\n", command.summary, command.name, kArguments);
+std::string command_help(const Command& command, bool all) {
+  std::string help = fmt::format("{}.\n\n", command.summary);
+  help += command.usage != nullptr ? command.usage()
+                                   : fmt::format("Usage: stridewise {} {}\n", command.name, kArguments);
   if (!command.alias.empty()) help += fmt::format("   or: stridewise {} ...\n", command.alias);
-  help += fmt::format("\nExample:\n  stridewise {} {}\n\n", command.name, command.example);
-  for (const KeyGroup& group : groups_for(command)) help += key_group_help(group);
   if (command.name == "sweep" || command.name == "tune")
     help += "sweep.KEY=a:b:c is an axis over a key; all stands for every axis order.\n";
-  return help + "`stridewise help keys` lists every key and preset.\n";
+  help += command.examples.size() == 1 ? "\nExample:\n" : "\nExamples:\n";
+  for (const std::string& example : command.examples)
+    help += fmt::format("  stridewise {} {}\n", command.name, example);
+  return command.keys.empty() ? help : help + '\n' + command_keys_help(command, all);
 }
 
 }  // namespace
 
-void print_help(std::string_view topic, Output& output) {
+void print_help(std::string_view topic, bool all, Output& output) {
   Json document;
   if (topic.empty()) {
     document = {{"commands", command_names()}, {"help", overview_help()}};
@@ -67,7 +69,7 @@ void print_help(std::string_view topic, Output& output) {
     document = {{"help", keys_help()}};
   } else {
     const Command& command = find_command(topic);
-    document = {{"command", command.name}, {"help", command_help(command)}};
+    document = {{"command", command.name}, {"help", command_help(command, all)}};
   }
   output.write(document["help"].get<std::string>());
   output.set_document(std::move(document));

@@ -6,7 +6,8 @@
 
 namespace stridewise {
 
-/// Help on a command, on all `keys` or, for an empty topic, on the program.
-void print_help(std::string_view topic, Output& output);
+/// Help on a command, on all `keys` or, for an empty topic, on the program. A command's fits one screen,
+/// unless `all` asks for every key that it reads.
+void print_help(std::string_view topic, bool all, Output& output);
 
 }  // namespace stridewise

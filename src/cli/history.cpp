@@ -8,8 +8,8 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "base/text_table.h"
+#include "cli/arguments.h"
 #include "cli/commands.h"
-#include "lab/history/arguments.h"
 #include "lab/history/export.h"
 #include "lab/history/listing.h"
 #include "lab/history/recorder.h"
@@ -24,7 +24,7 @@ void show_listing(Listing listing, const std::filesystem::path& path, Output& ou
   output.set_document(std::move(listing.document));
 }
 
-int64_t take_limit(HistoryArguments& arguments, int64_t by_default) {
+int64_t take_limit(Arguments& arguments, int64_t by_default) {
   const std::string text = arguments.take("limit");
   if (text.empty()) return by_default;
   int64_t limit = -1;
@@ -34,8 +34,7 @@ int64_t take_limit(HistoryArguments& arguments, int64_t by_default) {
   return limit;
 }
 
-void import_into_history(const std::filesystem::path& path, const HistoryArguments& arguments,
-                         Output& output) {
+void import_into_history(const std::filesystem::path& path, const Arguments& arguments, Output& output) {
   arguments.refuse_other_keys("history import", {"history_file"});
   if (arguments.words.empty()) throw InputError("history import needs a result file or a folder of them");
   std::vector<std::filesystem::path> files;
@@ -58,7 +57,7 @@ void import_into_history(const std::filesystem::path& path, const HistoryArgumen
   }
 }
 
-void export_history(const Database& database, HistoryArguments& arguments, Output& output) {
+void export_history(const Database& database, Arguments& arguments, Output& output) {
   const std::string format = to_lower(arguments.take("format"));
   if (!format.empty() && format != "csv" && format != "json")
     throw InputError("format={} is not supported; expected csv or json", format);
@@ -74,7 +73,7 @@ void export_history(const Database& database, HistoryArguments& arguments, Outpu
   output.set_document(std::move(rows));
 }
 
-void check_recorded_runs(const std::filesystem::path& path, HistoryArguments& arguments, Output& output) {
+void check_recorded_runs(const std::filesystem::path& path, Arguments& arguments, Output& output) {
   const double threshold = arguments.take_threshold();
   const Database database = open_history_to_read(path);
   const HistoryCheck check = check_history(database, point_filter(database, arguments.keys), threshold);
@@ -87,7 +86,7 @@ void check_recorded_runs(const std::filesystem::path& path, HistoryArguments& ar
   }
 }
 
-std::string take_action(HistoryArguments& arguments) {
+std::string take_action(Arguments& arguments) {
   if (arguments.words.empty()) return "list";
   std::string action = arguments.words.front();
   const std::vector<std::string> actions = {"list", "points", "export", "import", "check"};
@@ -125,8 +124,8 @@ $XDG_DATA_HOME (~/.local/share).
 )";
 }
 
-void run_history(std::span<const std::string> words, Output& output) {
-  HistoryArguments arguments(words);
+void run_history(std::vector<std::string> words, Output& output) {
+  Arguments arguments(std::move(words));
   const std::string action = take_action(arguments);
   const std::filesystem::path path = history_path(arguments.take("history_file"));
   if (action == "import") return import_into_history(path, arguments, output);

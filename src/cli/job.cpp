@@ -4,7 +4,9 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/text.h"
+#include "cli/arguments.h"
 #include "cli/commands.h"
+#include "cli/options.h"
 #include "jobs/delivery/conclusion.h"
 #include "jobs/dry_run.h"
 #include "jobs/launcher.h"
@@ -37,23 +39,15 @@ void print_endings(const std::vector<jobs::JobEnding>& endings, bool judged, Out
 }
 
 void job_run(std::vector<std::string> words, Output& output) {
-  const bool dry = std::erase(words, "--dry-run") > 0;
-  std::string file;
-  Overrides overrides;
-  for (const std::string& word : words) {
-    const size_t equals = word.find('=');
-    if (word.starts_with('-'))
-      throw InputError("unknown option {}: job run takes --dry-run and --json", word.substr(0, equals));
-    if (equals != std::string::npos && !(file.empty() && std::filesystem::is_regular_file(word))) {
-      overrides.emplace_back(word.substr(0, equals), word.substr(equals + 1));
-    } else if (file.empty()) {
-      file = word;
-    } else {
-      throw InputError("job run takes one job file, then key=value; quote a value that has spaces");
-    }
-  }
-  if (file.empty()) throw InputError("give a job file: stridewise job run JOB.yml");
-  const std::vector<jobs::PlannedJob> planned = jobs::plan_jobs(expand_home(file), overrides);
+  bool dry = false;
+  take_options(words, {{"--dry-run", &dry}});
+  refuse_options(words, "job run takes --dry-run and --json");
+  const Arguments arguments(std::move(words), /*most_files=*/1);
+  if (arguments.words.empty()) throw InputError("give a job file: stridewise job run JOB.yml");
+  if (arguments.words.size() > 1)
+    throw InputError("job run takes one job file, then key=value; quote a value that has spaces");
+  const std::vector<jobs::PlannedJob> planned =
+      jobs::plan_jobs(expand_home(arguments.words.front()), arguments.keys);
   if (!dry) return print_endings(jobs::run_jobs(planned), /*judged=*/true, output);
   Json documents = Json::array();
   for (const jobs::PlannedJob& job : planned) {
@@ -145,7 +139,7 @@ A job file says where to run, and what (docs/jobs.md has every key):
 )";
 }
 
-void run_job(std::span<const std::string> words, Output& output) {
+void run_job(std::vector<std::string> words, Output& output) {
   static const std::map<std::string, void (*)(const std::string&, Output&)> verbs = {
       {"status", job_status},
       {"logs", job_logs},
@@ -157,7 +151,7 @@ void run_job(std::span<const std::string> words, Output& output) {
   if (!verbs.contains(verb))
     throw InputError(
         "job needs one of run, status, logs, collect, cancel and package first; --help says more");
-  if (words.size() > 2 || words.back().starts_with('-'))
+  if (words.size() > 2 || !unknown_option(words).empty())
     throw InputError("job {} takes one name at most, and no option but --json", verb);
   verbs.at(verb)(words.size() == 2 ? words.back() : "", output);
 }

@@ -2,36 +2,10 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "cli/arguments.h"
 #include "cli/commands.h"
 
 namespace stridewise {
-namespace {
-
-struct ReportRequest {
-  std::string run;
-  std::string output;
-  std::string history_file;
-};
-
-ReportRequest report_request(std::span<const std::string> words) {
-  ReportRequest request;
-  for (const std::string& word : words) {
-    const std::string value = word.substr(word.find('=') + 1);
-    if (word.starts_with("output=")) {
-      request.output = value;
-    } else if (word.starts_with("history_file=")) {
-      request.history_file = expand_home(value);
-    } else if (request.run.empty() && !word.starts_with('-')) {
-      request.run = word;
-    } else {
-      throw InputError("report does not take {}; give one run, and perhaps output=FILE or history_file=FILE",
-                       word);
-    }
-  }
-  return request;
-}
-
-}  // namespace
 
 std::string report_usage() {
   return R"(Usage: stridewise report [RUN] [output=FILE] [history_file=FILE] [--json]
@@ -43,11 +17,18 @@ std::string report_usage() {
 )";
 }
 
-void run_report(std::span<const std::string> words, Output& output) {
-  const ReportRequest request = report_request(words);
-  const ReportSource source = find_report_source(request.run, request.history_file);
-  std::filesystem::path file =
-      request.output.empty() ? source.folder / kReportFile : expand_home(request.output);
+void run_report(std::vector<std::string> words, Output& output) {
+  Arguments arguments(std::move(words));
+  const std::string page = arguments.take("output");
+  const std::string history_file = expand_home(arguments.take("history_file"));
+  std::vector<std::string>& runs = arguments.words;
+  for (const auto& [key, value] : arguments.keys)
+    runs.push_back(fmt::format("{}={}", key, value));  // a run's name may hold `=`
+  if (runs.size() > 1)
+    throw InputError("report does not take {}; give one run, and perhaps output=FILE or history_file=FILE",
+                     runs[1]);
+  const ReportSource source = find_report_source(runs.empty() ? "" : runs.front(), history_file);
+  std::filesystem::path file = page.empty() ? source.folder / kReportFile : expand_home(page);
   std::error_code unreadable;
   if (std::filesystem::is_directory(file, unreadable)) file /= kReportFile;
   file = std::filesystem::absolute(file);

@@ -22,13 +22,41 @@ TEST(CommandLine, HelpListsTheCommandsAndEachOneItsKeys) {
     EXPECT_THAT(help.out, HasSubstr(std::string("Usage: stridewise ") + command));
   }
   EXPECT_THAT(run_program({"help", "score"}).out, HasSubstr("compare_exact"));
-  EXPECT_THAT(run_program({"decode", "--help"}).out,
+  EXPECT_THAT(run_program({"decode", "--help-all"}).out,
               ::testing::AllOf(HasSubstr("hf_access_token"), HasSubstr("kv_quant_axis"),
                                HasSubstr("reshape_q"), HasSubstr("threads")));
-  EXPECT_THAT(run_program({"bench", "--help"}).out,
+  EXPECT_THAT(run_program({"bench", "--help-all"}).out,
               ::testing::AllOf(HasSubstr("cache_fill"), HasSubstr("run_name")));
   EXPECT_THAT(run_program({"help", "keys"}).out, HasSubstr("base_emb_dim"));
   EXPECT_THAT(run_program({"tokenize", "-h"}).out, Not(HasSubstr("compare_exact")));
+}
+
+TEST(CommandLine, HelpFitsOneScreenAndTheOtherKeysComeOnRequest) {
+  for (const char* command :
+       {"decode", "tokenize", "score", "bench", "sweep", "tune", "estimate", "flags", "fusion", "machine"}) {
+    const std::string help = run_program({command, "--help"}).out;
+    EXPECT_THAT(help, HasSubstr(std::string("\n  stridewise ") + command)) << "an example";
+    EXPECT_LE(std::ranges::count(help, '\n'), 36) << command;
+    EXPECT_THAT(help, Not(::testing::ContainsRegex("[^\n]{101}"))) << command;
+  }
+  for (const auto& [command, key] : {std::pair{"tune", "huge_pages="}, {"flags", "dump_hlo="}}) {
+    EXPECT_THAT(run_program({command, "--help"}).out,
+                ::testing::AllOf(HasSubstr("--help-all"), Not(HasSubstr(key))));
+    EXPECT_THAT(run_program({command, "--help-all"}).out, HasSubstr(key));
+  }
+}
+
+TEST(CommandLine, EveryCommandRefusesAnOptionThatItLacks) {
+  for (const Arguments& command :
+       {Arguments{"bench"}, Arguments{"flags"}, Arguments{"fusion"}, Arguments{"history"},
+        Arguments{"compare"}, Arguments{"report"}, Arguments{"job", "run"}})
+    expect_failure(command + Arguments{"--colour=red"}, 2, {"unknown option --colour:"});
+  expect_failure({"estimate", "--json=perhaps"}, 2, {"--json"});
+}
+
+TEST(CommandLine, LeavesWhatFollowsTwoDashesToTheOtherProgram) {
+  EXPECT_EQ(run_program({"flags", "--no-plugin", "--", "echo", "a", "--json", "-h", "--list", "--"}).out,
+            "a --json -h --list --\n");
 }
 
 TEST(CommandLine, AnswersToMaxTextsProgramNames) {
@@ -56,6 +84,7 @@ TEST(CommandLine, HabitsFromOtherProgramsLeadToTheKey) {
   const std::string gguf = data_path("gguf/qwen2.gguf");
   EXPECT_EQ(run_json({"estimate", gguf}).at("model"), gguf);
   expect_failure({"decode", "-m", gguf}, 2, {"model="});
+  expect_failure({"decode", "-hf", "a/b"}, 2, {"unknown option -hf"});
   expect_failure({"decode", "--ctx-size=64"}, 2, {"max_target_length="});
   expect_failure({"decode", "max_tokens=8"}, 2, {"did you mean max_target_length"});
   expect_failure({"chat"}, 2, {"did you mean decode"});

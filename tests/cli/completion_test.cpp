@@ -22,6 +22,8 @@ TEST(Completion, OffersCommandsActionsOptionsKeysAndValues) {
   EXPECT_THAT(completions_of("flags --ex"), ElementsAre("--explain"));
   EXPECT_THAT(completions_of("fusion --model"), ElementsAre("--model-type"));
   EXPECT_THAT(completions_of("bench a.yml quanti"), ElementsAre("quantization=", "quantize_kvcache="));
+  EXPECT_THAT(completions_of("bench huge"), ElementsAre("huge_pages="));
+  EXPECT_THAT(completions_of("bench --h"), ElementsAre("--help", "--help-all"));
   EXPECT_THAT(completions_of("sweep sweep.thr"), ElementsAre("sweep.threads="));
   EXPECT_THAT(completions_of("sweep sweep.quantization=int8:int4"), ElementsAre("int4", "int4w"));
   EXPECT_THAT(completions_of("bench reshape_q=t"), ElementsAre("true"));

@@ -1,3 +1,1 @@
-find_package(CLI11 REQUIRED)
 stridewise_module(fusion stridewise_hlo stridewise_options stridewise_stablehlo stridewise_model)
-target_link_libraries(stridewise_fusion PRIVATE CLI11::CLI11)

@@ -1,30 +1,29 @@
-#include "lab/history/arguments.h"
+#include "cli/arguments.h"
 
 #include <charconv>
 #include <cmath>
-#include <filesystem>
 
 #include "base/error.h"
+#include "base/files.h"
 #include "base/text.h"
+#include "cli/options.h"
 #include "lab/history/significance.h"
 
 namespace stridewise {
 
-HistoryArguments::HistoryArguments(std::span<const std::string> given) {
-  for (const std::string& word : given) {
+Arguments::Arguments(std::vector<std::string> given, size_t most_files) {
+  refuse_options(given, "the options are --json and --help, and settings are key=value");
+  for (std::string& word : given) {
     const size_t equals = word.find('=');
-    if (word.starts_with('-'))
-      throw InputError("unknown option {}: the options are --json and --help, and settings are key=value",
-                       word.substr(0, equals));
-    if (std::error_code error; equals == std::string::npos || std::filesystem::exists(word, error)) {
-      words.push_back(word);
+    if (equals == std::string::npos || (words.size() < most_files && is_present(word))) {
+      words.push_back(std::move(word));
     } else {
       keys.emplace_back(word.substr(0, equals), word.substr(equals + 1));
     }
   }
 }
 
-std::string HistoryArguments::take(std::string_view key) {
+std::string Arguments::take(std::string_view key) {
   std::string last;
   for (const auto& [name, value] : keys) {
     if (name == key) last = value;
@@ -33,7 +32,7 @@ std::string HistoryArguments::take(std::string_view key) {
   return last;
 }
 
-double HistoryArguments::take_threshold() {
+double Arguments::take_threshold() {
   const std::string text = take("threshold");
   if (text.empty()) return kDefaultThreshold;
   double number = -1;
@@ -45,8 +44,7 @@ double HistoryArguments::take_threshold() {
       "threshold={} is not clear; write a percentage such as 10%, or a share below 1 such as 0.1", text);
 }
 
-void HistoryArguments::refuse_other_keys(std::string_view command,
-                                         const std::vector<std::string>& allowed) const {
+void Arguments::refuse_other_keys(std::string_view command, const std::vector<std::string>& allowed) const {
   if (keys.empty()) return;
   const std::string& key = keys.front().first;
   throw InputError("{} has no key {}; did you mean {}?", command, key, nearest(key, allowed));

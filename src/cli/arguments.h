@@ -1,7 +1,7 @@
-// The arguments of `history` and `compare`, which are not a config.
+// The names and `key=value` words of a command that takes no config.
 #pragma once
 
-#include <span>
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -10,9 +10,9 @@
 
 namespace stridewise {
 
-struct HistoryArguments {
-  /// A word with `=` is a key and a value, unless it names a file.
-  explicit HistoryArguments(std::span<const std::string> given);
+struct Arguments {
+  /// A word with `=` is a key and a value, unless it names a file and `most_files` are not given yet.
+  explicit Arguments(std::vector<std::string> given, size_t most_files = SIZE_MAX);
 
   /// Removes the key and returns its last value; empty if it was not given.
   std::string take(std::string_view key);

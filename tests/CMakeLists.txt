@@ -6,6 +6,7 @@ find_package(rapidcheck REQUIRED)
 
 # Tests take far longer to optimize than to run.
 add_compile_options(-O0)
+set(CMAKE_POSITION_INDEPENDENT_CODE OFF)  # or the programs and their precompiled headers would differ in it
 stridewise_headers(stridewise_test_headers -O0 <gmock/gmock.h>)
 
 # Helpers that every test program may use.

@@ -61,10 +61,10 @@ void echo_config_on_request(const Config& config) {
 
 // A run that fails leaves files too, and its own error comes last.
 void run_and_upload(const Command& command, const Config& config, Output& output) {
-  check_output_addresses(config);
+  const RunFiles files = run_files(config);
   const auto upload = [&] {
     if (config.flag("save_config_to_gcs") && command.name != "sweep") save_config(config);
-    upload_run_folder(config);
+    upload_run_folder(files);
   };
   try {
     command.run(config, output);

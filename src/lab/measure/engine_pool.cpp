@@ -27,7 +27,7 @@ BenchSetup EnginePool::prepare(const Config& config) {
   Session& session = found != sessions_.end() ? *found : sessions_.emplace_back(config);
   return {.config = config,
           .session = &session,
-          .weights = weight_settings(config),
+
           .settings = settings,
           .plan = std::move(plan)};
 }

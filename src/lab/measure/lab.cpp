@@ -37,7 +37,7 @@ std::string model_identity(const BenchSetup& setup) {
 
 std::optional<cpu::Limits> Lab::limits(const BenchSetup& setup) {
   if (setup.session->backend().device_memory()) return std::nullopt;
-  const std::pair key(setup.weights.isa, setup.settings.threads);
+  const std::pair key(setup.weights().isa, setup.settings.threads);
   if (!limits_.contains(key)) {
     constexpr int64_t kSmallestProbeBytes = 1 << 20;
     const int64_t held = setup.session->weight_sizes().bytes + setup.engine_bytes().cache;

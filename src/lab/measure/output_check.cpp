@@ -77,7 +77,7 @@ double group_distance(const LogitRows& reference, const LogitRows& rows) {
 }
 
 bool has_quantized_weights(const BenchSetup& setup) {
-  return !setup.weights.quantization.empty() || !is_float(setup.session->model().stored_type);
+  return !setup.weights().quantization.empty() || !is_float(setup.session->model().stored_type);
 }
 
 // Layouts sum in different orders. Where values are then rounded, a difference in the last bit can flip a
@@ -143,7 +143,7 @@ bool probes_agree(const BenchSetup& first, const BenchSetup& second) {
 
 Config on_anchors_isa(const Config& config, const EnginePool& pool) {
   const std::optional<BenchSetup>& anchor = pool.anchor_setup();
-  return anchor ? config.with({{"isa", anchor->weights.isa}}) : config;
+  return anchor ? config.with({{"isa", anchor->weights().isa}}) : config;
 }
 
 Probe OutputChecker::probe(const BenchSetup& setup) {

@@ -23,7 +23,7 @@ double in_billions(Integer count) {
 }
 
 ArraySizes weights_as_maxtext(const BenchSetup& setup) {
-  return maxtext_weight_sizes(setup.architecture(), setup.weights, setup.session->model().stored_type);
+  return maxtext_weight_sizes(setup.architecture(), setup.weights(), setup.session->model().stored_type);
 }
 
 void add_array_sizes(Json& group, std::string_view array, const ArraySizes& sizes) {

@@ -11,11 +11,11 @@ namespace stridewise {
 struct BenchSetup {
   Config config;
   Session* session = nullptr;  ///< shared by all setups that hold the same weights the same way
-  WeightSettings weights;
   EngineSettings settings;
   BenchPlan plan;
 
   const Architecture& architecture() const { return session->architecture(); }
+  const WeightSettings& weights() const { return session->held_as(); }
   EngineBytes engine_bytes() const { return session->engine_bytes(settings); }
   int64_t total_bytes() const { return session->weight_sizes().bytes + engine_bytes().total(); }
 

@@ -234,7 +234,7 @@ TEST_F(TunerTest, WrongAndFailingCandidatesNeitherWinNorEndTheSearch) {
 
 TEST_F(TunerTest, AWrongInstructionSetIsNotItsOwnReference) {
   simulation.fault = [](const BenchSetup& setup) {
-    return setup.weights.isa == "portable" ? EngineFault::drops_last_prompt_token : EngineFault::none;
+    return setup.weights().isa == "portable" ? EngineFault::drops_last_prompt_token : EngineFault::none;
   };
   simulation.faulty_steps_take = 0.5;
   const Json result = run({"sweep.isa=auto:portable"});

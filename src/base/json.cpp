@@ -13,10 +13,7 @@ template class nlohmann::basic_json<nlohmann::ordered_map>;  // see cmake/precom
 namespace stridewise {
 namespace {
 
-struct Respelling {
-  std::string_view python;
-  std::string_view json;
-};
+using Respelling = std::pair<std::string_view, std::string_view>;  // Python's word, then JSON's
 
 // Each pair is of one length, so an error's line and column still fit the user's file.
 constexpr std::array<Respelling, 3> kLiterals = {{{"True", "true"}, {"False", "false"}, {"None", "null"}}};

@@ -39,7 +39,7 @@ void import_into_history(const std::filesystem::path& path, const Arguments& arg
   if (arguments.words.empty()) throw InputError("history import needs a result file or a folder of them");
   std::vector<std::filesystem::path> files;
   for (const std::string& word : arguments.words) {
-    if (std::error_code error; !std::filesystem::exists(expand_home(word), error))
+    if (!is_present(expand_home(word)))
       throw InputError("there is no file or folder {}; nothing was imported", word);
     for (std::filesystem::path& file : result_files(expand_home(word))) files.push_back(std::move(file));
   }

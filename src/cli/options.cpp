@@ -5,23 +5,24 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/text.h"
 
 namespace stridewise {
 namespace {
 
-void declare_option(CLI::App& app, const Option& option, bool& target) { app.add_flag(option.names, target); }
-
-void declare_option(CLI::App& app, const Option& option, std::optional<int>& target) {
-  app.add_option(option.names, target)->check(CLI::Range(option.least, 1 << 20));
-}
-
-void declare_option(CLI::App& app, const Option& option, std::string& target) {
-  CLI::Option* declared = app.add_option(option.names, target);
-  if (!option.choices.empty()) declared->check(CLI::IsMember(option.choices));
-}
-
-void declare_option(CLI::App& app, const Option& option, std::vector<std::string>& target) {
-  app.add_option(option.names, target)->allow_extra_args(false)->take_all();
+template <typename Target>
+void declare_option(CLI::App& app, const Option& option, Target& target) {
+  if constexpr (std::is_same_v<Target, bool>) {
+    app.add_flag(option.names, target);
+  } else if constexpr (std::is_same_v<Target, std::vector<std::string>>) {
+    app.add_option(option.names, target)->allow_extra_args(false)->take_all();
+  } else if constexpr (std::is_same_v<Target, std::string>) {
+    CLI::Option* text = app.add_option(option.names, target);
+    if (option.value.starts_with('{'))
+      text->check(CLI::IsMember(split(option.value.substr(1, option.value.size() - 2), ',')));
+  } else {
+    app.add_option(option.names, target)->check(CLI::Range(option.least, 1 << 20));
+  }
 }
 
 }  // namespace

@@ -13,11 +13,10 @@ namespace stridewise {
 struct Option {
   std::string names;  ///< "-o,--output"
   /// A `bool` takes no value, a vector keeps every value given, and the rest keep the last.
-  std::variant<bool*, std::optional<int>*, std::string*, std::vector<std::string>*> target;
+  std::variant<bool*, int*, std::optional<int>*, std::string*, std::vector<std::string>*> target;
   std::string_view help;
-  std::string_view value;            ///< its placeholder in the help
-  std::vector<std::string> choices;  ///< empty for any text
-  int least = 1;                     ///< of a number
+  std::string_view value;  ///< its placeholder in the help. "{a,b}" also allows only these
+  int least = 1;           ///< of a number
 };
 
 /// Sets the targets, and returns the long names of the options given. Every other word stays, in order.

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
+#include <utility>
 #include <vector>
 
 #include "base/error.h"
@@ -26,7 +27,7 @@ constexpr std::string_view kXzMagic = "\xFD\x37zXZ";
 class ByteSource {
  public:
   explicit ByteSource(const std::filesystem::path& path)
-      : path_(path), decoder_(path), file_(gzopen(path.c_str(), "rbe")) {
+      : path_(path), decoder_(path), file_(gzopen(path.c_str(), "rbe"), gzclose) {
     if (!file_) throw InputError("cannot read {}: {}", path.string(), std::strerror(errno));
     read_chunk();
     is_xz_ = std::string_view(chunk_.data(), xz_.avail_in).starts_with(kXzMagic);
@@ -40,8 +41,7 @@ class ByteSource {
 
   /// Empty at the end. No proto starts with a byte-order mark, so the decoder leaves one as it is.
   std::string read() {
-    std::string bytes(kChunkBytes, '\0');
-    bytes.resize(is_xz_ ? decode_xz(bytes.data(), bytes.size()) : copy(bytes.data(), bytes.size()));
+    std::string bytes = is_xz_ ? decode_xz() : take_chunk();
     bytes_read_ += bytes.size();
     if (bytes_read_ > kLargestDump) {
       throw InputError("{} holds more than {}, the limit for HLO; dump it without large constants",
@@ -56,13 +56,9 @@ class ByteSource {
   std::string_view fault() const { return fault_; }
 
  private:
-  size_t copy(char* out, size_t capacity) {
+  std::string take_chunk() {
     if (xz_.avail_in == 0) read_chunk();
-    const size_t count = std::min(capacity, xz_.avail_in);
-    std::memcpy(out, xz_.next_in, count);
-    xz_.next_in += count;
-    xz_.avail_in -= count;
-    return count;
+    return {chunk_.data(), std::exchange(xz_.avail_in, 0)};
   }
 
   void read_chunk() {
@@ -75,25 +71,22 @@ class ByteSource {
     xz_.avail_in = std::max(count, 0);
   }
 
-  size_t decode_xz(char* out, size_t capacity) {
-    xz_.next_out = reinterpret_cast<uint8_t*>(out);
-    xz_.avail_out = capacity;
-    while (!xz_ended_ && xz_.avail_out == capacity) {
+  std::string decode_xz() {
+    std::string out(kChunkBytes, '\0');
+    xz_.next_out = reinterpret_cast<uint8_t*>(out.data());
+    xz_.avail_out = kChunkBytes;
+    while (!xz_ended_ && xz_.avail_out == kChunkBytes) {
       if (xz_.avail_in == 0) read_chunk();
       const lzma_ret status = lzma_code(&xz_, xz_.avail_in == 0 ? LZMA_FINISH : LZMA_RUN);
       xz_ended_ = status != LZMA_OK;
       if (xz_ended_ && status != LZMA_STREAM_END) fault_ = "its xz stream is cut short or damaged";
     }
-    return capacity - xz_.avail_out;
+    return out.erase(kChunkBytes - xz_.avail_out);
   }
-
-  struct Closer {
-    void operator()(gzFile file) const { gzclose(file); }
-  };
 
   std::filesystem::path path_;
   TextDecoder decoder_;
-  std::unique_ptr<gzFile_s, Closer> file_;
+  std::unique_ptr<gzFile_s, decltype(&gzclose)> file_;
   std::vector<char> chunk_ = std::vector<char>(kChunkBytes);
   lzma_stream xz_{};  // its input fields say what is left of the chunk, for plain files too
   uint64_t bytes_read_ = 0;

@@ -8,6 +8,7 @@ find_package(rapidcheck REQUIRED)
 add_compile_options(-O0)
 set(CMAKE_POSITION_INDEPENDENT_CODE OFF)  # or the programs and their precompiled headers would differ in it
 stridewise_headers(stridewise_test_headers -O0 <gmock/gmock.h>)
+target_link_libraries(stridewise_test_headers PRIVATE GTest::gmock)
 
 # Helpers that every test program may use.
 add_library(stridewise_test_support STATIC support/files.cpp)

@@ -11,9 +11,7 @@ namespace {
 constexpr std::string_view kBucketScheme = "gs://";
 
 // Absolute, so that no name is taken for a flag or an address.
-std::string upload_source(const std::filesystem::path& path) {
-  return std::filesystem::absolute(path).lexically_normal();
-}
+std::string upload_source(const fs::path& path) { return fs::absolute(path).lexically_normal(); }
 
 }  // namespace
 
@@ -43,20 +41,18 @@ std::string address_below(std::string_view address, std::string_view name) {
   return fmt::format("{}/{}", address, name);
 }
 
-std::vector<std::string> file_upload_command(const std::filesystem::path& file, const std::string& address) {
+std::vector<std::string> file_upload_command(const fs::path& file, const std::string& address) {
   return {gcloud_program(), "storage", "cp", upload_source(file), address};
 }
 
 // `cp --recursive` would nest the folder the second time.
-std::vector<std::string> folder_upload_command(const std::filesystem::path& folder,
-                                               const std::string& address) {
+std::vector<std::string> folder_upload_command(const fs::path& folder, const std::string& address) {
   return {gcloud_program(), "storage", "rsync", upload_source(folder), address, "--recursive"};
 }
 
-void upload_to_bucket(const std::filesystem::path& local, const std::string& address) {
-  const std::vector<std::string> command = std::filesystem::is_directory(local)
-                                               ? folder_upload_command(local, address)
-                                               : file_upload_command(local, address);
+void upload_to_bucket(const fs::path& local, const std::string& address) {
+  const std::vector<std::string> command =
+      fs::is_directory(local) ? folder_upload_command(local, address) : file_upload_command(local, address);
   if (!find_program(command.front())) {
     warn("gcloud is not installed, so {} stays here; to upload it, run: {}", local.string(),
          shell_line(command));

@@ -1,10 +1,11 @@
 // Cloud Storage, through the user's own `gcloud storage`. Files are always written locally first.
 #pragma once
 
-#include <filesystem>
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include "base/files.h"
 
 namespace stridewise {
 
@@ -20,11 +21,10 @@ void check_bucket_address(std::string_view address, std::string_view key);
 std::string address_below(std::string_view address, std::string_view name);
 
 /// Each of these makes `address` a copy, removes nothing there, and can be repeated.
-std::vector<std::string> file_upload_command(const std::filesystem::path& file, const std::string& address);
-std::vector<std::string> folder_upload_command(const std::filesystem::path& folder,
-                                               const std::string& address);
+std::vector<std::string> file_upload_command(const fs::path& file, const std::string& address);
+std::vector<std::string> folder_upload_command(const fs::path& folder, const std::string& address);
 
 /// Uploads a file or a folder. Throws RunError with the command that repeats it; without gcloud, warns.
-void upload_to_bucket(const std::filesystem::path& local, const std::string& address);
+void upload_to_bucket(const fs::path& local, const std::string& address);
 
 }  // namespace stridewise

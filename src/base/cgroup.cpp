@@ -11,8 +11,6 @@
 namespace stridewise {
 namespace {
 
-namespace fs = std::filesystem;
-
 /// Version 2 has one hierarchy for all controllers, named here by the empty string.
 constexpr std::string_view kUnified;
 

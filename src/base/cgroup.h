@@ -2,10 +2,11 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
 #include <limits>
 #include <optional>
 #include <string_view>
+
+#include "base/files.h"
 
 namespace stridewise {
 
@@ -19,9 +20,9 @@ struct CgroupLimits {
 };
 
 /// `root` is the folder that holds `proc` and `sys`.
-CgroupLimits cgroup_limits(const std::filesystem::path& root = "/");
+CgroupLimits cgroup_limits(const fs::path& root = "/");
 
 /// The number after `label` at the start of a line in a kernel file, or the file's first number.
-std::optional<int64_t> kernel_number(const std::filesystem::path& file, std::string_view label = "");
+std::optional<int64_t> kernel_number(const fs::path& file, std::string_view label = "");
 
 }  // namespace stridewise

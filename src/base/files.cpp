@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <iconv.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -12,7 +13,6 @@
 #include <cstdlib>
 #include <cstring>
 #include <memory>
-#include <utility>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -24,7 +24,7 @@ using Stream = std::unique_ptr<FILE, decltype([](FILE* file) { std::fclose(file)
 
 using Visitor = std::function<void(std::string_view)>;
 
-void read_chunks(const std::filesystem::path& path, const Visitor& visit) {
+void read_chunks(const fs::path& path, const Visitor& visit) {
   const Stream file(std::fopen(path.c_str(), "rbe"));
   std::array<char, 1 << 16> buffer{};
   while (file && std::ferror(file.get()) == 0 && std::feof(file.get()) == 0) {
@@ -38,26 +38,28 @@ void read_chunks(const std::filesystem::path& path, const Visitor& visit) {
 
 }  // namespace
 
-std::filesystem::path expand_home(std::string_view path) {
+fs::path expand_home(std::string_view path) {
   const char* home = std::getenv("HOME");
   if (home == nullptr || (path != "~" && !path.starts_with("~/"))) return path;
   return home + std::string(path.substr(1));
 }
 
-bool is_present(const std::filesystem::path& path) {
+bool is_present(const fs::path& path) {
   std::error_code unreadable;
-  return std::filesystem::exists(path, unreadable);
+  return fs::exists(path, unreadable);
 }
 
-std::string read_bytes(const std::filesystem::path& path, size_t largest) {
+bool is_folder(const fs::path& path) { return !path.empty() && is_present(path / "."); }
+
+std::string read_bytes(const fs::path& path, size_t largest) {
   const auto require_within = [&](uintmax_t size) {
     if (size <= largest) return;
     throw InputError("{} is larger than {}, the limit for such a file; check that it is the right one",
-                     path.string(), bytes_text(static_cast<double>(largest)));
+                     path.string(), bytes_text(largest));
   };
   std::string bytes;
   std::error_code no_size;  // as a pipe has none
-  if (const uintmax_t size = std::filesystem::file_size(path, no_size); !no_size) {
+  if (const uintmax_t size = fs::file_size(path, no_size); !no_size) {
     require_within(size);
     bytes.reserve(size);
   }
@@ -91,11 +93,11 @@ std::string TextDecoder::decode(std::string bytes, bool is_last) {
   return text;
 }
 
-std::string read_text(const std::filesystem::path& path, size_t largest) {
+std::string read_text(const fs::path& path, size_t largest) {
   return TextDecoder(path).decode(read_bytes(path, largest));
 }
 
-void read_lines(const std::filesystem::path& path, const Visitor& visit, ReadAs content) {
+void read_lines(const fs::path& path, const Visitor& visit, ReadAs content) {
   constexpr size_t kLongestLine = 16'000'000;
   TextDecoder decoder(path);
   std::string line;
@@ -127,15 +129,15 @@ std::string write_failure_text(int cause) {
                      is_full ? "make room there" : "choose a folder that can be written");
 }
 
-void write_file(const std::filesystem::path& path, std::string_view content) {
+void write_file(const fs::path& path, std::string_view content) {
   std::error_code error;
-  if (path.has_parent_path()) std::filesystem::create_directories(path.parent_path(), error);
+  if (path.has_parent_path()) fs::create_directories(path.parent_path(), error);
   if (error)
     throw RunError("cannot create {}: {}", path.parent_path().string(), write_failure_text(error.value()));
 
   // A device, pipe or link such as /dev/stdout is written through, never replaced.
-  const auto status = std::filesystem::symlink_status(path, error);
-  const bool in_place = std::filesystem::exists(status) && !std::filesystem::is_regular_file(status);
+  const auto status = fs::symlink_status(path, error);
+  const bool in_place = fs::exists(status) && !fs::is_regular_file(status);
   const std::string target = in_place ? path.string() : fmt::format("{}.{}.tmp", path.string(), getpid());
   const Stream file(std::fopen(target.c_str(), "wbe"));
   const bool written = file &&
@@ -150,23 +152,42 @@ void write_file(const std::filesystem::path& path, std::string_view content) {
   throw RunError("cannot write {}: {}", path.string(), write_failure_text(cause));
 }
 
-RandomAccessFile::RandomAccessFile(std::filesystem::path path)
+Descriptor::~Descriptor() {
+  if (number_ >= 0) close(number_);
+}
+
+std::string Descriptor::content() const {
+  std::string bytes;
+  std::array<char, 1 << 14> chunk{};
+  for (ssize_t count = 0; (count = pread(number_, chunk.data(), chunk.size(), std::ssize(bytes))) > 0;)
+    bytes.append(chunk.data(), count);
+  return bytes;
+}
+
+void Descriptor::replace_content(std::string_view bytes) const {
+  if (ftruncate(number_, 0) != 0 || pwrite(number_, bytes.data(), bytes.size(), 0) != std::ssize(bytes))
+    throw RunError("cannot pass data to another process: {}", std::strerror(errno));
+}
+
+Descriptor file_in_memory() {
+  Descriptor file(memfd_create("stridewise", MFD_CLOEXEC));
+  if (file.get() < 0) throw RunError("cannot make a file in memory: {}", std::strerror(errno));
+  return file;
+}
+
+RandomAccessFile::RandomAccessFile(fs::path path)
     : path_(std::move(path)), descriptor_(open(path_.c_str(), O_RDONLY | O_CLOEXEC)) {
-  if (descriptor_ < 0) throw InputError("cannot read {}: {}", path_.string(), std::strerror(errno));
+  if (descriptor_.get() < 0) throw InputError("cannot read {}: {}", path_.string(), std::strerror(errno));
   struct stat status {};
-  if (fstat(descriptor_, &status) != 0 || !S_ISREG(status.st_mode)) {
-    close(descriptor_);
+  if (fstat(descriptor_.get(), &status) != 0 || !S_ISREG(status.st_mode))
     throw InputError("cannot read {}: it is not a regular file", path_.string());
-  }
   size_ = static_cast<uint64_t>(status.st_size);
 }
 
-RandomAccessFile::~RandomAccessFile() { close(descriptor_); }
-
 void RandomAccessFile::read(uint64_t offset, size_t bytes, void* out) const {
   for (size_t done = 0; done < bytes;) {
-    const ssize_t got =
-        pread(descriptor_, static_cast<char*>(out) + done, bytes - done, static_cast<off_t>(offset + done));
+    const ssize_t got = pread(descriptor_.get(), static_cast<char*>(out) + done, bytes - done,
+                              static_cast<off_t>(offset + done));
     if (got < 0 && errno == EINTR) continue;
     if (got < 0) throw RunError("cannot read {}: {}", path_.string(), std::strerror(errno));
     if (got == 0) throw InputError("{}: the file is cut short; fetch it again", path_.string());

@@ -11,17 +11,20 @@
 
 namespace stridewise {
 
+namespace fs = std::filesystem;
+
 /// Replaces a leading `~` with the home folder, as a shell would have outside `key=~/x`.
-std::filesystem::path expand_home(std::string_view path);
+fs::path expand_home(std::string_view path);
 
 /// Whether something is there. A folder that may not be searched holds nothing.
-bool is_present(const std::filesystem::path& path);
+bool is_present(const fs::path& path);
+bool is_folder(const fs::path& path);
 
 /// The most that is read into memory whole, unless a reader sets less.
 inline constexpr size_t kLargestFile = 256'000'000;
 
 /// The file's bytes, unchanged. A file of more than `largest` bytes is an InputError.
-std::string read_bytes(const std::filesystem::path& path, size_t largest = kLargestFile);
+std::string read_bytes(const fs::path& path, size_t largest = kLargestFile);
 
 /// Turns a file's bytes into UTF-8, whole or piece by piece. A byte-order mark is dropped, UTF-16 is
 /// converted, and bytes without a mark pass unchanged. So do line ends.
@@ -39,37 +42,53 @@ class TextDecoder {
 };
 
 /// The file, decoded.
-std::string read_text(const std::filesystem::path& path, size_t largest = kLargestFile);
+std::string read_text(const fs::path& path, size_t largest = kLargestFile);
 
 /// `bytes` is for a file that is then cut or appended to, where sizes must be those on disk.
 enum class ReadAs { text, bytes };
 
 /// Visits the lines of a file of any size, holding one at a time. Each keeps its line feed, if it has one.
-void read_lines(const std::filesystem::path& path, const std::function<void(std::string_view)>& visit,
+void read_lines(const fs::path& path, const std::function<void(std::string_view)>& visit,
                 ReadAs content = ReadAs::text);
 
 /// The cause of a failed write and what to do about it, for an `errno`.
 std::string write_failure_text(int cause);
 
 /// Creates missing folders and replaces the file in one step, so a reader never sees half of it.
-void write_file(const std::filesystem::path& path, std::string_view content);
+void write_file(const fs::path& path, std::string_view content);
+
+/// An open file, which is closed with this. A negative number stands for none.
+class Descriptor {
+ public:
+  explicit Descriptor(int number = -1) : number_(number) {}
+  Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
+  ~Descriptor();
+
+  int get() const { return number_; }
+  /// Everything in the file, as far as it can be read.
+  std::string content() const;
+  void replace_content(std::string_view bytes) const;
+
+ private:
+  int number_;
+};
+
+/// For a child's streams and messages. A kill leaves nothing behind, and unlike a pipe it never blocks.
+Descriptor file_in_memory();
 
 /// A file read at any offset, from any thread. Unlike a mapping, it adds nothing to the resident size.
 class RandomAccessFile {
  public:
-  explicit RandomAccessFile(std::filesystem::path path);
-  ~RandomAccessFile();
-  RandomAccessFile(const RandomAccessFile&) = delete;
-  RandomAccessFile& operator=(const RandomAccessFile&) = delete;
+  explicit RandomAccessFile(fs::path path);
 
-  const std::filesystem::path& path() const { return path_; }
+  const fs::path& path() const { return path_; }
   uint64_t size() const { return size_; }
   /// Reads exactly `bytes` bytes or throws.
   void read(uint64_t offset, size_t bytes, void* out) const;
 
  private:
-  std::filesystem::path path_;
-  int descriptor_;
+  fs::path path_;
+  Descriptor descriptor_;
   uint64_t size_ = 0;
 };
 

@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "base/error.h"
-#include "base/files.h"
 
 template class nlohmann::basic_json<nlohmann::ordered_map>;  // see cmake/precompiled.h
 
@@ -129,7 +128,7 @@ Json parse_json(std::string_view text, std::string_view source) {
   return parse_leniently<Json>(text, source);
 }
 
-Json read_json(const std::filesystem::path& path, size_t largest) {
+Json read_json(const fs::path& path, size_t largest) {
   return parse_json(read_text(path, largest), path.string());
 }
 
@@ -144,7 +143,7 @@ Json parse_python_json(std::string_view text, std::string_view source) {
   return document;
 }
 
-nlohmann::json read_sorted_json(const std::filesystem::path& path) {
+nlohmann::json read_sorted_json(const fs::path& path) {
   return parse_leniently<nlohmann::json>(read_text(path, kLargestListFile), path.string());
 }
 

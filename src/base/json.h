@@ -4,10 +4,11 @@
 // counts.
 #pragma once
 
-#include <filesystem>
 #include <nlohmann/json_fwd.hpp>
 #include <string>
 #include <string_view>
+
+#include "base/files.h"
 
 namespace stridewise {
 
@@ -22,7 +23,7 @@ inline constexpr size_t kMostJsonKeys = 10'000;  ///< in one object of a `Json`
 
 /// Python's `True`, `False` and `None` are read as JSON's words, and comments are passed over.
 Json parse_json(std::string_view text, std::string_view source);
-Json read_json(const std::filesystem::path& path, size_t largest = kLargestJsonFile);
+Json read_json(const fs::path& path, size_t largest = kLargestJsonFile);
 
 /// Strict JSON. Anything else gives a value that `is_discarded`.
 Json try_parse_json(std::string_view text, std::string_view source);
@@ -31,7 +32,7 @@ Json try_parse_json(std::string_view text, std::string_view source);
 Json parse_python_json(std::string_view text, std::string_view source);
 
 /// For objects with a key for each tensor or token, which are sorted and so may have any number.
-nlohmann::json read_sorted_json(const std::filesystem::path& path);
+nlohmann::json read_sorted_json(const fs::path& path);
 nlohmann::json try_parse_sorted_json(std::string_view text, std::string_view source);
 
 /// A string as it is, and any other value as JSON.

@@ -1,12 +1,13 @@
 // Running other programs, and parts of this one, in child processes. No shell is involved.
 #pragma once
 
-#include <filesystem>
 #include <functional>
 #include <map>
 #include <optional>
 #include <string>
 #include <vector>
+
+#include "base/files.h"
 
 namespace stridewise {
 
@@ -25,6 +26,12 @@ struct ChildResult {
   std::string err;
 };
 
+/// `ending` is as `waitpid` gives it.
+ChildResult child_result(int ending, std::string out, std::string err);
+
+/// For `exec`: pointers into the words, then a null one.
+std::vector<char*> c_strings(const std::vector<std::string>& words);
+
 /// "exit status 3", "signal 6 (Aborted)".
 std::string ending_text(const ChildResult& result);
 
@@ -34,7 +41,7 @@ std::string environment_value(const char* name);
 void change_environment(const EnvironmentChanges& changes);
 
 /// The first program of this name on PATH.
-std::optional<std::filesystem::path> find_program(const std::string& name);
+std::optional<fs::path> find_program(const std::string& name);
 
 /// Runs a program and waits for it. Throws InputError if it cannot be started.
 ChildResult run_child(const std::vector<std::string>& arguments, const ChildOptions& options = {});

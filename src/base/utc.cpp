@@ -2,7 +2,6 @@
 
 #include <fmt/chrono.h>
 
-#include <cstring>
 #include <ctime>
 
 #include "base/text.h"

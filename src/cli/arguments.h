@@ -1,7 +1,6 @@
 // The names and `key=value` words of a command that takes no config.
 #pragma once
 
-#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>

@@ -3,7 +3,6 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/commands.h"
-#include "inference/session.h"
 
 namespace stridewise {
 namespace {

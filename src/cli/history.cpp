@@ -1,13 +1,11 @@
 #include "lab/history/history.h"
 
 #include <algorithm>
-#include <charconv>
 
 #include "base/error.h"
 #include "base/files.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "base/text_table.h"
 #include "cli/arguments.h"
 #include "cli/commands.h"
 #include "lab/history/export.h"
@@ -18,7 +16,7 @@
 namespace stridewise {
 namespace {
 
-void show_listing(Listing listing, const std::filesystem::path& path, Output& output) {
+void show_listing(Listing listing, const fs::path& path, Output& output) {
   output.write(listing.text);
   listing.document["history_file"] = path.string();
   output.set_document(std::move(listing.document));
@@ -27,25 +25,23 @@ void show_listing(Listing listing, const std::filesystem::path& path, Output& ou
 int64_t take_limit(Arguments& arguments, int64_t by_default) {
   const std::string text = arguments.take("limit");
   if (text.empty()) return by_default;
-  int64_t limit = -1;
-  const char* end = text.data() + text.size();
-  if (std::from_chars(text.data(), end, limit).ptr != end || limit < 0)
-    throw InputError("limit={} is not supported; expected a whole number, or 0 for all", text);
+  const int64_t limit = parse_number<int64_t>(text).value_or(-1);
+  if (limit < 0) throw InputError("limit={} is not supported; expected a whole number, or 0 for all", text);
   return limit;
 }
 
-void import_into_history(const std::filesystem::path& path, const Arguments& arguments, Output& output) {
+void import_into_history(const fs::path& path, const Arguments& arguments, Output& output) {
   arguments.refuse_other_keys("history import", {"history_file"});
   if (arguments.words.empty()) throw InputError("history import needs a result file or a folder of them");
-  std::vector<std::filesystem::path> files;
+  std::vector<fs::path> files;
   for (const std::string& word : arguments.words) {
     if (!is_present(expand_home(word)))
       throw InputError("there is no file or folder {}; nothing was imported", word);
-    for (std::filesystem::path& file : result_files(expand_home(word))) files.push_back(std::move(file));
+    for (fs::path& file : result_files(expand_home(word))) files.push_back(std::move(file));
   }
   const Database database = open_history_to_write(path);
   RecordedCounts total;
-  for (const std::filesystem::path& file : files) {
+  for (const fs::path& file : files) {
     const RecordedCounts counts = import_file(database, file);
     output.print("{}: {} added, {} there already\n", file.string(), count_text(counts.added, "point"),
                  counts.known);
@@ -73,7 +69,7 @@ void export_history(const Database& database, Arguments& arguments, Output& outp
   output.set_document(std::move(rows));
 }
 
-void check_recorded_runs(const std::filesystem::path& path, Arguments& arguments, Output& output) {
+void check_recorded_runs(const fs::path& path, Arguments& arguments, Output& output) {
   const double threshold = arguments.take_threshold();
   const Database database = open_history_to_read(path);
   const HistoryCheck check = check_history(database, point_filter(database, arguments.keys), threshold);
@@ -127,7 +123,7 @@ $XDG_DATA_HOME (~/.local/share).
 void run_history(std::vector<std::string> words, Output& output) {
   Arguments arguments(std::move(words));
   const std::string action = take_action(arguments);
-  const std::filesystem::path path = history_path(arguments.take("history_file"));
+  const fs::path path = history_path(arguments.take("history_file"));
   if (action == "import") return import_into_history(path, arguments, output);
   if (action == "check") return check_recorded_runs(path, arguments, output);
   const Database database = open_history_to_read(path);

@@ -23,8 +23,8 @@ void print_endings(const std::vector<jobs::JobEnding>& endings, bool judged, Out
   std::vector<std::string> faults;
   int status = 0;
   for (const auto& [state, loose_ends] : endings) {
-    const std::filesystem::path summary = jobs::summary_file(state.job);
-    if (judged && std::filesystem::exists(summary)) output.write(read_bytes(summary));
+    const fs::path summary = jobs::summary_file(state.job);
+    if (judged && fs::exists(summary)) output.write(read_bytes(summary));
     output.write(jobs::status_text(state, /*with_shards=*/true));
     documents.push_back(jobs::status_json(state));
     if (judged && state.exit_status != 0) {

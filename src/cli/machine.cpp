@@ -28,9 +28,8 @@ void run_machine(const Config& config, Output& output) {
       "Memory read       {:.1f} GB/s\n"
       "Float32           {:.1f} GFLOP/s\n"
       "Int8              {:.1f} GOP/s\n",
-      processor_name(), usable_cores(), join(isas, ", "),
-      bytes_text(static_cast<double>(total_memory_bytes())), bytes_text(static_cast<double>(available)), isa,
-      count_text(threads, "thread"), limits["memory_GB_per_second"].get<double>(),
+      processor_name(), usable_cores(), join(isas, ", "), bytes_text(total_memory_bytes()),
+      bytes_text(available), isa, count_text(threads, "thread"), limits["memory_GB_per_second"].get<double>(),
       limits["float_gigaops_per_second"].get<double>(), limits["int8_gigaops_per_second"].get<double>());
 
   Json document = {{"device", processor_name()},

@@ -16,8 +16,6 @@ class Output {
  public:
   explicit Output(bool as_json);
   ~Output();
-  Output(const Output&) = delete;
-  Output& operator=(const Output&) = delete;
 
   bool as_json() const { return as_json_; }
 

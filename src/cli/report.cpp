@@ -28,10 +28,9 @@ void run_report(std::vector<std::string> words, Output& output) {
     throw InputError("report does not take {}; give one run, and perhaps output=FILE or history_file=FILE",
                      runs[1]);
   const ReportSource source = find_report_source(runs.empty() ? "" : runs.front(), history_file);
-  std::filesystem::path file = page.empty() ? source.folder / kReportFile : expand_home(page);
-  std::error_code unreadable;
-  if (std::filesystem::is_directory(file, unreadable)) file /= kReportFile;
-  file = std::filesystem::absolute(file);
+  fs::path file = page.empty() ? source.folder / kReportFile : expand_home(page);
+  if (is_folder(file)) file /= kReportFile;
+  file = fs::absolute(file);
   write_file(file, report_page(source));
   output.print("The report is {}\n", file.string());
   output.set_document(

@@ -4,7 +4,6 @@
 
 #include "base/text.h"
 #include "cli/commands.h"
-#include "inference/session.h"
 
 namespace stridewise {
 

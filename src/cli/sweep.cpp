@@ -32,7 +32,7 @@ void save_sweep(RunFiles files, const SweepResult& result, const Json& ranking) 
     note("the report is {}", report->string());
   save_rows_for_maxtext(result);
   std::error_code no_mark;
-  std::filesystem::remove(result.unsaved_mark, no_mark);
+  fs::remove(result.unsaved_mark, no_mark);
   if (result.folder == files.folder()) return;
   // A resumed sweep keeps its earlier name, so the upload that ends every command would miss it.
   files.name = result.folder.filename();

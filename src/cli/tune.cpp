@@ -22,7 +22,7 @@ Json tune_and_record(const Config& config, const Aborts& aborts, double began) {
   auto [document, rows, folder] = run_tuning(config, machine, began);
   const std::string history_file = run_files(config).history_file;
   record_run(history_file, "tune", rows);
-  const std::optional<std::filesystem::path> report = write_run_report(folder, rows, history_file);
+  const std::optional<fs::path> report = write_run_report(folder, rows, history_file);
   document["report_file"] = report ? Json(report->string()) : Json();
   document["seconds"] = machine.clock() - began;
   return document;

@@ -23,10 +23,9 @@ struct CommandLine {
 bool is_config_file(const std::string& word, bool is_first) {
   const std::string lower = to_lower(word);
   const bool yaml = lower.ends_with(".yml") || lower.ends_with(".yaml");
-  std::error_code unreadable;
-  const bool exists = std::filesystem::exists(expand_home(word), unreadable);
+  const bool exists = is_present(expand_home(word));
   if (word.find('=') != std::string::npos) return yaml && exists;
-  return yaml || (is_first && exists && !std::filesystem::is_directory(expand_home(word), unreadable));
+  return yaml || (is_first && exists && !is_folder(expand_home(word)));
 }
 
 const char* likely_key_of(std::string_view value) {

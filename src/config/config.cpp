@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <charconv>
 #include <nlohmann/json.hpp>
 #include <stdexcept>
 
@@ -18,11 +17,8 @@ namespace {
 
 template <typename T>
 T stored_number(std::string_view key, std::string_view value) {
-  T number{};
-  const auto [stop, error] = std::from_chars(value.begin(), value.end(), number);
-  if (error != std::errc() || stop != value.end())
-    throw std::logic_error(fmt::format("{} has another type", key));
-  return number;
+  if (const auto number = parse_number<T>(value)) return *number;
+  throw std::logic_error(fmt::format("{} has another type", key));
 }
 
 Json value_as_json(const Key& key, std::string_view value) {

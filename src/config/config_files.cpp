@@ -16,7 +16,7 @@
 namespace stridewise {
 namespace {
 
-using Path = std::filesystem::path;
+using Path = fs::path;
 
 struct ConfigFile {
   Layer layer;
@@ -71,7 +71,7 @@ bool names_maxtext_base(const Path& path) {
 /// If it is in neither, the name as given.
 Path locate_base_config(const Path& name, const Path& naming_file) {
   constexpr int kDeepestNesting = 4;
-  Path folder = std::filesystem::absolute(naming_file).lexically_normal().parent_path();
+  Path folder = fs::absolute(naming_file).lexically_normal().parent_path();
   for (int level = 0; level <= kDeepestNesting; ++level, folder = folder.parent_path()) {
     const bool is_root = is_present(folder / "base.yml");
     if ((level == 0 || is_root) && is_present(folder / name)) return folder / name;
@@ -97,7 +97,7 @@ ConfigFiles read_chain(const Path& path, std::vector<Path>& children) {
                      children.back().string(), path.string());
   }
   for (const Path& child : children) {
-    if (std::error_code unknown; std::filesystem::equivalent(child, path, unknown)) {
+    if (std::error_code unknown; fs::equivalent(child, path, unknown)) {
       throw InputError("{}: base_config leads back to {}; remove one link of the loop",
                        children.back().string(), path.string());
     }

@@ -11,7 +11,4 @@ namespace stridewise {
 std::string keys_help();
 std::string key_group_help(const KeyGroup& group);
 
-/// The generated part of docs/keys.md.
-std::string keys_markdown();
-
 }  // namespace stridewise

@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "base/error.h"
+#include "base/files.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "config/keys.h"
@@ -135,11 +136,10 @@ void derive_folders(Layer& layer, const ConfigSources& sources) {
   }
   if (value_in(layer, "base_output_directory").empty()) {
     std::error_code no_working_folder;
-    const std::filesystem::path here = std::filesystem::current_path(no_working_folder);
+    const fs::path here = fs::current_path(no_working_folder);
     set_derived(layer, "base_output_directory", here / "maxtext_output");
   }
-  const auto run =
-      std::filesystem::path(value_in(layer, "base_output_directory")) / value_in(layer, "run_name");
+  const auto run = fs::path(value_in(layer, "base_output_directory")) / value_in(layer, "run_name");
   set_derived(layer, "tensorboard_dir", run / "tensorboard/");
   set_derived(layer, "checkpoint_dir", run / "checkpoints/");
   set_derived(layer, "metrics_dir", run / "metrics/");
@@ -147,11 +147,10 @@ void derive_folders(Layer& layer, const ConfigSources& sources) {
 
 /// A file that is not found from the working folder may lie beside a config file.
 void look_beside_config(Layer& layer, const std::string& key, const ConfigFiles& files) {
-  const std::filesystem::path path = value_in(layer, key);
-  std::error_code unreadable;
-  if (path.empty() || std::filesystem::exists(path, unreadable)) return;
-  for (const std::filesystem::path& folder : files.folders) {
-    if (!std::filesystem::exists(folder / path, unreadable)) continue;
+  const fs::path path = value_in(layer, key);
+  if (path.empty() || is_present(path)) return;
+  for (const fs::path& folder : files.folders) {
+    if (!is_present(folder / path)) continue;
     layer.settings[key].value = folder / path;
     return;
   }

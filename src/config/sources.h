@@ -1,11 +1,11 @@
 // The sources of a config, read and type-checked but not yet combined.
 #pragma once
 
-#include <filesystem>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "base/files.h"
 #include "config/config.h"
 
 namespace stridewise {
@@ -13,7 +13,7 @@ namespace stridewise {
 /// A config file and its chain of `base_config` files.
 struct ConfigFiles {
   Layer layer;
-  std::vector<std::filesystem::path> folders;  ///< of each file, the given one first
+  std::vector<fs::path> folders;  ///< of each file, the given one first
 };
 
 struct Preset {
@@ -30,10 +30,10 @@ struct ConfigSources {
   std::string start_time;
 };
 
-ConfigFiles read_config_files(const std::filesystem::path& path);
+ConfigFiles read_config_files(const fs::path& path);
 
 /// From `models/NAME.yml` in or beside one of the folders, or else built in.
-Preset find_preset(const std::string& model_name, std::span<const std::filesystem::path> folders);
+Preset find_preset(const std::string& model_name, std::span<const fs::path> folders);
 
 /// Reads `[CONFIG.yml] [key=value ...]` and the environment.
 ConfigSources read_sources(std::span<const std::string> arguments, const Environment& environment);

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <cstdint>
 #include <optional>
@@ -31,10 +30,7 @@ template <typename T>
 std::optional<T> whole_text_as(std::string_view typed) {
   std::string digits(typed.substr(typed.starts_with('+') ? 1 : 0));
   std::erase(digits, '_');
-  T value{};
-  const char* end = digits.data() + digits.size();
-  const auto [stop, error] = std::from_chars(digits.data(), end, value);
-  return error == std::errc() && stop == end ? std::optional(value) : std::nullopt;
+  return parse_number<T>(digits);
 }
 
 double checked_number(const Key& key, std::string_view typed) {

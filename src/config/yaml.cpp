@@ -5,7 +5,6 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
-#include "base/files.h"
 #include "base/json.h"
 #include "config/yaml_limits.h"
 
@@ -83,7 +82,7 @@ void append_entries(const YAML::Node& map, const std::string& prefix, std::vecto
 
 }  // namespace
 
-std::vector<YamlEntry> read_yaml_entries(const std::filesystem::path& path) {
+std::vector<YamlEntry> read_yaml_entries(const fs::path& path) {
   const std::string source = path.string();
   const YAML::Node root = parse_yaml(read_text(path, kLargestYamlFile), source);
   if (!root.IsMap() && !root.IsNull()) {

@@ -1,10 +1,11 @@
 // YAML as text. Scalars stay as they were typed, since only a key knows whether `0213` is a number.
 #pragma once
 
-#include <filesystem>
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include "base/files.h"
 
 namespace stridewise {
 
@@ -16,7 +17,7 @@ struct YamlEntry {
 };
 
 /// The top-level entries of a file, in order.
-std::vector<YamlEntry> read_yaml_entries(const std::filesystem::path& path);
+std::vector<YamlEntry> read_yaml_entries(const fs::path& path);
 
 /// Any YAML value as JSON text. `source` names it in errors.
 std::string yaml_value_as_json(std::string_view text, std::string_view source);

@@ -136,7 +136,7 @@ bool has_early_fields(const Json& file) {
 
 }  // namespace
 
-std::vector<QuantizationRule> read_quantization_rules(const std::filesystem::path& path) {
+std::vector<QuantizationRule> read_quantization_rules(const fs::path& path) {
   const Json file = read_json(path, kLargestJsonSettings);
   if (!file.is_object() || file.empty()) {
     throw InputError(R"({} holds no rules; write them as {{"__default__": {{"w_bits": 8}}}})", path.string());

@@ -1,10 +1,10 @@
 // MaxText's `intmp` files, which choose a quantization for each matrix by its module path.
 #pragma once
 
-#include <filesystem>
 #include <string_view>
 #include <vector>
 
+#include "base/files.h"
 #include "engine/settings.h"
 
 namespace stridewise {
@@ -12,6 +12,6 @@ namespace stridewise {
 inline constexpr std::string_view kEveryModule = ".*";
 
 /// Reads either era's fields. The first rule holds the file's defaults and matches every module.
-std::vector<QuantizationRule> read_quantization_rules(const std::filesystem::path& path);
+std::vector<QuantizationRule> read_quantization_rules(const fs::path& path);
 
 }  // namespace stridewise

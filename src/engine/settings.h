@@ -2,13 +2,13 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
 #include <map>
 #include <optional>
 #include <string>
 #include <variant>
 #include <vector>
 
+#include "base/files.h"
 #include "config/axis_order.h"
 #include "config/config.h"
 #include "model/tensors.h"
@@ -110,8 +110,8 @@ struct EngineSettings {
 
   /// For a back end that compiles: its compiler's options, by name.
   std::map<std::string, std::variant<bool, int64_t, double, std::string>> compile_options;
-  std::string options_text;           ///< every compiler option in force, for results
-  std::filesystem::path dump_folder;  ///< where XLA dumps each program; empty for no dump
+  std::string options_text;  ///< every compiler option in force, for results
+  fs::path dump_folder;      ///< where XLA dumps each program; empty for no dump
 };
 
 WeightSettings weight_settings(const Config& config);

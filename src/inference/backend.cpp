@@ -132,7 +132,7 @@ Backend& open_backend(const Config& config) {
   if (!plugin) return cpu::backend();
 
   // Never destroyed: a plugin's threads may still be at work while the process ends.
-  static auto& opened = *new std::map<std::tuple<std::filesystem::path, int, int>, std::unique_ptr<Backend>>;
+  static auto& opened = *new std::map<std::tuple<fs::path, int, int>, std::unique_ptr<Backend>>;
   const BackendSettings settings = backend_settings(config);
   const int asked = settings.devices.value_or(1);
   xla::ClientOptions options;

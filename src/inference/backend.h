@@ -1,7 +1,6 @@
 // Choosing and opening the back end that a config asks for.
 #pragma once
 
-#include <memory>
 #include <optional>
 
 #include "backends/backend.h"

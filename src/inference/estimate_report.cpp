@@ -17,7 +17,7 @@ std::string sizes_text(const Estimate& sizes, const Session& session, const Engi
                   settings.prefill_capacity + settings.ar_capacity, backend.name(),
                   backend.devices() > 1 ? fmt::format(", over all {} devices", backend.devices()) : "");
   const auto row = [&](const char* name, int64_t bytes) {
-    text += fmt::format("  {:<10}{:>12}\n", name, bytes_text(static_cast<double>(bytes)));
+    text += fmt::format("  {:<10}{:>12}\n", name, bytes_text(bytes));
   };
   row("weights", sizes.weights.bytes);
   row("cache", sizes.engine.cache);

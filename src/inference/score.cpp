@@ -55,7 +55,7 @@ struct Windows {
 
 Windows read_windows(const ScoreSettings& asked, const Tokenizer* tokenizer, const EngineSettings& settings,
                      const Model& model) {
-  const std::filesystem::path path = expand_home(asked.file);
+  const fs::path path = expand_home(asked.file);
   Windows windows{.tokens = asked.is_text ? tokenizer->encode(read_text(path), true) : read_tokens(path),
                   .length = settings.prefill_capacity + settings.ar_capacity,
                   .prefilled = settings.prefill_capacity};
@@ -124,7 +124,7 @@ int choose_slots(const std::vector<Pass>& passes, int64_t windows, bool demanded
     throw OutOfMemory(
         "compare_exact needs {} to run exact mode beside this one, but {} is available: lower "
         "max_target_length or per_device_batch_size, or compare on a smaller model",
-        bytes_text(static_cast<double>(needed)), bytes_text(static_cast<double>(available)));
+        bytes_text(needed), bytes_text(available));
   }
   return slots;
 }

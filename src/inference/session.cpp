@@ -45,10 +45,10 @@ void Session::require_memory(const EngineSettings& settings) const {
       weights > available
           ? "quantize the weights (quantization=int8 or int4) or use a machine with more memory"
           : "lower per_device_batch_size or max_target_length, or set quantize_kvcache=true";
-  const auto text = [](int64_t bytes) { return bytes_text(static_cast<double>(bytes)); };
   throw OutOfMemory("not enough memory: {} is needed ({}cache {}, buffers {}) and {} is available; {}",
-                    text(bytes_to_open(settings)), loaded_ ? "" : fmt::format("weights {}, ", text(weights)),
-                    text(engine.cache), text(engine.prefix + engine.buffers), text(available), remedy);
+                    bytes_text(bytes_to_open(settings)),
+                    loaded_ ? "" : fmt::format("weights {}, ", bytes_text(weights)), bytes_text(engine.cache),
+                    bytes_text(engine.prefix + engine.buffers), bytes_text(available), remedy);
 }
 
 std::unique_ptr<InstrumentedEngine> Session::open(const Config& config, const EngineSettings& settings) {

@@ -21,7 +21,7 @@ bool is_token_id(const Json& item) {
 
 }  // namespace
 
-std::vector<int32_t> read_tokens(const std::filesystem::path& path) {
+std::vector<int32_t> read_tokens(const fs::path& path) {
   const Json document = read_json(path);
   const Json& ids = document.contains("tokens") ? document["tokens"] : document;
   if (!ids.is_array()) {

@@ -2,17 +2,17 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
 #include <span>
 #include <string_view>
 #include <vector>
 
+#include "base/files.h"
 #include "model/model.h"
 
 namespace stridewise {
 
 /// Reads a JSON array of ids, or an object with one under `tokens`, as `tokenize --json` prints.
-std::vector<int32_t> read_tokens(const std::filesystem::path& path);
+std::vector<int32_t> read_tokens(const fs::path& path);
 
 /// Refuses an id that the model has no embedding for. `source` names where the ids came from.
 void check_vocabulary(std::span<const int32_t> tokens, const Model& model, std::string_view source);

@@ -6,7 +6,6 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/log.h"
-#include "base/shell.h"
 #include "base/text.h"
 #include "jobs/delivery/conclusion.h"
 #include "jobs/delivery/delivery.h"

@@ -1,7 +1,6 @@
 // A job from beginning to end.
 #pragma once
 
-#include <string>
 #include <vector>
 
 #include "jobs/launchers/launch_record.h"

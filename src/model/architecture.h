@@ -1,7 +1,6 @@
 // A decoder-only transformer as plain data. Every family is a value of this type.
 #pragma once
 
-#include <cstdint>
 #include <string>
 #include <vector>
 

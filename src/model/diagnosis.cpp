@@ -9,7 +9,7 @@
 namespace stridewise {
 namespace {
 
-std::string first_bytes(const std::filesystem::path& path) {
+std::string first_bytes(const fs::path& path) {
   const RandomAccessFile file(path);
   std::string head(std::min<uint64_t>(file.size(), 64), '\0');
   file.read(0, head.size(), head.data());
@@ -18,7 +18,7 @@ std::string first_bytes(const std::filesystem::path& path) {
 
 }  // namespace
 
-void reject_stand_in(const std::filesystem::path& path) {
+void reject_stand_in(const fs::path& path) {
   const std::string head = to_lower(first_bytes(path));
   if (head.empty()) throw InputError("{}: the file is empty; download it again", path.string());
   if (head.starts_with("version https://git-lfs")) {
@@ -34,7 +34,7 @@ void reject_stand_in(const std::filesystem::path& path) {
   }
 }
 
-void reject_format(const std::filesystem::path& path, std::string_view expected) {
+void reject_format(const fs::path& path, std::string_view expected) {
   reject_stand_in(path);
   const std::string head = first_bytes(path);
   if (head.starts_with("PK\x03\x04") || head.starts_with("\x80\x02")) reject_pytorch(path.string());
@@ -60,14 +60,13 @@ void reject_cut_short(const RandomAccessFile& file, uint64_t needed_bytes) {
                    file.path().string(), file.size(), needed_bytes);
 }
 
-void reject_damaged(const std::filesystem::path& path, std::string_view cause) {
+void reject_damaged(const fs::path& path, std::string_view cause) {
   throw InputError("{}: the file is damaged ({}); delete it and download it again", path.string(), cause);
 }
 
-bool holds_orbax(const std::filesystem::path& folder) {
+bool holds_orbax(const fs::path& folder) {
   std::error_code error;
-  std::filesystem::recursive_directory_iterator entry(
-      folder, std::filesystem::directory_options::skip_permission_denied, error);
+  fs::recursive_directory_iterator entry(folder, fs::directory_options::skip_permission_denied, error);
   constexpr int kMostEntries = 10000;  // the folder may be a whole home directory
   for (int seen = 0; !error && entry != end(entry) && seen < kMostEntries; entry.increment(error), ++seen) {
     const std::string name = entry->path().filename().string();

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
 #include <string_view>
 
 #include "base/files.h"
@@ -10,18 +9,18 @@
 namespace stridewise {
 
 /// Throws if the file is what a failed download leaves: empty, a Git LFS pointer or a web page.
-void reject_stand_in(const std::filesystem::path& path);
+void reject_stand_in(const fs::path& path);
 
 /// Says what the file is, given that it does not begin as the `expected` format does.
-[[noreturn]] void reject_format(const std::filesystem::path& path, std::string_view expected);
+[[noreturn]] void reject_format(const fs::path& path, std::string_view expected);
 
 [[noreturn]] void reject_cut_short(const RandomAccessFile& file, uint64_t needed_bytes);
 
 /// For a header that contradicts itself.
-[[noreturn]] void reject_damaged(const std::filesystem::path& path, std::string_view cause);
+[[noreturn]] void reject_damaged(const fs::path& path, std::string_view cause);
 
 /// Whether the folder holds an Orbax checkpoint, its steps or a run's `checkpoints` folder.
-bool holds_orbax(const std::filesystem::path& folder);
+bool holds_orbax(const fs::path& folder);
 
 [[noreturn]] void reject_orbax(std::string_view name);
 

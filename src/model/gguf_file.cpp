@@ -9,7 +9,6 @@
 #include <utility>
 
 #include "base/error.h"
-#include "base/files.h"
 #include "base/numbers.h"
 #include "model/diagnosis.h"
 
@@ -40,7 +39,7 @@ constexpr uint64_t kMostGgufTensors = 1'000'000;
 /// Reads the header in order. No length is believed before it is checked against the file's size.
 class GgufCursor {
  public:
-  explicit GgufCursor(const std::filesystem::path& path) : file_(path) {}
+  explicit GgufCursor(const fs::path& path) : file_(path) {}
 
   const RandomAccessFile& file() const { return file_; }
   uint64_t position() const { return position_; }
@@ -152,7 +151,7 @@ GgufTensor read_gguf_tensor(GgufCursor& cursor) {
 }
 
 void check_gguf_version(GgufCursor& cursor) {
-  const std::filesystem::path& path = cursor.file().path();
+  const fs::path& path = cursor.file().path();
   if (cursor.file().size() < 4 || cursor.bytes(4) != "GGUF") reject_format(path, "GGUF");
   const auto version = cursor.next<uint32_t>();
   if (version != 0 && version % (1 << 24) == 0) {
@@ -166,7 +165,7 @@ void check_gguf_version(GgufCursor& cursor) {
 
 }  // namespace
 
-GgufFile::GgufFile(std::filesystem::path path) : path_(std::move(path)) {
+GgufFile::GgufFile(fs::path path) : path_(std::move(path)) {
   GgufCursor cursor(path_);
   check_gguf_version(cursor);
   const auto tensor_count = cursor.next<uint64_t>();

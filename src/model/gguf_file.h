@@ -2,13 +2,14 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
 #include <map>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <variant>
 #include <vector>
+
+#include "base/files.h"
 
 namespace stridewise {
 
@@ -22,9 +23,9 @@ struct GgufTensor {
 /// An accessor gives nothing for an absent key, and throws InputError for a value of another type.
 class GgufFile {
  public:
-  explicit GgufFile(std::filesystem::path path);
+  explicit GgufFile(fs::path path);
 
-  const std::filesystem::path& path() const { return path_; }
+  const fs::path& path() const { return path_; }
   const std::vector<GgufTensor>& tensors() const { return tensors_; }
 
   std::vector<std::string> keys() const;
@@ -48,7 +49,7 @@ class GgufFile {
   template <typename T>
   std::optional<T> single(std::string_view key) const;
 
-  std::filesystem::path path_;
+  fs::path path_;
   std::map<std::string, Value, std::less<>> metadata_;
   std::vector<GgufTensor> tensors_;
 };

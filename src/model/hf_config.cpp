@@ -110,7 +110,7 @@ class HfFields {
   std::string source_;
 };
 
-HfFields fields_with_defaults(const std::filesystem::path& path) {
+HfFields fields_with_defaults(const fs::path& path) {
   reject_stand_in(path);
   const Json stated = read_json(path, kLargestJsonSettings);
   if (!stated.is_object() || !stated.contains("model_type")) {
@@ -294,7 +294,7 @@ Architecture hf_rotary_model(const HfFields& fields, const std::string& family) 
 
 }  // namespace
 
-HfConfig read_hf_config(const std::filesystem::path& path) {
+HfConfig read_hf_config(const fs::path& path) {
   const HfFields fields = fields_with_defaults(path);
   refuse_unbuilt_fields(fields);
   const std::string family = fields.text("model_type");

@@ -1,8 +1,7 @@
 // Reading the config.json that transformers 4 or 5 saves.
 #pragma once
 
-#include <filesystem>
-
+#include "base/files.h"
 #include "model/architecture.h"
 #include "model/weight_source.h"
 
@@ -14,6 +13,6 @@ struct HfConfig {
 };
 
 /// Honours every field that changes the arithmetic, or refuses it by name.
-HfConfig read_hf_config(const std::filesystem::path& path);
+HfConfig read_hf_config(const fs::path& path);
 
 }  // namespace stridewise

@@ -17,7 +17,6 @@
 #include <utility>
 
 #include "base/error.h"
-#include "base/files.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "model/hub_client.h"
@@ -26,55 +25,47 @@ namespace stridewise {
 namespace {
 
 /// Keeps two processes from writing one blob. The system releases it if its holder dies.
-class BlobLock {
- public:
-  explicit BlobLock(const std::filesystem::path& path) {
-    std::filesystem::create_directories(path.parent_path());
-    descriptor_ = open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0664);
-    if (descriptor_ < 0)
-      throw RunError("cannot create {}: {}; set HF_HOME", path.string(), std::strerror(errno));
-    if (flock(descriptor_, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) return;
-    note("waiting for another process that is downloading the same file");
-    while (flock(descriptor_, LOCK_EX) != 0 && errno == EINTR) {
-    }
+Descriptor lock_blob(const fs::path& path) {
+  fs::create_directories(path.parent_path());
+  Descriptor lock(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0664));
+  if (lock.get() < 0)
+    throw RunError("cannot create {}: {}; set HF_HOME", path.string(), std::strerror(errno));
+  if (flock(lock.get(), LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) return lock;
+  note("waiting for another process that is downloading the same file");
+  while (flock(lock.get(), LOCK_EX) != 0 && errno == EINTR) {
   }
-  ~BlobLock() { close(descriptor_); }
-  BlobLock(const BlobLock&) = delete;
-  BlobLock& operator=(const BlobLock&) = delete;
+  return lock;
+}
 
- private:
-  int descriptor_ = -1;
-};
-
-std::filesystem::path repo_folder(const HubRepo& repo) {
+fs::path repo_folder(const HubRepo& repo) {
   return repo.settings.cache / ("models--" + join(split(repo.id, '/'), "--"));
 }
 
-std::string cached_commit(const std::filesystem::path& folder) {
+std::string cached_commit(const fs::path& folder) {
   if (!is_present(folder / "refs/main")) return "";
   const std::string commit(trim(read_bytes(folder / "refs/main")));
   return is_plain_name(commit) ? commit : "";
 }
 
-void store_in_cache(const HubRepo& repo, const RemoteFile& remote, const std::filesystem::path& link) {
-  const std::filesystem::path folder = repo_folder(repo);
+void store_in_cache(const HubRepo& repo, const RemoteFile& remote, const fs::path& link) {
+  const fs::path folder = repo_folder(repo);
   const std::string blob_name =
       remote.etag.empty() ? fmt::format("{:x}", std::hash<std::string>()(link.string())) : remote.etag;
-  const std::filesystem::path blob = folder / "blobs" / blob_name;
-  const BlobLock lock(repo.settings.cache / ".locks" / folder.filename() / (blob_name + ".lock"));
+  const fs::path blob = folder / "blobs" / blob_name;
+  const Descriptor lock =
+      lock_blob(repo.settings.cache / ".locks" / folder.filename() / (blob_name + ".lock"));
   if (is_present(link)) return;
-  std::filesystem::create_directories(blob.parent_path());
-  std::filesystem::create_directories(link.parent_path());
-  if (!is_present(blob) ||
-      (remote.size >= 0 && std::cmp_not_equal(std::filesystem::file_size(blob), remote.size))) {
-    const std::filesystem::path partial = blob.string() + ".incomplete";
+  fs::create_directories(blob.parent_path());
+  fs::create_directories(link.parent_path());
+  if (!is_present(blob) || (remote.size >= 0 && std::cmp_not_equal(fs::file_size(blob), remote.size))) {
+    const fs::path partial = blob.string() + ".incomplete";
     download(repo, remote, partial);
-    std::filesystem::rename(partial, blob);
+    fs::rename(partial, blob);
   }
-  std::filesystem::remove(link);
+  fs::remove(link);
   std::error_code no_links;
-  std::filesystem::create_symlink(blob.lexically_relative(link.parent_path()), link, no_links);
-  if (no_links) std::filesystem::rename(blob, link);
+  fs::create_symlink(blob.lexically_relative(link.parent_path()), link, no_links);
+  if (no_links) fs::rename(blob, link);
 }
 
 /// Asks about `main`, and about the commit in use only if `main` has moved on.
@@ -84,23 +75,22 @@ RemoteFile ask_at_commit(const HubRepo& repo, const std::string& commit, std::st
   return ask_hub(repo, commit, name, insist);
 }
 
-std::optional<std::filesystem::path> fetch_into_cache(const HubRepo& repo, std::string commit,
-                                                      const RemoteFile& remote) {
-  const std::filesystem::path folder = repo_folder(repo);
+std::optional<fs::path> fetch_into_cache(const HubRepo& repo, std::string commit, const RemoteFile& remote) {
+  const fs::path folder = repo_folder(repo);
   if (!remote.exists) {
     if (commit.empty()) return std::nullopt;
-    const std::filesystem::path marker = folder / ".no_exist" / commit / remote.name;
+    const fs::path marker = folder / ".no_exist" / commit / remote.name;
     std::error_code read_only;  // the marker only saves a request
-    std::filesystem::create_directories(marker.parent_path(), read_only);
+    fs::create_directories(marker.parent_path(), read_only);
     if (!read_only) std::ofstream(marker).close();
     return std::nullopt;
   }
   const bool is_first = commit.empty();
   if (is_first) commit = remote.commit.empty() ? "main" : remote.commit;
-  const std::filesystem::path link = folder / "snapshots" / commit / remote.name;
+  const fs::path link = folder / "snapshots" / commit / remote.name;
   try {
     store_in_cache(repo, remote, link);
-  } catch (const std::filesystem::filesystem_error& error) {
+  } catch (const fs::filesystem_error& error) {
     throw RunError("cannot write {}: {}; set HF_HOME to a folder that can be written", error.path1().string(),
                    error.code().message());
   }
@@ -131,7 +121,7 @@ HubSettings hub_settings(const Environment& environment, std::string_view token)
   settings.stall_seconds = std::clamp(std::strtol(variable({"HF_HUB_DOWNLOAD_TIMEOUT"}).c_str(), nullptr, 10),
                                       settings.stall_seconds, 3600L);
 
-  const std::filesystem::path token_file = expand_home(variable({"HF_TOKEN_PATH"}, home + "/token"));
+  const fs::path token_file = expand_home(variable({"HF_TOKEN_PATH"}, home + "/token"));
   settings.token =
       trim(token.empty() ? variable({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"}) : std::string(token));
   if (settings.token.empty() && access(token_file.c_str(), R_OK) == 0)
@@ -154,9 +144,9 @@ bool stays_in_folder(std::string_view name) {
                               [](const std::string& part) { return part.empty() || part == ".."; });
 }
 
-std::optional<std::filesystem::path> hub_file(const HubRepo& repo, std::string_view name, Lookup lookup) {
+std::optional<fs::path> hub_file(const HubRepo& repo, std::string_view name, Lookup lookup) {
   if (!stays_in_folder(name)) throw InputError("{} is not a file name within {}", name, repo.id);
-  const std::filesystem::path folder = repo_folder(repo);
+  const fs::path folder = repo_folder(repo);
   const std::string commit = cached_commit(folder);
   if (!commit.empty()) {
     if (auto link = folder / "snapshots" / commit / name; is_present(link)) return link;

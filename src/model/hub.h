@@ -1,18 +1,18 @@
 // Downloads from the Hugging Face hub into the cache that huggingface_hub also uses.
 #pragma once
 
-#include <filesystem>
 #include <optional>
 #include <string>
 #include <string_view>
 
+#include "base/files.h"
 #include "config/config.h"
 
 namespace stridewise {
 
 struct HubSettings {
   std::string endpoint;
-  std::filesystem::path cache;
+  fs::path cache;
   std::string token;
   std::string ca_bundle;  ///< empty for the system's certificates
   bool offline = false;
@@ -42,6 +42,6 @@ enum class Lookup {
 
 /// The file's place in the cache; nothing if the repository has no such file. The network is used only where
 /// the cache does not know the answer, and all files come from the commit that the first one came from.
-std::optional<std::filesystem::path> hub_file(const HubRepo& repo, std::string_view name, Lookup lookup);
+std::optional<fs::path> hub_file(const HubRepo& repo, std::string_view name, Lookup lookup);
 
 }  // namespace stridewise

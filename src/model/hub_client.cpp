@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cctype>
 #include <cerrno>
-#include <charconv>
 #include <chrono>
 #include <cmath>
 #include <cstring>
@@ -22,10 +21,7 @@ namespace {
 constexpr int kHubAttempts = 5;  // in a row without progress
 
 int64_t header_number(const HttpResponse& response, const std::string& name) {
-  const std::string text = response.header(name);
-  int64_t number = -1;
-  std::from_chars(text.data(), text.data() + text.size(), number);
-  return number;
+  return parse_number<int64_t>(response.header(name)).value_or(-1);
 }
 
 HttpRequest hub_request(const HubSettings& settings, const std::string& url) {
@@ -86,15 +82,15 @@ std::string plain_etag(const HttpResponse& response) {
   return is_plain_name(etag) ? etag : "";
 }
 
-int64_t size_on_disk(const std::filesystem::path& path) {
+int64_t size_on_disk(const fs::path& path) {
   std::error_code error;
-  const uintmax_t size = std::filesystem::file_size(path, error);
+  const uintmax_t size = fs::file_size(path, error);
   return error ? 0 : static_cast<int64_t>(size);
 }
 
 /// One request for all that follows the first `have` bytes.
-HttpResponse fetch_rest(const HubRepo& repo, const RemoteFile& remote, const std::filesystem::path& partial,
-                        int64_t have, Progress& progress) {
+HttpResponse fetch_rest(const HubRepo& repo, const RemoteFile& remote, const fs::path& partial, int64_t have,
+                        Progress& progress) {
   std::ofstream file;
   HttpRequest request = hub_request(repo.settings, remote.url);
   request.first_byte = have;
@@ -148,14 +144,14 @@ RemoteFile ask_hub(const HubRepo& repo, std::string_view revision, std::string_v
   return remote;
 }
 
-void download(const HubRepo& repo, const RemoteFile& remote, const std::filesystem::path& partial) {
+void download(const HubRepo& repo, const RemoteFile& remote, const fs::path& partial) {
   // Without a size, or past it, what is there cannot be trusted.
   const auto usable_bytes = [&] { return size_on_disk(partial) <= remote.size ? size_on_disk(partial) : 0; };
   int64_t furthest = usable_bytes();
   if (furthest == 0) std::ofstream(partial, std::ios::trunc).close();
   if (remote.size > 10'000'000) {
     note("{} {} of {} ({})", furthest > 0 ? "resuming" : "downloading", remote.name, repo.id,
-         bytes_text(static_cast<double>(remote.size)));
+         bytes_text(remote.size));
   }
   Progress progress(remote.name, static_cast<double>(remote.size), static_cast<double>(furthest));
   for (int failures = 0; size_on_disk(partial) != remote.size;) {

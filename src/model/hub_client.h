@@ -2,10 +2,10 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
 #include <string>
 #include <string_view>
 
+#include "base/files.h"
 #include "model/hub.h"
 
 namespace stridewise {
@@ -24,7 +24,7 @@ struct RemoteFile {
 RemoteFile ask_hub(const HubRepo& repo, std::string_view revision, std::string_view name, bool insist);
 
 /// Completes `partial`, keeping what an earlier try left in it.
-void download(const HubRepo& repo, const RemoteFile& remote, const std::filesystem::path& partial);
+void download(const HubRepo& repo, const RemoteFile& remote, const fs::path& partial);
 
 /// Whether a commit or etag can be used as a file name.
 bool is_plain_name(std::string_view text);

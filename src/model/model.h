@@ -1,11 +1,11 @@
 // Finding the model that a config names.
 #pragma once
 
-#include <filesystem>
 #include <map>
 #include <memory>
 #include <string>
 
+#include "base/files.h"
 #include "config/config.h"
 #include "model/architecture.h"
 #include "model/model_files.h"
@@ -20,7 +20,7 @@ struct Model {
   Architecture architecture;
   ElementType stored_type = ElementType::f32;  ///< of the projections; for random weights, `weight_dtype`
 
-  std::filesystem::path path;  ///< a folder or a GGUF file on this machine; empty for random weights
+  fs::path path;  ///< a folder or a GGUF file on this machine; empty for random weights
 
   /// Each tensor's own type, where the weights are on this machine. A GGUF file mixes several.
   std::map<TensorId, ElementType> tensor_types;

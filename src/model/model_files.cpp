@@ -3,14 +3,12 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "base/files.h"
 #include "base/text.h"
-#include "model/diagnosis.h"
 
 namespace stridewise {
 namespace {
 
-ModelFiles folder_model(std::string_view name, const std::filesystem::path& folder) {
+ModelFiles folder_model(std::string_view name, const fs::path& folder) {
   ModelFiles files = {.name = std::string(name), .folder = folder};
   if (find_file(files, "config.json") && !files_ending_in(folder, ".safetensors").empty()) return files;
 
@@ -28,9 +26,9 @@ ModelFiles folder_model(std::string_view name, const std::filesystem::path& fold
   return files;
 }
 
-ModelFiles file_model(std::string_view name, const std::filesystem::path& path) {
+ModelFiles file_model(std::string_view name, const fs::path& path) {
   const std::string file = path.filename().string();
-  const std::filesystem::path folder = path.has_parent_path() ? path.parent_path() : ".";
+  const fs::path folder = path.has_parent_path() ? path.parent_path() : ".";
   const bool stands_for_folder = file == "config.json" || file == "model.safetensors" ||
                                  file == "model.safetensors.index.json" || file.starts_with("model-0");
   return {.name = std::string(name),
@@ -46,8 +44,7 @@ std::optional<ModelFiles> hub_model(std::string_view name, std::string_view hub_
     if (std::ranges::count(name, '/') < 2) return std::nullopt;
     id = name.substr(0, name.find('/', name.find('/') + 1));
     gguf = name.substr(id.size() + 1);
-    std::error_code error;
-    if (!stays_in_folder(gguf) || std::filesystem::is_directory(id, error)) return std::nullopt;
+    if (!stays_in_folder(gguf) || is_folder(id)) return std::nullopt;
   }
   if (!is_hub_id(id)) return std::nullopt;
   return ModelFiles{.name = std::string(name),
@@ -76,38 +73,35 @@ ModelFiles locate_model(std::string_view name, std::string_view hub_token) {
     throw InputError("{} is an address; give a hub id (owner/name or owner/name/file.gguf) or a local path",
                      name);
   }
-  const std::filesystem::path path = expand_home(name);
+  const fs::path path = expand_home(name);
   std::error_code error;
-  const auto status = std::filesystem::status(path, error);
-  if (std::filesystem::is_directory(status)) return folder_model(name, path);
-  if (std::filesystem::exists(status)) return file_model(name, path);
+  const auto status = fs::status(path, error);
+  if (fs::is_directory(status)) return folder_model(name, path);
+  if (fs::exists(status)) return file_model(name, path);
   if (auto files = hub_model(name, hub_token)) return *files;
   throw InputError("{}: {}; give a model's folder, a GGUF file or a hub id (owner/name)", name,
                    error.message());
 }
 
-std::optional<std::filesystem::path> find_file(const ModelFiles& files, std::string_view name,
-                                               Lookup lookup) {
+std::optional<fs::path> find_file(const ModelFiles& files, std::string_view name, Lookup lookup) {
   if (files.hub) return hub_file(*files.hub, name, lookup);
-  const std::filesystem::path path = files.folder / name;
+  const fs::path path = files.folder / name;
   std::error_code error;
   // A broken link counts as there, so that reading it gives an error that names it.
-  if (std::filesystem::exists(std::filesystem::symlink_status(path, error))) return path;
+  if (fs::exists(fs::symlink_status(path, error))) return path;
   return std::nullopt;
 }
 
-std::filesystem::path gguf_path(const ModelFiles& files) {
+fs::path gguf_path(const ModelFiles& files) {
   if (auto path = find_file(files, files.gguf, Lookup::certain)) return *path;
   throw InputError("{} is neither a local file nor a file on the hub; check its spelling and case",
                    files.name);
 }
 
-std::vector<std::filesystem::path> files_ending_in(const std::filesystem::path& folder,
-                                                   std::string_view ending) {
-  std::vector<std::filesystem::path> paths;
+std::vector<fs::path> files_ending_in(const fs::path& folder, std::string_view ending) {
+  std::vector<fs::path> paths;
   std::error_code error;
-  for (std::filesystem::directory_iterator entry(folder, error); !error && entry != end(entry);
-       entry.increment(error)) {
+  for (fs::directory_iterator entry(folder, error); !error && entry != end(entry); entry.increment(error)) {
     const std::string name = entry->path().filename().string();
     if (name.ends_with(ending) && !name.starts_with('.')) paths.push_back(entry->path());
   }

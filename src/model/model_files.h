@@ -1,22 +1,22 @@
 // The files of a model, whether they lie in a folder or on the Hugging Face hub.
 #pragma once
 
-#include <filesystem>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "base/files.h"
 #include "config/config.h"
 #include "model/hub.h"
 
 namespace stridewise {
 
 struct ModelFiles {
-  std::string name;              ///< the id or path as given
-  std::optional<HubRepo> hub;    ///< empty for a local model
-  std::filesystem::path folder;  ///< of a local model
-  std::string gguf;              ///< the GGUF file within the folder or repository; empty for safetensors
+  std::string name;            ///< the id or path as given
+  std::optional<HubRepo> hub;  ///< empty for a local model
+  fs::path folder;             ///< of a local model
+  std::string gguf;            ///< the GGUF file within the folder or repository; empty for safetensors
 };
 
 struct ModelSettings {
@@ -30,14 +30,13 @@ ModelSettings model_settings(const Config& config);
 ModelFiles locate_model(std::string_view name, std::string_view hub_token);
 
 /// One of the model's files, downloaded if need be; nothing if the model has no such file.
-std::optional<std::filesystem::path> find_file(const ModelFiles& files, std::string_view name,
-                                               Lookup lookup = Lookup::best_effort);
+std::optional<fs::path> find_file(const ModelFiles& files, std::string_view name,
+                                  Lookup lookup = Lookup::best_effort);
 
 /// The GGUF file of a model that has one, downloaded if need be.
-std::filesystem::path gguf_path(const ModelFiles& files);
+fs::path gguf_path(const ModelFiles& files);
 
 /// The entries of a local folder whose names have this ending, sorted. Hidden ones are left out.
-std::vector<std::filesystem::path> files_ending_in(const std::filesystem::path& folder,
-                                                   std::string_view ending);
+std::vector<fs::path> files_ending_in(const fs::path& folder, std::string_view ending);
 
 }  // namespace stridewise

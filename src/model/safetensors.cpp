@@ -47,7 +47,7 @@ std::optional<ElementType> safetensors_type(std::string_view label) {
   return std::nullopt;
 }
 
-void add_safetensors(const std::filesystem::path& path, StoredTensors& tensors) {
+void add_safetensors(const fs::path& path, StoredTensors& tensors) {
   const auto file = std::make_shared<const RandomAccessFile>(path);
   const std::string text = safetensors_header(*file);
   nlohmann::json header = try_parse_sorted_json(text, "the header of " + path.string());
@@ -78,8 +78,7 @@ void add_safetensors(const std::filesystem::path& path, StoredTensors& tensors) 
   if (needed > file->size()) reject_cut_short(*file, needed);
 }
 
-std::vector<std::filesystem::path> indexed_shards(const ModelFiles& files,
-                                                  const std::filesystem::path& index_path, Lookup lookup) {
+std::vector<fs::path> indexed_shards(const ModelFiles& files, const fs::path& index_path, Lookup lookup) {
   reject_stand_in(index_path);
   nlohmann::json index = read_sorted_json(index_path);
   if (!index.is_object() || !index["weight_map"].is_object())
@@ -91,7 +90,7 @@ std::vector<std::filesystem::path> indexed_shards(const ModelFiles& files,
     }
     names.insert(name.get<std::string>());
   }
-  std::vector<std::filesystem::path> shards;
+  std::vector<fs::path> shards;
   for (const std::string& name : names) {
     const auto shard = find_file(files, name, lookup);
     if (!shard) {
@@ -104,7 +103,7 @@ std::vector<std::filesystem::path> indexed_shards(const ModelFiles& files,
   return shards;
 }
 
-std::vector<std::filesystem::path> safetensors_paths(const ModelFiles& files, Lookup lookup) {
+std::vector<fs::path> safetensors_paths(const ModelFiles& files, Lookup lookup) {
   // Whichever of the two forms is already here is used before the hub is asked about the other.
   for (const Lookup step : {Lookup::cached, lookup}) {
     if (const auto single = find_file(files, kSingleFile, step)) return {*single};

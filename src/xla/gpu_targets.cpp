@@ -6,7 +6,6 @@
 #include <string>
 
 #include "base/error.h"
-#include "base/files.h"
 #include "base/text.h"
 
 namespace stridewise::xla {
@@ -63,7 +62,7 @@ std::optional<Target> gpu_named(std::string_view name) {
   return Target{.platform = Platform::cuda, .name = std::string(name)};
 }
 
-Target gpu_from_file(const std::filesystem::path& path) {
+Target gpu_from_file(const fs::path& path) {
   Target target = gpu_with_config(path.string(), read_text(path, kLargestTargetFile));
   if (target.gpu_config.find("gpu_device_info") == std::string::npos || target.memory_bytes <= 0) {
     throw InputError(

@@ -1,10 +1,10 @@
 // GPUs as targets: those known by name, and XLA's target files.
 #pragma once
 
-#include <filesystem>
 #include <optional>
 #include <string_view>
 
+#include "base/files.h"
 #include "xla/target.h"
 
 namespace stridewise::xla {
@@ -13,6 +13,6 @@ namespace stridewise::xla {
 std::optional<Target> gpu_named(std::string_view name);
 
 /// One device as a GpuTargetConfigProto in text form describes it. Throws InputError for any other file.
-Target gpu_from_file(const std::filesystem::path& path);
+Target gpu_from_file(const fs::path& path);
 
 }  // namespace stridewise::xla

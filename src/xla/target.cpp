@@ -1,7 +1,5 @@
 #include "xla/target.h"
 
-#include <algorithm>
-#include <charconv>
 #include <optional>
 #include <system_error>
 
@@ -24,11 +22,8 @@ CountedName without_count(std::string_view text, char separator) {
   constexpr int kMostGpus = 1 << 16;
   const size_t at = text.rfind(separator);
   if (at == std::string_view::npos) return {text};
-  int count = 0;
-  const char* end = text.data() + text.size();
-  const bool is_number = std::from_chars(text.data() + at + 1, end, count).ptr == end;
-  return is_number && count >= 1 && count <= kMostGpus ? CountedName{text.substr(0, at), count}
-                                                       : CountedName{text};
+  const int count = parse_number<int>(text.substr(at + 1)).value_or(0);
+  return count >= 1 && count <= kMostGpus ? CountedName{text.substr(0, at), count} : CountedName{text};
 }
 
 Target several(Target gpu, int count, char separator) {
@@ -49,9 +44,9 @@ std::optional<Target> gpus_by_name(std::string_view text) {
 
 std::optional<Target> gpus_by_file(std::string_view text) {
   for (const auto& [name, count] : {CountedName{text}, without_count(text, ':')}) {
-    const std::filesystem::path path = expand_home(name);
+    const fs::path path = expand_home(name);
     std::error_code absent;
-    if (std::filesystem::is_regular_file(path, absent)) return several(gpu_from_file(path), count, ':');
+    if (fs::is_regular_file(path, absent)) return several(gpu_from_file(path), count, ':');
   }
   return std::nullopt;
 }

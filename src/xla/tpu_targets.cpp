@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <charconv>
 #include <string>
 #include <vector>
 
@@ -85,11 +84,8 @@ ChipGrid usual_grid(const TpuGeneration& generation, int size) {
 
 /// 0 unless the text is a whole number from 1 to twice kMostChips.
 int slice_number(std::string_view text) {
-  int number = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  return error == std::errc() && end == text.data() + text.size() && number <= 2 * kMostChips
-             ? std::max(number, 0)
-             : 0;
+  const int number = parse_number<int>(text).value_or(0);
+  return number <= 2 * kMostChips ? std::max(number, 0) : 0;
 }
 
 Target slice_of(const TpuGeneration& generation, int size, const ChipGrid& grid) {

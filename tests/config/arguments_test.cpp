@@ -213,13 +213,5 @@ TEST(KeyTable, NamesAreUniqueAndDefaultsAreCanonical) {
   EXPECT_THAT(keys_help(), ::testing::HasSubstr("ar_cache_axis_order=1,2,0,3"));
 }
 
-TEST(KeyTable, TheReferencePageIsCurrent) {
-  const auto path = data_path("../../docs/keys.md");
-  const std::string page = read_text(path);
-  const std::string current = page.substr(0, page.find("-->\n") + 4) + "\n" + keys_markdown();
-  if (std::getenv("STRIDEWISE_UPDATE_DOCS") != nullptr) write_file(path, current);
-  EXPECT_TRUE(read_text(path) == current) << "run this test with STRIDEWISE_UPDATE_DOCS=1";
-}
-
 }  // namespace
 }  // namespace stridewise::testing

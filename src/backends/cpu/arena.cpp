@@ -21,7 +21,7 @@ constexpr int64_t kHugePageBytes = 2 << 20;
 Arena::Arena(int64_t bytes, bool huge_pages) : mapped_(bytes + kHugePageBytes) {
   mapping_ = mmap(nullptr, mapped_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (mapping_ == MAP_FAILED) {  // NOLINT(performance-no-int-to-ptr)
-    throw OutOfMemory("the system refused {} of memory", bytes_text(static_cast<double>(bytes)));
+    throw OutOfMemory("the system refused {} of memory", bytes_text(bytes));
   }
   start_ = static_cast<uint8_t*>(mapping_) + (-reinterpret_cast<uintptr_t>(mapping_) % kHugePageBytes);
   madvise(start_, bytes, huge_pages ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);  // only advice: failure is harmless

@@ -5,7 +5,6 @@
 #include "backends/cpu/cache_fill.h"
 #include "backends/cpu/describe.h"
 #include "backends/cpu/engine_memory.h"
-#include "base/error.h"
 #include "engine/call_checks.h"
 #include "engine/sampling.h"
 

@@ -18,9 +18,7 @@ const MeshAxes kWidthAxes = {1};
 const MeshAxes kModelAxes = {2, 3};
 
 std::string mesh_keys_text(const Dims& sizes, const MeshAxes& axes) {
-  std::vector<std::string> words;
-  for (const int axis : axes) words.push_back(fmt::format("{}={}", kMeshKeys.at(axis), sizes[axis]));
-  return join(words, " ");
+  return join(axes, " ", [&](int axis) { return fmt::format("{}={}", kMeshKeys.at(axis), sizes[axis]); });
 }
 
 }  // namespace

@@ -4,7 +4,6 @@
 #include <initializer_list>
 #include <map>
 #include <memory>
-#include <span>
 #include <utility>
 
 #include "backends/instrumented.h"

@@ -6,7 +6,6 @@
 #include "backends/xla/arrays.h"
 #include "backends/xla/describe.h"
 #include "backends/xla/runner.h"
-#include "base/error.h"
 #include "base/numbers.h"
 #include "engine/call_checks.h"
 #include "engine/sampling.h"

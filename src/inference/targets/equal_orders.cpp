@@ -64,9 +64,7 @@ std::string physical_order_names(const CacheLayout& cache, const EngineSettings&
   const AxisOrder& order = is_prefill_cache(cache.name) ? settings.prefill_order : settings.ar_order;
   std::vector<std::string> stored = split(order_names(order), ',');
   if (cache.axes.size() > stored.size()) stored.insert(stored.begin(), "layer");
-  std::vector<std::string> names;
-  for (const int64_t axis : cache.axes) names.push_back(stored.at(axis));
-  return join(names, ",");
+  return join(cache.axes, ",", [&](int64_t axis) { return stored.at(axis); });
 }
 
 EqualOrders find_equal_orders(const TargetSetup& setup, TargetCompiler& compiler) {

@@ -4,7 +4,6 @@
 
 #include <nlohmann/json.hpp>
 
-#include "base/text.h"
 #include "engine/maxtext_sizes.h"
 #include "model/tensors.h"
 #include "xla/options/ask_plugin.h"

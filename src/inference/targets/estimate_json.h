@@ -1,8 +1,6 @@
 // An estimate for a target as data. A figure that a run could measure has `estimated_` before its name.
 #pragma once
 
-#include <string>
-
 #include "base/json.h"
 #include "inference/targets/equal_orders.h"
 #include "inference/targets/target_estimate.h"

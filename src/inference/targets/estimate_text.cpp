@@ -13,18 +13,16 @@
 namespace stridewise {
 namespace {
 
-std::string size_text(int64_t bytes) { return bytes_text(static_cast<double>(bytes)); }
-
 std::string memory_text(const TargetEstimate& estimate) {
   const ProgramReport& generate = estimate.generate();
   const StageEstimate& peak = estimate.peak();
   const int64_t rest = peak.peak_bytes - generate.weight_bytes - generate.cache_bytes;
-  const TextRows rows = {
-      {"weights", size_text(generate.weight_bytes)},
-      {"cache", size_text(generate.cache_bytes)},
-      {"buffers", size_text(std::max<int64_t>(rest, 0))},
-      {"total", size_text(peak.peak_bytes), estimate.compiled() ? "at its peak, in " + peak.name : "or more"},
-      {"available", size_text(estimate.available_bytes)}};
+  const TextRows rows = {{"weights", bytes_text(generate.weight_bytes)},
+                         {"cache", bytes_text(generate.cache_bytes)},
+                         {"buffers", bytes_text(std::max<int64_t>(rest, 0))},
+                         {"total", bytes_text(peak.peak_bytes),
+                          estimate.compiled() ? "at its peak, in " + peak.name : "or more"},
+                         {"available", bytes_text(estimate.available_bytes)}};
   std::string text = "\nEstimated memory of each device:\n" + aligned_rows(rows, "<><");
   if (estimate.fits()) return text + "It fits.\n";
   text += estimate.compiled() ? "It does not fit.\n"
@@ -51,7 +49,7 @@ std::string programs_text(const TargetEstimate& estimate) {
   for (const auto& [name, report, peak] : estimate.stages) {
     if (!report.out_of_memory.empty()) continue;
     rows.push_back({name, report.length.cycles > 0 ? with_thousands(report.length.cycles) : "not given",
-                    size_text(report.memory.temporary), name == "insert" ? "-" : report.fusion_verdict,
+                    bytes_text(report.memory.temporary), name == "insert" ? "-" : report.fusion_verdict,
                     fmt::format("{:.1f} s", report.compile_seconds)});
     loops_counted_once += report.length.cycles > 0 ? report.length.loops_counted_once : 0;
   }
@@ -67,7 +65,7 @@ std::string caches_text(const TargetSetup& setup, const TargetEstimate& estimate
     const auto padding =
         static_cast<double>(cache.padded_bytes - cache.bytes) / static_cast<double>(cache.bytes);
     rows.push_back({cache.name, physical_order_names(cache, setup.spec.engine), cache.physical,
-                    size_text(cache.padded_bytes), fmt::format("+{:.0f}%", 100 * padding)});
+                    bytes_text(cache.padded_bytes), fmt::format("+{:.0f}%", 100 * padding)});
   }
   return '\n' + aligned_rows(rows, "<<<>>");
 }
@@ -76,7 +74,7 @@ std::string copies_text(const TargetEstimate& estimate) {
   TextRows rows = {{"program", "cache", "times", "written", "first instruction", "as"}};
   for (const StageEstimate& stage : estimate.stages) {
     for (const CacheCopy& copy : stage.report.cache_copies) {
-      rows.push_back({stage.name, copy.cache, std::to_string(copy.times), size_text(copy.bytes),
+      rows.push_back({stage.name, copy.cache, std::to_string(copy.times), bytes_text(copy.bytes),
                       copy.instruction, copy.shape});
     }
   }
@@ -101,8 +99,8 @@ std::string equal_orders_text(const EqualOrders& equal) {
 
 std::string fit_text(const TargetEstimate& estimate) {
   return fmt::format("{} needs an estimated {}{} of each device's {}", estimate.peak().name,
-                     size_text(estimate.peak().peak_bytes), estimate.compiled() ? "" : " or more",
-                     size_text(estimate.available_bytes));
+                     bytes_text(estimate.peak().peak_bytes), estimate.compiled() ? "" : " or more",
+                     bytes_text(estimate.available_bytes));
 }
 
 std::string estimate_text(const TargetSetup& setup, const TargetEstimate& estimate,

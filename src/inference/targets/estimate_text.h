@@ -1,9 +1,7 @@
 // An estimate for a target, for people.
 #pragma once
 
-#include <cstdint>
 #include <string>
-#include <vector>
 
 #include "inference/targets/equal_orders.h"
 #include "inference/targets/target_estimate.h"

@@ -36,7 +36,7 @@ void answer(const char* kind, const nlohmann::json& value) {
 
 int compile_as_child(const TargetSetup& setup, const std::vector<const xla::Program*>& programs) {
   xla::CompileOptions options = setup.spec.engine.compile_options;
-  if (const std::filesystem::path& folder = setup.spec.engine.dump_folder; !folder.empty()) {
+  if (const fs::path& folder = setup.spec.engine.dump_folder; !folder.empty()) {
     options["xla_dump_to"] = folder.string();
     options["xla_dump_hlo_as_text"] = true;
   }

@@ -5,7 +5,6 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/shell.h"
-#include "jobs/spec/command.h"
 
 namespace stridewise::jobs {
 namespace {

@@ -8,7 +8,6 @@
 #include "base/utc.h"
 #include "jobs/delivery/merge.h"
 #include "jobs/launchers/payload.h"
-#include "jobs/launchers/worker_rows.h"
 #include "lab/history/xlml_tables.h"
 #include "lab/rows/row_json.h"
 #include "lab/rows/row_log.h"

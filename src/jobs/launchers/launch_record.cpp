@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -11,7 +10,6 @@
 #include <thread>
 
 #include "base/error.h"
-#include "base/files.h"
 #include "base/json.h"
 #include "base/log.h"
 #include "base/process.h"
@@ -58,18 +56,17 @@ JobState read_record(const fs::path& file) {
   }
 }
 
-// The descriptor, or -1 if another process has the lock. The kernel frees it however that process ends.
-int try_lock(const Job& job, int mode) {
+// Nothing if another process has the lock. The kernel frees it however that process ends.
+std::optional<Descriptor> try_lock(const Job& job, int mode) {
   std::error_code ignored;
   fs::create_directories(records_folder(), ignored);
   const fs::path file = record_file(job, ".lock");
-  const int descriptor = open(file.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
-  if (descriptor < 0)
+  Descriptor lock(open(file.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
+  if (lock.get() < 0)
     throw RunError("cannot open {}: {}; name another folder in STRIDEWISE_JOBS", file.string(),
                    std::strerror(errno));
-  if (flock(descriptor, mode | LOCK_NB) == 0 || errno != EWOULDBLOCK) return descriptor;
-  close(descriptor);
-  return -1;
+  if (flock(lock.get(), mode | LOCK_NB) == 0 || errno != EWOULDBLOCK) return lock;
+  return std::nullopt;
 }
 
 }  // namespace
@@ -101,34 +98,27 @@ std::vector<JobState> read_records() {
   return states;
 }
 
-bool is_attended(const Job& job) {
-  const int descriptor = try_lock(job, LOCK_SH);
-  if (descriptor >= 0) close(descriptor);
-  return descriptor < 0;
-}
+bool is_attended(const Job& job) { return !try_lock(job, LOCK_SH); }
 
 fs::path cancel_request(const Job& job) { return record_file(job, ".cancel"); }
 
 std::unique_ptr<LaunchRecord> LaunchRecord::create(const Job& job) {
-  std::unique_ptr<LaunchRecord> record(new LaunchRecord(try_lock(job, LOCK_EX)));
-  if (record->lock_ < 0) throw RunError("a job named {} is running already; start this one again", job.id);
+  std::optional<Descriptor> lock = try_lock(job, LOCK_EX);
+  if (!lock) throw RunError("a job named {} is running already; start this one again", job.id);
+  std::unique_ptr<LaunchRecord> record(new LaunchRecord(std::move(*lock), {}));
   record->change([&](JobState& state) { state.job = job; });
   return record;
 }
 
 std::unique_ptr<LaunchRecord> LaunchRecord::take(const Job& job) {
-  int lock = try_lock(job, LOCK_EX);
-  for (int tries = 0; lock < 0 && tries < 5; ++tries) {  // `is_attended` holds it for a moment
+  for (int tries = 0; tries < 6; ++tries) {  // `is_attended` holds it for a moment
+    if (std::optional<Descriptor> lock = try_lock(job, LOCK_EX))
+      return std::unique_ptr<LaunchRecord>(
+          new LaunchRecord(std::move(*lock), read_record(record_file(job, ".json"))));
     std::this_thread::sleep_for(std::chrono::milliseconds(50));
-    lock = try_lock(job, LOCK_EX);
   }
-  if (lock < 0) return nullptr;
-  std::unique_ptr<LaunchRecord> record(new LaunchRecord(lock));
-  record->state_ = read_record(record_file(job, ".json"));
-  return record;
+  return nullptr;
 }
-
-LaunchRecord::~LaunchRecord() { close(lock_); }
 
 JobState LaunchRecord::state() const {
   const std::scoped_lock lock(mutex_);

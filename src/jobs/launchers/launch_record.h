@@ -5,10 +5,10 @@
 #include <functional>
 #include <memory>
 #include <mutex>
-#include <optional>
 #include <string>
 #include <vector>
 
+#include "base/files.h"
 #include "jobs/spec/job.h"
 
 namespace stridewise::jobs {
@@ -45,9 +45,6 @@ class LaunchRecord {
   static std::unique_ptr<LaunchRecord> create(const Job& job);
   /// Null while another process has it.
   static std::unique_ptr<LaunchRecord> take(const Job& job);
-  ~LaunchRecord();
-  LaunchRecord(const LaunchRecord&) = delete;
-  LaunchRecord& operator=(const LaunchRecord&) = delete;
 
   const Job& job() const { return state_.job; }
   JobState state() const;
@@ -57,9 +54,9 @@ class LaunchRecord {
   void save(const Attempt& attempt);
 
  private:
-  explicit LaunchRecord(int lock) : lock_(lock) {}
+  LaunchRecord(Descriptor lock, JobState state) : lock_(std::move(lock)), state_(std::move(state)) {}
 
-  int lock_;
+  Descriptor lock_;
   mutable std::mutex mutex_;
   JobState state_;
 };

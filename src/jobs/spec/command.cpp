@@ -1,7 +1,6 @@
 #include "jobs/spec/command.h"
 
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -17,6 +16,7 @@
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/files.h"
 #include "base/shell.h"
 #include "base/text.h"
 
@@ -28,41 +28,11 @@ std::atomic<int> stop_signals = 0;
 void sleep_seconds(double seconds) { std::this_thread::sleep_for(std::chrono::duration<double>(seconds)); }
 
 // A child's stream: a file, or else memory. Unlike a pipe, neither is kept open by a daemon that it leaves.
-class Stream {
- public:
-  explicit Stream(const fs::path& file = {}, int flags = 0)
-      : descriptor_(file.empty() ? memfd_create("stream", MFD_CLOEXEC)
-                                 : open(file.c_str(), flags | O_CLOEXEC, S_IRUSR | S_IWUSR)) {
-    if (descriptor_ < 0) throw RunError("cannot open {}: {}", file.string(), std::strerror(errno));
-  }
-  ~Stream() { close(descriptor_); }
-  Stream(const Stream&) = delete;
-  Stream& operator=(const Stream&) = delete;
-
-  int descriptor() const { return descriptor_; }
-
-  void fill(std::string_view text) const {
-    if (pwrite(descriptor_, text.data(), text.size(), 0) != std::ssize(text))
-      throw RunError("cannot pass input to a command: {}", std::strerror(errno));
-  }
-
-  std::string text() const {
-    std::string text;
-    std::array<char, 1 << 14> chunk{};
-    for (ssize_t count = 0; (count = pread(descriptor_, chunk.data(), chunk.size(), std::ssize(text))) > 0;)
-      text.append(chunk.data(), count);
-    return text;
-  }
-
- private:
-  int descriptor_;
-};
-
-std::vector<char*> c_strings(const Words& words) {
-  std::vector<char*> pointers;
-  for (const std::string& word : words) pointers.push_back(const_cast<char*>(word.c_str()));
-  pointers.push_back(nullptr);
-  return pointers;
+Descriptor open_stream(const fs::path& file, int flags) {
+  if (file.empty()) return file_in_memory();
+  Descriptor stream(open(file.c_str(), flags | O_CLOEXEC, S_IRUSR | S_IWUSR));
+  if (stream.get() < 0) throw RunError("cannot open {}: {}", file.string(), std::strerror(errno));
+  return stream;
 }
 
 Words environment_after(const EnvironmentChanges& changes) {
@@ -130,10 +100,7 @@ Stop Stop::from_now() {
   return stop;
 }
 
-bool Stop::requested() const {
-  std::error_code unreadable;
-  return stop_signals > signals_before_ || (!request_.empty() && fs::exists(request_, unreadable));
-}
+bool Stop::requested() const { return stop_signals > signals_before_ || is_present(request_); }
 
 void Stop::pause(double seconds) const {
   const double until = now_seconds() + seconds;
@@ -147,19 +114,16 @@ double poll_pause(const Job& job, double waited_seconds) {
 ChildResult run_command(const Words& words, const CommandOptions& options) {
   const std::optional<fs::path> program = find_program(words.front());
   if (!program) return {.status = 127, .err = words.front() + " is not installed"};
-  const Stream in(options.input_file, O_RDONLY);
-  const Stream out(options.output_file, O_WRONLY | O_CREAT | O_TRUNC);
-  const Stream err;
-  if (!options.input.empty()) in.fill(options.input);
-  const pid_t child = spawn(*program, words, environment_after(options.environment),
-                            {in.descriptor(), out.descriptor(), err.descriptor()});
+  const Descriptor in = open_stream(options.input_file, O_RDONLY);
+  const Descriptor out = open_stream(options.output_file, O_WRONLY | O_CREAT | O_TRUNC);
+  const Descriptor err = file_in_memory();
+  if (!options.input.empty()) in.replace_content(options.input);
+  const pid_t child =
+      spawn(*program, words, environment_after(options.environment), {in.get(), out.get(), err.get()});
   int ending = 0;
   const std::string killed_because = await(child, options, ending);
-  const int signal = WIFSIGNALED(ending) ? WTERMSIG(ending) : 0;
-  return {.status = signal != 0 ? 128 + signal : WEXITSTATUS(ending),
-          .signal = signal,
-          .out = options.output_file.empty() ? out.text() : "",
-          .err = err.text() + (killed_because.empty() ? "" : '\n' + killed_because)};
+  return child_result(ending, out.content(),
+                      err.content() + (killed_because.empty() ? "" : '\n' + killed_because));
 }
 
 ChildResult require_command(std::string_view action, const Words& words, const CommandOptions& options) {

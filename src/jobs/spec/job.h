@@ -2,17 +2,16 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
 #include <map>
 #include <string>
 #include <vector>
 
+#include "base/files.h"
 #include "config/config.h"
 #include "lab/measure/points.h"
 
 namespace stridewise::jobs {
 
-namespace fs = std::filesystem;
 using Words = std::vector<std::string>;
 
 enum class SiteKind { tpu, slurm, ssh };

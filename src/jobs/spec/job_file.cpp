@@ -11,7 +11,6 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "config/yaml.h"
-#include "jobs/spec/command.h"
 #include "jobs/spec/machines.h"
 #include "jobs/spec/model_configs.h"
 #include "jobs/spec/preflight.h"

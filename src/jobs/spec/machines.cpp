@@ -204,7 +204,7 @@ std::string accelerator_name(const Job& job) {
 fs::path find_local(const std::string& path, const fs::path& beside) {
   if (path.empty()) return {};
   for (const fs::path& candidate : {expand_home(path), beside / expand_home(path)}) {
-    if (std::error_code unreadable; !fs::exists(candidate, unreadable)) continue;
+    if (!is_present(candidate)) continue;
     const fs::path found = fs::absolute(candidate).lexically_normal();
     return found.has_filename() ? found : found.parent_path();
   }

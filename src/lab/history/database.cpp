@@ -86,7 +86,7 @@ std::string_view Statement::bytes(int column) const {
 
 // The journal stays SQLite's default: a write-ahead log does not work on the network file systems that
 // clusters keep home folders on.
-Database::Database(const std::filesystem::path& path) : connection_(nullptr, sqlite3_close) {
+Database::Database(const fs::path& path) : connection_(nullptr, sqlite3_close) {
   sqlite3* opened = nullptr;
   const int code = sqlite3_open_v2(path.c_str(), &opened,
                                    SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX, nullptr);

@@ -2,12 +2,13 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
 #include <memory>
 #include <string>
 #include <string_view>
 #include <variant>
 #include <vector>
+
+#include "base/files.h"
 
 struct sqlite3;
 struct sqlite3_stmt;
@@ -46,7 +47,7 @@ class Statement {
 class Database {
  public:
   /// `:memory:` gives a database without a file.
-  explicit Database(const std::filesystem::path& path);
+  explicit Database(const fs::path& path);
 
   void execute(const std::string& statements) const;
   Statement prepare(const std::string& sql, SqlValues values = {}) const;

@@ -1,7 +1,6 @@
 #include "lab/history/history.h"
 
 #include "base/error.h"
-#include "base/files.h"
 #include "base/log.h"
 #include "base/process.h"
 #include "base/text.h"
@@ -13,9 +12,9 @@
 namespace stridewise {
 namespace {
 
-std::vector<Run> runs_in_files(const std::filesystem::path& path) {
+std::vector<Run> runs_in_files(const fs::path& path) {
   std::vector<Run> runs;
-  for (const std::filesystem::path& file : result_files(path)) {
+  for (const fs::path& file : result_files(path)) {
     const size_t first = runs.size();
     RunSplitter splitter(file.stem());
     read_result_rows(file, [&](Row row) {
@@ -43,8 +42,7 @@ std::vector<StoredRun> stored_runs_for(const Database& database, const std::stri
   return list_runs(database, point_filter(database, {{"build", word}}));
 }
 
-[[noreturn]] void refuse_run_word(const Database& database, const std::filesystem::path& path,
-                                  const std::string& word) {
+[[noreturn]] void refuse_run_word(const Database& database, const fs::path& path, const std::string& word) {
   constexpr int64_t kNamesToTry = 1000;
   std::vector<std::string> names;
   for (const StoredRun& run : list_runs(database, {}, kNamesToTry)) names.push_back(run.info.name);
@@ -58,12 +56,12 @@ std::vector<StoredRun> stored_runs_for(const Database& database, const std::stri
 
 }  // namespace
 
-std::filesystem::path history_path(std::string_view history_file) {
+fs::path history_path(std::string_view history_file) {
   for (const std::string& given : {std::string(history_file), environment_value("M_HISTORY_FILE"),
                                    environment_value("STRIDEWISE_HISTORY")}) {
-    if (!given.empty()) return std::filesystem::absolute(expand_home(given));
+    if (!given.empty()) return fs::absolute(expand_home(given));
   }
-  std::filesystem::path data = environment_value("XDG_DATA_HOME");
+  fs::path data = environment_value("XDG_DATA_HOME");
   if (!data.is_absolute()) data = expand_home("~/.local/share");
   if (!data.is_absolute())
     throw InputError("HOME is not set, so the history has no place; give history_file");
@@ -88,9 +86,8 @@ void record_run(std::string_view history_file, std::string_view command, std::sp
 }
 
 std::vector<Run> find_runs(std::string_view history_file, const std::string& word) {
-  if (std::error_code error; std::filesystem::exists(expand_home(word), error))
-    return runs_in_files(expand_home(word));
-  const std::filesystem::path path = history_path(history_file);
+  if (is_present(expand_home(word))) return runs_in_files(expand_home(word));
+  const fs::path path = history_path(history_file);
   const Database database = open_history_to_read(path);
   const std::string name = word.empty() ? "latest" : word;
   std::vector<Run> runs;

@@ -2,20 +2,20 @@
 // place.
 #pragma once
 
-#include <filesystem>
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "base/files.h"
 #include "lab/history/run.h"
 #include "lab/history/xlml_tables.h"
 
 namespace stridewise {
 
 /// `history_file`, else `$STRIDEWISE_HISTORY`, else `stridewise/history.sqlite` below `$XDG_DATA_HOME`.
-std::filesystem::path history_path(std::string_view history_file);
+fs::path history_path(std::string_view history_file);
 
 /// Records the rows of this process as one run of `command`, named by their `run_name`. Rows that are there
 /// already add nothing, and new ones join their run. A failure is a warning. With `job`, xlml's tables get

@@ -1,12 +1,12 @@
 #include "lab/history/point_settings.h"
 
 #include <algorithm>
-#include <filesystem>
 #include <nlohmann/json.hpp>
 #include <set>
 #include <string_view>
 
 #include "base/error.h"
+#include "base/files.h"
 #include "base/text.h"
 #include "config/keys.h"
 #include "config/values.h"
@@ -56,7 +56,7 @@ bool counts_in_maxtext_config(const Key& key, bool has_preset) {
 // The same model lies in other folders on other machines. A hub's id has no such start.
 std::string without_folders(const std::string& value) {
   if (!value.starts_with('/') && !value.starts_with('.')) return value;
-  const std::filesystem::path path = std::filesystem::path(value).lexically_normal();
+  const fs::path path = fs::path(value).lexically_normal();
   return (path.has_filename() ? path : path.parent_path()).filename();
 }
 
@@ -140,9 +140,8 @@ std::vector<std::string> varying_keys(std::span<const PointSettings* const> all)
 }
 
 std::string settings_text(const PointSettings& settings, std::span<const std::string> keys) {
-  std::vector<std::string> words;
-  for (const std::string& key : keys) words.push_back(key + "=" + setting_or_default(settings, key));
-  return join(words, " ");
+  return join(keys, " ",
+              [&](const std::string& key) { return key + "=" + setting_or_default(settings, key); });
 }
 
 }  // namespace stridewise

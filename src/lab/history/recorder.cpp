@@ -188,7 +188,7 @@ void Recorder::add(std::span<const Row> rows, std::span<const size_t> run_of_row
   });
 }
 
-RecordedCounts import_file(const Database& database, const std::filesystem::path& file) {
+RecordedCounts import_file(const Database& database, const fs::path& file) {
   constexpr size_t kRowsPerWrite = 2000;  // other writers get their turn in between
   Recorder recorder(database, "import");
   RunSplitter splitter(file.stem());

@@ -2,13 +2,13 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
 #include <map>
 #include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "base/files.h"
 #include "lab/history/database.h"
 #include "lab/history/point_settings.h"
 #include "lab/history/run.h"
@@ -50,7 +50,7 @@ class Recorder {
 };
 
 /// Records every row of a result file.
-RecordedCounts import_file(const Database& database, const std::filesystem::path& file);
+RecordedCounts import_file(const Database& database, const fs::path& file);
 
 /// What `series.digest` holds.
 std::string series_digest(const PointSettings& settings);

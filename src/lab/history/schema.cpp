@@ -40,7 +40,7 @@ CREATE TABLE point_labels (label INTEGER NOT NULL, point INTEGER NOT NULL, PRIMA
 )";
 
 // One statement reads both facts, so another process cannot make the tables in between.
-bool has_tables(const Database& database, const std::filesystem::path& path) {
+bool has_tables(const Database& database, const fs::path& path) {
   Statement state =
       database.prepare("SELECT user_version, (SELECT count(*) FROM sqlite_master) FROM pragma_user_version");
   state.next();
@@ -62,9 +62,9 @@ void make_tables(const Database& database) {
 
 }  // namespace
 
-Database open_history_to_write(const std::filesystem::path& path) {
+Database open_history_to_write(const fs::path& path) {
   std::error_code reported_by_open;
-  std::filesystem::create_directories(path.parent_path(), reported_by_open);
+  fs::create_directories(path.parent_path(), reported_by_open);
   Database database(path);
   database.write([&] {
     if (!has_tables(database, path)) make_tables(database);
@@ -72,8 +72,8 @@ Database open_history_to_write(const std::filesystem::path& path) {
   return database;
 }
 
-Database open_history_to_read(const std::filesystem::path& path) {
-  if (std::error_code error; std::filesystem::exists(path, error) || error) {
+Database open_history_to_read(const fs::path& path) {
+  if (std::error_code error; fs::exists(path, error) || error) {
     Database database(path);
     if (has_tables(database, path)) return database;
   }

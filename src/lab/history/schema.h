@@ -2,8 +2,8 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
 
+#include "base/files.h"
 #include "lab/history/database.h"
 
 namespace stridewise {
@@ -15,9 +15,9 @@ struct StoredTiming {
 };
 
 /// Makes the file, its folder and its tables if need be. Throws InputError for a newer or foreign database.
-Database open_history_to_write(const std::filesystem::path& path);
+Database open_history_to_write(const fs::path& path);
 
 /// A history that does not exist reads as an empty one, and is not made.
-Database open_history_to_read(const std::filesystem::path& path);
+Database open_history_to_read(const fs::path& path);
 
 }  // namespace stridewise

@@ -34,12 +34,11 @@ BenchSetup EnginePool::prepare(const Config& config) {
 
 void EnginePool::require_fit(const BenchSetup& setup) const {
   if (fits(setup)) return;
-  const auto text = [](int64_t bytes) { return bytes_text(static_cast<double>(bytes)); };
   throw OutOfMemory(
       "needs {} of memory ({} of weights, {} of cache) and {} is free; lower per_device_batch_size or "
       "max_target_length, or quantize",
-      text(setup.total_bytes()), text(setup.session->weight_sizes().bytes), text(setup.engine_bytes().cache),
-      text(room_for(setup)));
+      bytes_text(setup.total_bytes()), bytes_text(setup.session->weight_sizes().bytes),
+      bytes_text(setup.engine_bytes().cache), bytes_text(room_for(setup)));
 }
 
 bool EnginePool::fits_beside_anchor(const BenchSetup& setup) const {

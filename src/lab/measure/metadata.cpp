@@ -23,7 +23,7 @@ std::vector<std::string> items_of_value(const Json& value, bool commas_separate)
   return items;
 }
 
-std::vector<AxisOrder> orders_under(const Json& file, const char* key, const std::filesystem::path& path) {
+std::vector<AxisOrder> orders_under(const Json& file, const char* key, const fs::path& path) {
   if (!file.contains(key)) {
     throw InputError("{} has no {}; add it, with orders such as \"0,2,1,3:0,2,3,1\"", path.string(), key);
   }
@@ -50,7 +50,7 @@ std::string orders_label(const std::vector<AxisOrder>& orders) {
 
 }  // namespace
 
-Metadata read_metadata(const std::filesystem::path& path) {
+Metadata read_metadata(const fs::path& path) {
   Json file = read_json(path, kLargestJsonSettings);
   if (!file.is_object()) {
     throw InputError("{} must hold a JSON object with {} and {}", path.string(), kPrefillOrdersKey,

@@ -1,10 +1,10 @@
 // MaxText's `inference_metadata_file`: the pairs of layouts to sweep, and labels for the rows.
 #pragma once
 
-#include <filesystem>
 #include <string>
 #include <vector>
 
+#include "base/files.h"
 #include "config/axis_order.h"
 #include "config/config.h"
 
@@ -26,6 +26,6 @@ struct Metadata {
 };
 
 /// Besides MaxText's strings it takes real lists and booleans, and commas between ids.
-Metadata read_metadata(const std::filesystem::path& path);
+Metadata read_metadata(const fs::path& path);
 
 }  // namespace stridewise

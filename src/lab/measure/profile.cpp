@@ -41,7 +41,7 @@ constexpr const char* kStepProfile = "autoregress";
 std::string prefill_profile(int length) { return fmt::format("prefill_insert_{}", length); }
 
 // Where JAX's profiler writes below its folder, and so where TensorBoard and XProf look.
-std::filesystem::path xplane_file() {
+fs::path xplane_file() {
   std::array<char, HOST_NAME_MAX + 1> host{};
   gethostname(host.data(), host.size() - 1);
   return fmt::format("plugins/profile/{:%Y_%m_%d_%H_%M_%S}/{}.xplane.pb", fmt::localtime(std::time(nullptr)),
@@ -114,7 +114,7 @@ void save_operations(const RunFiles& files, const Profile& profile) {
 
 void save_profiles(const RunFiles& files, const std::vector<Profile>& profiles) {
   for (const Profile& profile : profiles) {
-    const std::filesystem::path folder = files.profile_folder() / profile.name;
+    const fs::path folder = files.profile_folder() / profile.name;
     write_file(folder / "trace.json", dump_json(trace_json(profile)));
     save_operations(files, profile);
     if (!profile.xspace.empty()) write_file(folder / xplane_file(), profile.xspace);

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "model/tensors.h"
-
 namespace stridewise {
 namespace {
 

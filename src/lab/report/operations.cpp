@@ -18,7 +18,7 @@ struct OperationTime {
 };
 
 // The lines of `operation_table`, slowest first: a name, milliseconds and a share.
-std::vector<OperationTime> read_operations(const std::filesystem::path& file) {
+std::vector<OperationTime> read_operations(const fs::path& file) {
   std::vector<OperationTime> operations;
   for (const std::string& line : split(read_text(file), '\n')) {
     if (!line.ends_with('%')) continue;
@@ -33,22 +33,22 @@ std::vector<OperationTime> read_operations(const std::filesystem::path& file) {
 }
 
 // The profile of the call that points are ranked by: in the point's own folder or, for `bench`, in the run's.
-std::vector<OperationTime> operations_of(const Point& point, const std::filesystem::path& folder) {
+std::vector<OperationTime> operations_of(const Point& point, const fs::path& folder) {
   if (folder.empty()) return {};
   const std::vector<std::string> words = split(point.speed.time_metric, '_');
   const std::string call =
       words.size() > 1 && words[0] == "prefill" ? "prefill_insert_" + words[1] : "autoregress";
-  for (const auto& place : {folder / std::filesystem::path(point.dimension("run_name")).filename(), folder}) {
-    const std::filesystem::path file = place / "tensorboard" / call / "operations.txt";
+  for (const auto& place : {folder / fs::path(point.dimension("run_name")).filename(), folder}) {
+    const fs::path file = place / "tensorboard" / call / "operations.txt";
     std::error_code unreadable;
-    if (std::filesystem::is_regular_file(file, unreadable)) return read_operations(file);
+    if (fs::is_regular_file(file, unreadable)) return read_operations(file);
   }
   return {};
 }
 
 }  // namespace
 
-std::string operations_section(const Points& points, const std::filesystem::path& folder) {
+std::string operations_section(const Points& points, const fs::path& folder) {
   constexpr const char* kTitle = "Time per operation";
   std::vector<OperationTime> operations = operations_of(points.ranked.front(), folder);
   if (operations.empty()) {

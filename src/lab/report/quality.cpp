@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <set>
 
-#include "base/text.h"
 #include "lab/report/chart.h"
 #include "lab/report/html.h"
 #include "lab/report/sections.h"

@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "base/files.h"
 #include "base/log.h"
 #include "lab/history/history.h"
 #include "lab/report/html.h"
@@ -19,9 +18,7 @@ namespace {
 
 // A folder can be used again, so the file counts only if it is about these rows.
 Json tuning_of(const ReportSource& source) {
-  std::error_code unreadable;
-  if (source.folder.empty() || !std::filesystem::exists(source.folder / kTuningFile, unreadable))
-    return Json::object();
+  if (source.folder.empty() || !is_present(source.folder / kTuningFile)) return Json::object();
   Json tuning = read_json(source.folder / kTuningFile);
   const bool matches =
       tuning.contains("sweep_id") && tuning["sweep_id"] == source.run.rows.front().dimension("sweep_id");
@@ -90,17 +87,14 @@ std::string page_of(const ReportSource& source, const report::Points& points) {
       report::escaped(build_name()));
 }
 
-std::filesystem::path folder_of(const std::string& word, const Run& run) {
-  std::error_code unreadable;
-  std::filesystem::path path = expand_home(word);
-  if (std::filesystem::is_directory(path, unreadable)) return path;
-  if (std::filesystem::exists(path, unreadable)) {
-    return path.filename() == kRowsFile ? std::filesystem::absolute(path).parent_path() : "";
+fs::path folder_of(const std::string& word, const Run& run) {
+  fs::path path = expand_home(word);
+  if (is_folder(path)) return path;
+  if (is_present(path)) {
+    return path.filename() == kRowsFile ? fs::absolute(path).parent_path() : "";
   }
-  const std::filesystem::path root = run.rows.front().dimension("base_output_directory");
-  return !root.empty() && std::filesystem::is_directory(root / run.info.name, unreadable)
-             ? root / run.info.name
-             : "";
+  const fs::path root = run.rows.front().dimension("base_output_directory");
+  return !root.empty() && is_folder(root / run.info.name) ? root / run.info.name : "";
 }
 
 }  // namespace
@@ -117,7 +111,7 @@ ReportSource find_report_source(const std::string& word, const std::string& hist
   } else if (!runs.empty()) {
     note("{} stands for {} runs; the report is about the last", word, runs.size() + 1);
   }
-  std::filesystem::path folder = folder_of(word, run);
+  fs::path folder = folder_of(word, run);
   return {std::move(run), std::move(folder), history_file};
 }
 
@@ -131,9 +125,8 @@ std::string report_page(const ReportSource& source) {
   }
 }
 
-std::optional<std::filesystem::path> write_run_report(const std::filesystem::path& folder,
-                                                      std::span<const Row> rows,
-                                                      std::string_view history_file) noexcept {
+std::optional<fs::path> write_run_report(const fs::path& folder, std::span<const Row> rows,
+                                         std::string_view history_file) noexcept {
   try {
     if (rows.empty()) return std::nullopt;
     const Run run{.info = {.name = folder.filename().string()}, .rows = {rows.begin(), rows.end()}};

@@ -1,12 +1,12 @@
 // One HTML page about a run. It holds no script and refers to no other file, so it reads the same anywhere.
 #pragma once
 
-#include <filesystem>
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 
+#include "base/files.h"
 #include "lab/history/run.h"
 
 namespace stridewise {
@@ -14,8 +14,8 @@ namespace stridewise {
 inline constexpr const char* kReportFile = "report.html";
 
 struct ReportSource {
-  Run run;                       ///< at least one row: ours, MaxText's or a compiler's estimates
-  std::filesystem::path folder;  ///< with the run's other files; empty if there is none
+  Run run;          ///< at least one row: ours, MaxText's or a compiler's estimates
+  fs::path folder;  ///< with the run's other files; empty if there is none
   std::string history_file;
 };
 
@@ -27,8 +27,7 @@ std::string report_page(const ReportSource& source);
 
 /// For a command that has just recorded these rows: writes `report.html` in the run's folder and returns its
 /// path. A failure is a warning.
-std::optional<std::filesystem::path> write_run_report(const std::filesystem::path& folder,
-                                                      std::span<const Row> rows,
-                                                      std::string_view history_file) noexcept;
+std::optional<fs::path> write_run_report(const fs::path& folder, std::span<const Row> rows,
+                                         std::string_view history_file) noexcept;
 
 }  // namespace stridewise

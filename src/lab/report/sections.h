@@ -12,7 +12,7 @@ std::string heat_map_section(const Points& points);
 std::string ranking_section(const Points& points);
 std::string quality_section(const Points& points);
 std::string roofline_section(const Points& points);
-std::string operations_section(const Points& points, const std::filesystem::path& folder);
+std::string operations_section(const Points& points, const fs::path& folder);
 std::string history_section(const Points& points, const std::string& history_file);
 
 }  // namespace stridewise::report

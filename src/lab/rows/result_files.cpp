@@ -6,7 +6,6 @@
 #include <string>
 
 #include "base/error.h"
-#include "base/files.h"
 #include "base/text.h"
 #include "lab/rows/clean_row.h"
 #include "lab/rows/row_json.h"
@@ -29,14 +28,14 @@ size_t visit_document(const Json& document, const std::function<void(Row)>& visi
 
 }  // namespace
 
-std::vector<std::filesystem::path> result_files(const std::filesystem::path& path) {
+std::vector<fs::path> result_files(const fs::path& path) {
   std::error_code error;
-  if (!std::filesystem::is_directory(path, error)) return {path};
-  if (std::filesystem::exists(path / kRowsFile, error)) return {path / kRowsFile};
-  if (std::filesystem::exists(path / "result.json", error)) return {path / "result.json"};
-  std::vector<std::filesystem::path> files;
-  for (const auto& entry : std::filesystem::recursive_directory_iterator(
-           path, std::filesystem::directory_options::skip_permission_denied, error)) {
+  if (!is_folder(path)) return {path};
+  if (is_present(path / kRowsFile)) return {path / kRowsFile};
+  if (is_present(path / "result.json")) return {path / "result.json"};
+  std::vector<fs::path> files;
+  for (const auto& entry :
+       fs::recursive_directory_iterator(path, fs::directory_options::skip_permission_denied, error)) {
     if (entry.path().extension() == ".jsonl") files.push_back(entry.path());
   }
   if (files.empty()) throw InputError("{} holds no .jsonl file; name a result file or a run", path.string());
@@ -44,7 +43,7 @@ std::vector<std::filesystem::path> result_files(const std::filesystem::path& pat
   return files;
 }
 
-void read_result_rows(const std::filesystem::path& file, const std::function<void(Row)>& visit) {
+void read_result_rows(const fs::path& file, const std::function<void(Row)>& visit) {
   size_t rows = 0;
   int64_t number = 0;
   OtherLines others;
@@ -60,7 +59,7 @@ void read_result_rows(const std::filesystem::path& file, const std::function<voi
     rows += found;
   };
 
-  if (std::error_code no_size; std::filesystem::file_size(file, no_size) > kLargestJsonFile && !no_size) {
+  if (std::error_code no_size; fs::file_size(file, no_size) > kLargestJsonFile && !no_size) {
     read_lines(file, take_line);
   } else {
     const std::string text = read_text(file, kLargestJsonFile);

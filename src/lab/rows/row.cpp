@@ -1,7 +1,6 @@
 #include "lab/rows/row.h"
 
 #include <algorithm>
-#include <charconv>
 #include <nlohmann/json.hpp>
 #include <utility>
 
@@ -14,11 +13,6 @@ namespace {
 template <typename Dimensions>
 auto find_dimension(Dimensions& dimensions, std::string_view name) {
   return std::ranges::find(dimensions, name, &Overrides::value_type::first);
-}
-
-template <typename Integer>
-bool read_integer(const std::string& text, Integer& number) {
-  return std::from_chars(text.data(), text.data() + text.size(), number).ec == std::errc();
 }
 
 }  // namespace
@@ -72,10 +66,9 @@ void Row::set_outcome(const std::optional<Fault>& fault) {
 }
 
 std::optional<SweepPlace> Row::place() const {
-  SweepPlace place{dimension("sweep_id")};
-  const bool is_whole = read_integer(dimension("sweep_pass"), place.pass) &&
-                        read_integer(dimension("sweep_point"), place.point);
-  return is_whole ? std::optional(place) : std::nullopt;
+  const auto pass = parse_number<int>(dimension("sweep_pass"));
+  const auto point = parse_number<size_t>(dimension("sweep_point"));
+  return pass && point ? std::optional(SweepPlace{dimension("sweep_id"), *pass, *point}) : std::nullopt;
 }
 
 void Row::set_place(const SweepPlace& place) {

@@ -1,11 +1,11 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
 #include <functional>
 #include <string>
 #include <string_view>
 
+#include "base/files.h"
 #include "lab/rows/row.h"
 
 namespace stridewise {
@@ -18,22 +18,20 @@ inline constexpr const char* kRowsFile = "results.jsonl";
 class RowLog {
  public:
   /// Creates the file if need be and cuts off a torn last line. Throws RunError if another process holds it.
-  explicit RowLog(std::filesystem::path path);
-  ~RowLog();
-  RowLog(const RowLog&) = delete;
-  RowLog& operator=(const RowLog&) = delete;
+  explicit RowLog(fs::path path);
 
   /// Returns once the row is on the disk.
   void append(const Row& row);
 
  private:
+  Descriptor open() const;
   void lock() const;
   void repair_last_line() const;
   void write_and_sync(std::string_view bytes) const;
   [[noreturn]] void fail(std::string_view action, int cause) const;
 
-  std::filesystem::path path_;
-  int descriptor_ = -1;
+  fs::path path_;
+  Descriptor descriptor_;
 };
 
 /// The lines of a file that are not rows.
@@ -42,14 +40,14 @@ struct OtherLines {
   int64_t first = 0;
 
   /// Throws InputError once there are too many for a file of rows.
-  void add(int64_t number, const std::filesystem::path& file);
-  void warn_of(const std::filesystem::path& file) const;
+  void add(int64_t number, const fs::path& file);
+  void warn_of(const fs::path& file) const;
 };
 
 /// "line 3 of FILE", for messages.
-std::string line_name(const std::filesystem::path& file, int64_t number);
+std::string line_name(const fs::path& file, int64_t number);
 
 /// Visits each line that is a whole row, holding one at a time. A missing file has none.
-void read_rows(const std::filesystem::path& path, const std::function<void(Row)>& visit);
+void read_rows(const fs::path& path, const std::function<void(Row)>& visit);
 
 }  // namespace stridewise

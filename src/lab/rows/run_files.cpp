@@ -1,14 +1,12 @@
 #include "lab/rows/run_files.h"
 
 #include "base/bucket.h"
-#include "base/files.h"
 #include "base/log.h"
 
 namespace stridewise {
 namespace {
 
-OutputPlace output_place(const Config& config, std::string_view key,
-                         const std::filesystem::path& for_address) {
+OutputPlace output_place(const Config& config, std::string_view key, const fs::path& for_address) {
   const std::string given = config.text(key);
   if (given.find("://") == std::string::npos) return {given, given};
   if (is_bucket_address(given)) {
@@ -20,7 +18,7 @@ OutputPlace output_place(const Config& config, std::string_view key,
 }
 
 void upload_if_present(const OutputPlace& root, const std::string& name) {
-  if (is_bucket_address(root.given) && std::filesystem::exists(root.local / name))
+  if (is_bucket_address(root.given) && fs::exists(root.local / name))
     upload_to_bucket(root.local / name, address_below(root.given, name));
 }
 
@@ -52,7 +50,7 @@ void upload_run_folder(const RunFiles& files) { upload_if_present(files.root, fi
 
 void upload_requested_logs(const RunFiles& files) {
   if (files.gcs_metrics) upload_if_present(files.root, metrics_name(files));
-  if (is_bucket_address(files.log.given) && std::filesystem::exists(files.log.local))
+  if (is_bucket_address(files.log.given) && fs::exists(files.log.local))
     upload_to_bucket(files.log.local, files.log.given);
 }
 

@@ -1,9 +1,9 @@
 // Where a run's files go.
 #pragma once
 
-#include <filesystem>
 #include <string>
 
+#include "base/files.h"
 #include "base/json.h"
 #include "config/config.h"
 
@@ -15,7 +15,7 @@ inline constexpr const char* kTuningFile = "tuning.json";
 /// A place that the user named. What is meant for a bucket is written on this machine first.
 struct OutputPlace {
   std::string given;
-  std::filesystem::path local;
+  fs::path local;
 };
 
 struct RunFiles {
@@ -26,8 +26,8 @@ struct RunFiles {
   bool gcs_metrics = false;        ///< MaxText's key for a copy of the result in the root
   std::string history_file;        ///< empty for the default place
 
-  std::filesystem::path folder() const { return root.local / name; }
-  std::filesystem::path profile_folder() const { return folder() / "tensorboard"; }
+  fs::path folder() const { return root.local / name; }
+  fs::path profile_folder() const { return folder() / "tensorboard"; }
 };
 
 /// Throws InputError for a `gs://` address that could not be uploaded to.

@@ -6,7 +6,6 @@
 #include <system_error>
 #include <utility>
 
-#include "base/files.h"
 #include "base/log.h"
 #include "base/numbers.h"
 #include "base/progress.h"
@@ -36,14 +35,11 @@ std::string unsaved_mark_name(const std::string& sweep_id, const SweepPass& pass
   return fmt::format("{}-{}-unsaved", marker_name(sweep_id), pass.number);
 }
 
-bool is_finished(const std::filesystem::path& folder, const std::string& sweep_id, const SweepPass& pass,
-                 size_t points) {
-  std::error_code unreadable;
-  return pass.rows.size() == points &&
-         !std::filesystem::exists(folder / unsaved_mark_name(sweep_id, pass), unreadable);
+bool is_finished(const fs::path& folder, const std::string& sweep_id, const SweepPass& pass, size_t points) {
+  return pass.rows.size() == points && !is_present(folder / unsaved_mark_name(sweep_id, pass));
 }
 
-SweepPass latest_pass(const std::filesystem::path& folder, const std::string& sweep_id, size_t points) {
+SweepPass latest_pass(const fs::path& folder, const std::string& sweep_id, size_t points) {
   SweepPass latest;
   read_rows(folder / kRowsFile, [&](Row row) {
     const std::optional<SweepPlace> place = row.place();
@@ -60,11 +56,10 @@ SweepPass latest_pass(const std::filesystem::path& folder, const std::string& sw
 
 std::string run_name_for(const RunFiles& given, const std::string& sweep_id, size_t points) {
   if (!given.is_named_by_clock) return given.name;
-  std::filesystem::path latest;  // names end in the time, so the latest sorts last
+  fs::path latest;  // names end in the time, so the latest sorts last
   std::error_code unreadable;
-  for (const auto& entry : std::filesystem::directory_iterator(given.root.local, unreadable)) {
-    if (std::filesystem::exists(entry.path() / marker_name(sweep_id), unreadable))
-      latest = std::max(latest, entry.path());
+  for (const auto& entry : fs::directory_iterator(given.root.local, unreadable)) {
+    if (is_present(entry.path() / marker_name(sweep_id))) latest = std::max(latest, entry.path());
   }
   const bool unfinished =
       !latest.empty() && !is_finished(latest, sweep_id, latest_pass(latest, sweep_id, points), points);

@@ -1,13 +1,13 @@
 // The loop over a sweep's points: their rows on the disk, and which of them a repeated command can take up.
 #pragma once
 
-#include <filesystem>
 #include <functional>
 #include <map>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "base/files.h"
 #include "lab/measure/points.h"
 #include "lab/rows/row_log.h"
 #include "lab/rows/run_files.h"
@@ -24,10 +24,10 @@ struct SweepResult {
   std::vector<SweepPoint> points;
   std::vector<Row> rows;  ///< one for each point
   Overrides anchor;       ///< what the anchor adds to the sweep's config
-  std::filesystem::path folder;
+  fs::path folder;
   /// Until this file is removed the pass counts as unfinished even with all its rows, so a kill before the
   /// closing files are written costs no measurement.
-  std::filesystem::path unsaved_mark;
+  fs::path unsaved_mark;
 };
 
 struct FinishedPoint {
@@ -44,7 +44,7 @@ class Journal {
 
   /// The config with the run's name fixed.
   const Config& config() const { return config_; }
-  const std::filesystem::path& folder() const { return folder_; }
+  const fs::path& folder() const { return folder_; }
   const std::map<size_t, Row>& rows() const { return pass_.rows; }
 
   /// The config of a point whose files go to this folder below the run's.
@@ -60,7 +60,7 @@ class Journal {
   RunFiles given_;
   std::string name_;
   Config config_;
-  std::filesystem::path folder_;
+  fs::path folder_;
   RowLog log_;
   SweepPass pass_;
 };

@@ -1,20 +1,11 @@
 #include "lab/search/shard.h"
 
 #include <algorithm>
-#include <charconv>
 
 #include "base/error.h"
 #include "base/text.h"
 
 namespace stridewise {
-namespace {
-
-bool read_shard_number(const std::string& text, size_t& number) {
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  return error == std::errc() && end == text.data() + text.size();
-}
-
-}  // namespace
 
 PointRange shard_range(size_t points, size_t index, size_t count) {
   const auto start = [&](size_t run) { return run * (points / count) + std::min(run, points % count); };
@@ -25,10 +16,9 @@ std::optional<PointRange> requested_shard(const Config& config, size_t points) {
   const std::string text = config.text(kShardKey);
   if (text.empty()) return std::nullopt;
   const std::vector<std::string> parts = split(text, '/');
-  size_t index = 0;
-  size_t count = 0;
-  if (parts.size() != 2 || !read_shard_number(parts[0], index) || !read_shard_number(parts[1], count) ||
-      index >= count) {
+  const size_t count = parse_number<size_t>(parts.back()).value_or(0);
+  const size_t index = parse_number<size_t>(parts.front()).value_or(count);
+  if (parts.size() != 2 || index >= count) {
     throw InputError("{}={} is not INDEX/COUNT; of 8 shards, give 0/8 to 7/8", kShardKey, text);
   }
   if (count > points)

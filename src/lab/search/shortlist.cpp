@@ -6,24 +6,20 @@
 #include <nlohmann/json.hpp>
 #include <system_error>
 
-#include "base/files.h"
 #include "base/text.h"
 #include "lab/measure/metadata.h"
 
 namespace stridewise {
 namespace {
 
-std::filesystem::path shortlist_path(const std::filesystem::path& folder, size_t index) {
+fs::path shortlist_path(const fs::path& folder, size_t index) {
   return folder / (index == 0 ? "shortlist.json" : fmt::format("shortlist-{}.json", index + 1));
 }
 
 // MaxText takes only strings, and copies every key to its rows.
 Json metadata_json(const ShortlistFile& file, const std::vector<const Row*>& rows) {
   const auto list_of = [&](const char* key) {
-    std::vector<std::string> values;
-    values.reserve(rows.size());
-    for (const Row* row : rows) values.push_back(row->dimension(key));
-    return join(values, ":");
+    return join(rows, ":", [&](const Row* row) { return row->dimension(key); });
   };
   return {{"accelerator", file.target},
           {"flatten_microbenchmark_results", "true"},
@@ -61,7 +57,7 @@ std::vector<ShortlistFile> write_shortlist(const SweepResult& result, const Targ
   // An earlier sweep under this run's name may have left more.
   std::error_code ignored;
   size_t stale = files.size();
-  while (std::filesystem::remove(shortlist_path(result.folder, stale), ignored)) ++stale;
+  while (fs::remove(shortlist_path(result.folder, stale), ignored)) ++stale;
   return files;
 }
 

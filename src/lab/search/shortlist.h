@@ -1,9 +1,9 @@
 // The settings that a target's compiler expects to be fastest. They are estimates: only a run ranks them.
 #pragma once
 
-#include <filesystem>
 #include <vector>
 
+#include "base/files.h"
 #include "config/config.h"
 #include "lab/search/target_ranking.h"
 
@@ -11,7 +11,7 @@ namespace stridewise {
 
 /// A metadata file lists only pairs of orders, so each choice of the other swept keys has one of its own.
 struct ShortlistFile {
-  std::filesystem::path path;
+  fs::path path;
   Overrides settings;  ///< those other keys, less `target`: the arguments to sweep the file with
   std::string target;
   int pairs = 0;

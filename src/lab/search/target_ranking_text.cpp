@@ -8,7 +8,6 @@
 
 #include "base/text.h"
 #include "base/text_table.h"
-#include "inference/targets/estimate_text.h"
 
 namespace stridewise {
 namespace {
@@ -41,7 +40,7 @@ std::string twins_text(const SweepResult& result, const RankedProgram& program) 
 std::string programs_table(const SweepResult& result, std::span<const RankedProgram> programs) {
   std::vector<std::vector<std::string>> rows = {
       {"#", "prefill-ar", "est. cycles", "to best", "est. memory", "cache copied", "same program"}};
-  const auto size = [](int64_t bytes) { return bytes == 0 ? "-" : bytes_text(static_cast<double>(bytes)); };
+  const auto size = [](int64_t bytes) { return bytes == 0 ? "-" : bytes_text(bytes); };
   double best = 1;
   for (const RankedProgram& program : programs) {
     const std::string label = point_label(result, program.points.front());

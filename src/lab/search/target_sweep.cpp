@@ -58,7 +58,7 @@ Row estimate_row(const Config& config, const SweepPoint& point, const TargetSetu
 Config with_dumps_of_its_own(const Config& config, const SweepPoint& point) {
   constexpr const char* kFolderKey = "dump_hlo_local_dir";
   if (!config.flag("dump_hlo")) return config;
-  return config.with({{kFolderKey, std::filesystem::path(config.text(kFolderKey)) / point.folder}});
+  return config.with({{kFolderKey, fs::path(config.text(kFolderKey)) / point.folder}});
 }
 
 }  // namespace

@@ -59,7 +59,7 @@ void add_gguf_special_tokens(const GgufFile& file, bool is_sentencepiece, Pipeli
 
 }  // namespace
 
-std::optional<Pipeline> read_gguf_tokenizer(const std::filesystem::path& path) {
+std::optional<Pipeline> read_gguf_tokenizer(const fs::path& path) {
   const GgufFile file(path);
   const std::string kind = file.text(ggml_key("model")).value_or("none");
   if (kind == "none" || kind == "no_vocab") return std::nullopt;

@@ -1,11 +1,11 @@
 // One reader for each kind of tokenizer file. An InputError gives the cause; the caller adds the file's name.
 #pragma once
 
-#include <filesystem>
 #include <nlohmann/json_fwd.hpp>
 #include <optional>
 #include <string_view>
 
+#include "base/files.h"
 #include "model/model_files.h"
 #include "text/tokenizer/pipeline.h"
 
@@ -26,7 +26,7 @@ Pipeline read_sentencepiece(std::string_view bytes);
 Pipeline read_tiktoken(std::string_view text);
 
 /// Nothing if the file holds no tokenizer.
-std::optional<Pipeline> read_gguf_tokenizer(const std::filesystem::path& path);
+std::optional<Pipeline> read_gguf_tokenizer(const fs::path& path);
 
 /// The class that a model's files give its tokenizer.
 std::string tokenizer_class_of(const ModelFiles& files);

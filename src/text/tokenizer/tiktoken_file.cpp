@@ -1,5 +1,4 @@
 // tiktoken's files: a line for each token, with its bytes in base64 and its rank, which is also its id.
-#include <charconv>
 #include <numeric>
 #include <utility>
 
@@ -33,11 +32,9 @@ bool add_ranked_piece(std::string_view line, BpeData& data) {
   const size_t space = line.find(' ');
   if (space == std::string_view::npos) return false;
   const auto bytes = base64_bytes(line.substr(0, space));
-  int32_t rank = 0;
-  const char* end = line.data() + line.size();
-  const auto parsed = std::from_chars(line.data() + space + 1, end, rank);
-  if (!bytes || parsed.ec != std::errc() || parsed.ptr != end) return false;
-  data.set_piece(rank, to_byte_alphabet(*bytes));
+  const auto rank = parse_number<int32_t>(line.substr(space + 1));
+  if (!bytes || !rank) return false;
+  data.set_piece(*rank, to_byte_alphabet(*bytes));
   return true;
 }
 

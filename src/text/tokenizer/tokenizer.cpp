@@ -55,7 +55,7 @@ auto reading(const std::string& source, Read read) {
 }
 
 // Names say little: Llama 2's tokenizer.model is SentencePiece's, and Llama 3's is tiktoken's.
-std::optional<Pipeline> read_tokenizer_file(const std::filesystem::path& path) {
+std::optional<Pipeline> read_tokenizer_file(const fs::path& path) {
   const RandomAccessFile file(path);
   return reading(path.string(), [&]() -> std::optional<Pipeline> {
     std::string head(std::min<uint64_t>(file.size(), 64), '\0');
@@ -92,7 +92,7 @@ std::optional<Pipeline> read_model_tokenizer(const ModelFiles& files) {
 }
 
 /// MaxText's default, assets/tokenizer.llama2, has the form of an id and is not one.
-bool names_hub_tokenizer(const std::filesystem::path& name) {
+bool names_hub_tokenizer(const fs::path& name) {
   return is_hub_id(name.string()) && !name.filename().string().starts_with("tokenizer") &&
          name.extension() != ".json" && name.extension() != ".model" && name.extension() != ".tiktoken";
 }
@@ -101,12 +101,11 @@ bool names_hub_tokenizer(const std::filesystem::path& name) {
 std::optional<Pipeline> read_tokenizer_path(const TokenizerSettings& settings) {
   const std::string& name = settings.path;
   if (name.empty()) return std::nullopt;
-  const std::filesystem::path path = name;
+  const fs::path path = name;
   std::error_code unreadable;
-  const std::filesystem::file_status status = std::filesystem::status(path, unreadable);
-  if (!std::filesystem::exists(status) && !names_hub_tokenizer(path)) return std::nullopt;
-  if (!std::filesystem::is_regular_file(status))
-    return read_model_tokenizer(locate_model(name, settings.model.hub_token));
+  const fs::file_status status = fs::status(path, unreadable);
+  if (!fs::exists(status) && !names_hub_tokenizer(path)) return std::nullopt;
+  if (!fs::is_regular_file(status)) return read_model_tokenizer(locate_model(name, settings.model.hub_token));
   if (path.filename() != "tokenizer.json") return read_tokenizer_file(path);
   return read_model_tokenizer({.name = name, .folder = path.parent_path()});
 }

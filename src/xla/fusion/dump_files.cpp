@@ -1,6 +1,5 @@
 #include "xla/fusion/dump_files.h"
 
-#include <fmt/format.h>
 #include <fnmatch.h>
 
 #include <algorithm>
@@ -12,8 +11,6 @@
 
 namespace stridewise::xla {
 namespace {
-
-namespace fs = std::filesystem;
 
 struct DumpFile {
   fs::path path;

@@ -3,18 +3,16 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <charconv>
 #include <cstdlib>
 #include <cstring>
 
 #include "base/error.h"
 #include "base/log.h"
 #include "base/process.h"
+#include "base/text.h"
 
 namespace stridewise::xla {
 namespace {
-
-namespace fs = std::filesystem;
 
 fs::path make_temporary_folder() {
   const std::string base = environment_value("TMPDIR");
@@ -70,9 +68,7 @@ std::optional<int> launcher_rank() {
   // The inner launcher first: under mpirun in a Slurm job, SLURM_PROCID is the same for a whole node.
   for (const char* variable : {"OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "RANK", "JAX_PROCESS_ID",
                                "SLURM_PROCID", "TPU_WORKER_ID"}) {
-    const std::string value = environment_value(variable);
-    int rank = 0;
-    if (std::from_chars(value.data(), value.data() + value.size(), rank).ec == std::errc{}) return rank;
+    if (const auto rank = parse_number<int>(trim(environment_value(variable)))) return rank;
   }
   return std::nullopt;
 }

@@ -1,8 +1,9 @@
 // A folder for one run's dump.
 #pragma once
 
-#include <filesystem>
 #include <optional>
+
+#include "base/files.h"
 
 namespace stridewise::xla {
 
@@ -11,18 +12,18 @@ class DumpFolder {
  public:
   /// `OUTPUT/hlo`, or `hlo-2` and so on if that is taken; with a rank, `process-RANK` inside it. Without an
   /// output folder, a temporary one. Throws InputError if it cannot be made.
-  DumpFolder(const std::filesystem::path& output, std::optional<int> rank);
+  DumpFolder(const fs::path& output, std::optional<int> rank);
   /// Removes it if it is empty, and otherwise says where it is.
   ~DumpFolder();
   DumpFolder(const DumpFolder&) = delete;
   DumpFolder& operator=(const DumpFolder&) = delete;
 
-  const std::filesystem::path& path() const { return path_; }  ///< absolute
+  const fs::path& path() const { return path_; }  ///< absolute
   bool holds_files() const;
   void discard() const;
 
  private:
-  std::filesystem::path path_;
+  fs::path path_;
   bool shares_parent_ = false;  // with the other processes of the run
 };
 

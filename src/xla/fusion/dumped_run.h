@@ -1,17 +1,17 @@
 // Running another program so that XLA dumps what it compiles.
 #pragma once
 
-#include <filesystem>
 #include <string>
 #include <vector>
 
+#include "base/files.h"
 #include "base/process.h"
 
 namespace stridewise::xla {
 
 struct DumpedRun {
   std::vector<std::string> command;
-  std::filesystem::path folder;
+  fs::path folder;
   bool enable_fmha = true;
   bool several_processes = false;
   bool keep_stdout_clean = false;  ///< send what the command prints to standard error

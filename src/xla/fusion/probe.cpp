@@ -36,8 +36,7 @@ AttentionComparison compare_layer(Client& client, Executable& compiled, Attentio
 
 }  // namespace
 
-ProbeResult run_probe(const Config& config, const ProbeOptions& options,
-                      const std::filesystem::path& dump_folder) {
+ProbeResult run_probe(const Config& config, const ProbeOptions& options, const fs::path& dump_folder) {
   const BackendSettings settings = backend_settings(config);
   const Target target = target_or_device(settings);
   ProbeResult probe{.plan = plan_probe(config, options, target.platform)};

@@ -1,10 +1,10 @@
 // Building a model's attention, compiling it for a target or the device present, and running it there.
 #pragma once
 
-#include <filesystem>
 #include <optional>
 #include <string>
 
+#include "base/files.h"
 #include "xla/fusion/comparison.h"
 #include "xla/fusion/judgement.h"
 #include "xla/fusion/probe_plan.h"
@@ -21,8 +21,7 @@ struct ProbeResult {
 
 /// The compiler dumps the attention modules into `dump_folder`. Throws InputError if there is neither a
 /// device nor a target.
-ProbeResult run_probe(const Config& config, const ProbeOptions& options,
-                      const std::filesystem::path& dump_folder);
+ProbeResult run_probe(const Config& config, const ProbeOptions& options, const fs::path& dump_folder);
 
 /// The verdict on the modules, unless the numbers were off: then "mismatch".
 Verdict judge_probe(const ProbeResult& probe, const FusionRules& rules);

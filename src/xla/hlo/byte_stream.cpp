@@ -10,7 +10,6 @@
 #include <vector>
 
 #include "base/error.h"
-#include "base/files.h"
 #include "base/text.h"
 
 namespace stridewise::xla {
@@ -26,7 +25,7 @@ constexpr std::string_view kXzMagic = "\xFD\x37zXZ";
 /// zlib reads plain and gzip files alike, and what it gives goes through liblzma if it starts as xz does.
 class ByteSource {
  public:
-  explicit ByteSource(const std::filesystem::path& path)
+  explicit ByteSource(const fs::path& path)
       : path_(path), decoder_(path), file_(gzopen(path.c_str(), "rbe"), gzclose) {
     if (!file_) throw InputError("cannot read {}: {}", path.string(), std::strerror(errno));
     read_chunk();
@@ -36,8 +35,6 @@ class ByteSource {
     }
   }
   ~ByteSource() { lzma_end(&xz_); }
-  ByteSource(const ByteSource&) = delete;
-  ByteSource& operator=(const ByteSource&) = delete;
 
   /// Empty at the end. No proto starts with a byte-order mark, so the decoder leaves one as it is.
   std::string read() {
@@ -84,7 +81,7 @@ class ByteSource {
     return out.erase(kChunkBytes - xz_.avail_out);
   }
 
-  std::filesystem::path path_;
+  fs::path path_;
   TextDecoder decoder_;
   std::unique_ptr<gzFile_s, decltype(&gzclose)> file_;
   std::vector<char> chunk_ = std::vector<char>(kChunkBytes);
@@ -98,7 +95,7 @@ class ByteSource {
 ByteStream::ByteStream(std::string_view bytes)
     : begin_(bytes.data()), next_(begin_), end_(begin_ + bytes.size()) {}
 
-ByteStream::ByteStream(const std::filesystem::path& path) : source_(std::make_unique<ByteSource>(path)) {}
+ByteStream::ByteStream(const fs::path& path) : source_(std::make_unique<ByteSource>(path)) {}
 
 ByteStream::~ByteStream() = default;
 

@@ -2,10 +2,11 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
 #include <memory>
 #include <string>
 #include <string_view>
+
+#include "base/files.h"
 
 namespace stridewise::xla {
 
@@ -18,10 +19,8 @@ class ByteStream {
   /// `bytes` must outlive the stream.
   explicit ByteStream(std::string_view bytes);
   /// Undoes gzip and xz, whatever the file's name, and decodes text. Throws InputError if it cannot be read.
-  explicit ByteStream(const std::filesystem::path& path);
+  explicit ByteStream(const fs::path& path);
   ~ByteStream();
-  ByteStream(const ByteStream&) = delete;
-  ByteStream& operator=(const ByteStream&) = delete;
 
   int peek() { return next_ != end_ || refill() ? static_cast<unsigned char>(*next_) : kEnd; }
   int get() { return next_ != end_ || refill() ? static_cast<unsigned char>(*next_++) : kEnd; }

@@ -41,7 +41,7 @@ AttentionCensus count_attention(const HloModule& module, const std::vector<std::
   return take_census(graph, {.computations = index, .entry = module.entry}, named_kernels);
 }
 
-std::vector<ModuleCensus> count_attention_in_file(const std::filesystem::path& path,
+std::vector<ModuleCensus> count_attention_in_file(const fs::path& path,
                                                   const std::vector<std::string>& named_kernels) {
   ByteStream input(path);
   std::vector<ModuleCensus> modules;

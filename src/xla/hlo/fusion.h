@@ -1,11 +1,11 @@
 // Whether a module's attention runs in fused kernels.
 #pragma once
 
-#include <filesystem>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "base/files.h"
 #include "xla/hlo/module.h"
 
 namespace stridewise::xla {
@@ -40,7 +40,7 @@ struct ModuleCensus {
 
 /// The same for each module in a file, which is never held in memory. A damaged module is `incomplete`.
 /// Throws InputError if the file cannot be read or is not HLO.
-std::vector<ModuleCensus> count_attention_in_file(const std::filesystem::path& path,
+std::vector<ModuleCensus> count_attention_in_file(const fs::path& path,
                                                   const std::vector<std::string>& named_kernels = {});
 
 /// One word for results: "fused" only if there is attention and all of it is fused. The others are "unfused",

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "base/text.h"
 #include "xla/hlo/scan.h"
 
 namespace stridewise::xla {
@@ -50,10 +51,8 @@ class ModuleBuilder : public HloSink {
 
 std::string shape_text(const HloShape& shape) {
   if (shape.type == "tuple") {
-    std::vector<std::string> elements;
-    elements.reserve(shape.elements.size());
-    for (const HloShape& element : shape.elements) elements.push_back(shape_text(element));
-    return fmt::format("({})", fmt::join(elements, ", "));
+    return fmt::format(
+        "({})", join(shape.elements, ", ", [&](const HloShape& element) { return shape_text(element); }));
   }
   std::string details = shape.tiles.empty() ? "" : "T";
   for (const std::vector<int64_t>& tile : shape.tiles) details += fmt::format("({})", fmt::join(tile, ","));
@@ -72,7 +71,7 @@ HloModule parse_hlo_proto(std::string_view bytes) {
   return builder.finish(outline, "the HLO proto");
 }
 
-HloModule read_hlo_file(const std::filesystem::path& path) {
+HloModule read_hlo_file(const fs::path& path) {
   ByteStream input(path);
   ModuleBuilder builder;
   return builder.finish(scan_hlo(input, path.string(), builder), path.string());

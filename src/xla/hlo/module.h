@@ -2,11 +2,12 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include "base/files.h"
 
 namespace stridewise::xla {
 
@@ -55,6 +56,6 @@ struct HloModule {
 HloModule parse_hlo_proto(std::string_view bytes);
 
 /// From text or a proto, plain or compressed. Throws InputError if it is damaged.
-HloModule read_hlo_file(const std::filesystem::path& path);
+HloModule read_hlo_file(const fs::path& path);
 
 }  // namespace stridewise::xla

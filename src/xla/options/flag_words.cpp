@@ -73,9 +73,7 @@ std::string flag_word(const Flag& flag, Channel channel) {
 }
 
 std::string flags_text(std::span<const Flag> flags, Channel channel) {
-  std::vector<std::string> words;
-  for (const Flag& flag : flags) words.push_back(flag_word(flag, channel));
-  return join(words, " ");
+  return join(flags, " ", [&](const Flag& flag) { return flag_word(flag, channel); });
 }
 
 XlaWords split_xla_flags(std::string_view text) {

@@ -3,15 +3,12 @@
 #include <algorithm>
 #include <string>
 
-#include "base/files.h"
 #include "base/log.h"
 #include "base/process.h"
 #include "base/text.h"
 
 namespace stridewise::xla {
 namespace {
-
-namespace fs = std::filesystem;
 
 fs::path variable_or(const char* name, const fs::path& fallback) {
   const std::string value = environment_value(name);

@@ -5,7 +5,6 @@
 #include <fstream>
 
 #include "base/error.h"
-#include "base/files.h"
 #include "base/log.h"
 #include "base/process.h"
 #include "base/shell.h"
@@ -14,8 +13,6 @@
 
 namespace stridewise::xla {
 namespace {
-
-namespace fs = std::filesystem;
 
 struct Wheel {
   Platform platform;

@@ -7,14 +7,11 @@
 #include <cstdlib>
 
 #include "base/error.h"
-#include "base/files.h"
 #include "base/process.h"
 #include "xla/pjrt/package_folders.h"
 
 namespace stridewise::xla {
 namespace {
-
-namespace fs = std::filesystem;
 
 struct CudaLibrary {
   std::string_view name;

@@ -1,8 +1,7 @@
 // What a plugin expects of the process before it is loaded: variables, and for CUDA its libraries.
 #pragma once
 
-#include <filesystem>
-
+#include "base/files.h"
 #include "xla/pjrt/plugin_file.h"
 
 namespace stridewise::xla {
@@ -20,6 +19,6 @@ void refuse_unsupported_hosts(Platform platform);
 void preload_cuda_libraries(const PluginFile& plugin);
 
 /// The folder that holds `nvvm/libdevice` and `bin/ptxas`, of a wheel or a toolkit; empty if there is none.
-std::filesystem::path cuda_data_folder(const PluginFile& plugin);
+fs::path cuda_data_folder(const PluginFile& plugin);
 
 }  // namespace stridewise::xla

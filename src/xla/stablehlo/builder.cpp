@@ -17,15 +17,11 @@ std::string mlir_element(Type type) {
 }
 
 std::string names_text(const Values& values) {
-  std::vector<std::string> names;
-  for (const Value& value : values) names.push_back(value.name);
-  return join(names, ", ");
+  return join(values, ", ", [&](const Value& value) { return value.name; });
 }
 
 std::string types_text(const Values& values) {
-  std::vector<std::string> types;
-  for (const Value& value : values) types.push_back(mlir_type(value.shape));
-  return join(types, ", ");
+  return join(values, ", ", [&](const Value& value) { return mlir_type(value.shape); });
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include <stdexcept>
 #include <utility>
 
+#include "base/text.h"
 #include "xla/stablehlo/layout.h"
 
 namespace stridewise::xla {
@@ -71,9 +72,8 @@ Value constant(Builder& builder, double number, const Shape& shape) {
 }
 
 Value constant(Builder& builder, std::span<const float> numbers) {
-  std::vector<std::string> elements;
-  for (const float number : numbers) elements.push_back(float_literal(number));
-  return literal(builder, fmt::format("[{}]", fmt::join(elements, ", ")), {Type::f32, {std::ssize(numbers)}});
+  return literal(builder, fmt::format("[{}]", join(numbers, ", ", float_literal)),
+                 {Type::f32, {std::ssize(numbers)}});
 }
 
 Value constant(Builder& builder, std::span<const int32_t> numbers) {

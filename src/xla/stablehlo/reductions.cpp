@@ -105,15 +105,11 @@ Value reduce_max(const Value& x, const std::vector<int>& axes) {
   return reduce(x, axes, -largest_of(x.type()) - 1, maximum);
 }
 
-Value reduce_min(const Value& x, const std::vector<int>& axes) {
-  return reduce(x, axes, largest_of(x.type()), minimum);
-}
-
 Value argmax(const Value& x) {
   const Value numbers = where(equal(x, x), x, -kInfinity);
   const Value indices = iota(*x.builder, {Type::s32, x.dims()}, -1);
   const Value largest = where(equal(numbers, reduce_max(numbers, {-1})), indices, largest_of(Type::s32));
-  return squeeze(reduce_min(largest, {-1}), -1);
+  return squeeze(reduce(largest, {-1}, largest_of(Type::s32), minimum), -1);
 }
 
 Values for_loop(const Value& count, const Values& initial,

@@ -14,7 +14,6 @@ Value einsum(std::string_view formula, const Value& a, const Value& b, std::opti
 /// These keep each reduced axis as an axis of 1, so that the result broadcasts against `x`.
 Value reduce_sum(const Value& x, const std::vector<int>& axes);
 Value reduce_max(const Value& x, const std::vector<int>& axes);
-Value reduce_min(const Value& x, const std::vector<int>& axes);
 
 /// The first index of the largest element along the last axis, which is dropped. NaN never wins.
 Value argmax(const Value& x);

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "lab/history/history.h"
 #include "lab/report/sample_rows.h"
+#include "lab/rows/run_files.h"
 #include "support/files.h"
 
 namespace stridewise::testing {

@@ -1,7 +1,6 @@
 // The config that a search begins with, and that its gain is measured against.
 #pragma once
 
-#include <string>
 #include <vector>
 
 #include "lab/measure/lab.h"

@@ -45,7 +45,7 @@ void compile_for(const Config& config, const std::string& target, double seconds
   const auto work = [&] {
     alarm(static_cast<unsigned>(std::max(seconds, 1.0)));
     try {
-      std::filesystem::remove(sweep_target(config).unsaved_mark);  // the rows are all that is wanted
+      fs::remove(sweep_target(config).unsaved_mark);  // the rows are all that is wanted
       return 0;
     } catch (const InputError& error) {
       fmt::print("{}", error.what());
@@ -87,7 +87,7 @@ SweepResult compiled_points(const Config& config, const std::string& target, dou
   if (result.rows.size() < points.size()) {
     notes.push_back(fmt::format(
         "the budget allowed compiling {} of {} points; repeat the command with run_name={} to go on",
-        result.rows.size(), points.size(), std::filesystem::path(files.name).parent_path().string()));
+        result.rows.size(), points.size(), fs::path(files.name).parent_path().string()));
   }
   return result;
 }

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <array>
-#include <filesystem>
 
+#include "base/files.h"
 #include "base/text.h"
 #include "config/keys.h"
 #include "lab/measure/points.h"
@@ -25,10 +25,9 @@ Config with_absolute_paths(const Config& config) {
   for (const KeyGroup& group : key_groups()) {
     for (const Key& key : group.keys) {
       if (key.type != KeyType::path || config.origin(key.name) == Origin::derived) continue;
-      const std::filesystem::path path = config.text(key.name);
-      std::error_code unreadable;
-      if (path.is_absolute() || !std::filesystem::exists(path, unreadable)) continue;
-      paths.emplace_back(key.name, std::filesystem::absolute(path).lexically_normal().string());
+      const fs::path path = config.text(key.name);
+      if (path.is_absolute() || !is_present(path)) continue;
+      paths.emplace_back(key.name, fs::absolute(path).lexically_normal().string());
     }
   }
   return config.with(paths);

@@ -5,8 +5,6 @@
 #include <random>
 
 #include "base/error.h"
-#include "base/files.h"
-#include "lab/measure/points.h"
 #include "lab/rows/row_json.h"
 #include "lab/rows/row_log.h"
 #include "lab/rows/run_files.h"
@@ -57,7 +55,7 @@ Tuning tune_anywhere(const Config& config, const TuneSettings& settings, const M
 TuningRun run_tuning(const Config& config, const Machine& machine, double began) {
   const TuneSettings settings = tune_settings(config);
   RunFiles files = run_files(config);
-  const std::filesystem::path folder = std::filesystem::absolute(files.folder()).lexically_normal();
+  const fs::path folder = fs::absolute(files.folder()).lexically_normal();
   RowLog log(folder / kRowsFile);  // now, so that a folder that cannot be written costs no search
 
   Tuning tuning = tune_anywhere(config, settings, machine, began + 0.98 * settings.budget - kWritingSeconds);

@@ -66,9 +66,9 @@ void call_unchecked(const PJRT_Api& api, PJRT_Error* (*function)(Arguments*), Ar
 
 const PJRT_Api& load_api(const PluginFile& plugin, PluginUse use) {
   static std::mutex mutex;
-  static std::map<std::filesystem::path, const PJRT_Api*> started;
+  static std::map<fs::path, const PJRT_Api*> started;
   const std::scoped_lock lock(mutex);
-  const auto file = std::filesystem::weakly_canonical(plugin.path);
+  const auto file = fs::weakly_canonical(plugin.path);
   if (const auto known = started.find(file); known != started.end()) return *known->second;
 
   set_plugin_variables(plugin.platform, use);

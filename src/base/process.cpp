@@ -76,7 +76,7 @@ std::optional<fs::path> find_program(const std::string& name) {
     return is_program(name) ? std::optional<fs::path>(name) : std::nullopt;
   }
   for (const std::string& folder : split(environment_value("PATH"), ':')) {
-    const fs::path path = fs::path(folder.empty() ? "." : folder) / name;
+    fs::path path = fs::path(folder.empty() ? "." : folder) / name;
     if (is_program(path)) return path;
   }
   return std::nullopt;

@@ -22,6 +22,7 @@ std::string join(std::span<const std::string> pieces, std::string_view separator
 template <typename Items, typename ToText>
 std::string join(const Items& items, std::string_view separator, const ToText& to_text) {
   std::vector<std::string> pieces;
+  pieces.reserve(items.size());
   for (const auto& item : items) pieces.emplace_back(std::invoke(to_text, item));
   return join(pieces, separator);
 }

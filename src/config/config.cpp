@@ -41,6 +41,7 @@ std::string value_as_yaml(const Json& value) {
 
 void note_ignored_demands(const Layer& demands) {
   std::vector<std::string> names;
+  names.reserve(demands.settings.size());
   for (const auto& entry : demands.settings) names.push_back(entry.first);
   for (const SweepAxis& axis : demands.axes) names.push_back(axis.key);
   std::erase_if(names, [](const std::string& name) { return find_key(name)->use != KeyUse::ignored; });

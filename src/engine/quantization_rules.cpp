@@ -172,10 +172,10 @@ std::vector<QuantizationRule> read_quantization_rules(const fs::path& path) {
 
 MatrixQuantization quantization_of(const WeightSettings& settings, const TensorId& id) {
   if (!is_projection(id)) return {};
-  const auto last = std::find_if(
-      settings.rules.rbegin(), settings.rules.rend(),
-      [&](const QuantizationRule& rule) { return rule_matches(rule.pattern, id.role, id.layer); });
-  return last == settings.rules.rend() ? MatrixQuantization{} : last->quantization;
+  for (size_t i = settings.rules.size(); i-- > 0;) {
+    if (rule_matches(settings.rules[i].pattern, id.role, id.layer)) return settings.rules[i].quantization;
+  }
+  return {};
 }
 
 }  // namespace stridewise

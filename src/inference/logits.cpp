@@ -63,7 +63,7 @@ float largest_logit(std::span<const float> logits) {
 }
 
 int32_t first_token_at(std::span<const float> logits, float value) {
-  const auto found = std::find(logits.begin(), logits.end(), value);
+  const auto found = std::ranges::find(logits, value);
   return found == logits.end() ? 0 : static_cast<int32_t>(found - logits.begin());
 }
 

@@ -156,7 +156,7 @@ void set_hf_rope(const HfFields& fields, Architecture& model) {
   const std::string_view key = fields.value("rope_scaling").empty() ? "rope_parameters" : "rope_scaling";
   const Json& stated = fields.value(key);
   if (fields.has(key) && !stated.is_object()) fields.mistyped(key, "an object");
-  if (std::any_of(stated.begin(), stated.end(), [](const Json& value) { return value.is_object(); })) {
+  if (std::ranges::any_of(stated, [](const Json& value) { return value.is_object(); })) {
     fields.refuse(key, "all layers must share one RoPE");
   }
   const HfFields rope(stated, fmt::format("{}: {}", fields.source(), key));

@@ -87,7 +87,7 @@ std::optional<fs::path> fetch_into_cache(const HubRepo& repo, std::string commit
   }
   const bool is_first = commit.empty();
   if (is_first) commit = remote.commit.empty() ? "main" : remote.commit;
-  const fs::path link = folder / "snapshots" / commit / remote.name;
+  fs::path link = folder / "snapshots" / commit / remote.name;
   try {
     store_in_cache(repo, remote, link);
   } catch (const fs::filesystem_error& error) {

@@ -85,7 +85,7 @@ ModelFiles locate_model(std::string_view name, std::string_view hub_token) {
 
 std::optional<fs::path> find_file(const ModelFiles& files, std::string_view name, Lookup lookup) {
   if (files.hub) return hub_file(*files.hub, name, lookup);
-  const fs::path path = files.folder / name;
+  fs::path path = files.folder / name;
   std::error_code error;
   // A broken link counts as there, so that reading it gives an error that names it.
   if (fs::exists(fs::symlink_status(path, error))) return path;

@@ -35,7 +35,7 @@ std::string safetensors_header(const RandomAccessFile& file) {
 bool is_size_list(const nlohmann::json& list) {
   constexpr size_t kMostSizes = 16;
   return list.is_array() && list.size() <= kMostSizes &&
-         std::all_of(list.begin(), list.end(), [](const nlohmann::json& size) {
+         std::ranges::all_of(list, [](const nlohmann::json& size) {
            return size.is_number_unsigned() && size.get<uint64_t>() < (uint64_t{1} << 56);
          });
 }

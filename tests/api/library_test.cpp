@@ -99,7 +99,7 @@ TEST(RealModelLibrary, ContinuesATextAsTransformersDoes) {
   engine.insert(prefix, 0);
   std::vector<api::Token> made = {prefix.first_token()};
   while (made.size() < expected["tokens"].size()) made.push_back(engine.generate()[0]);
-  EXPECT_EQ(model.decode(made), expected["text"]);
+  EXPECT_EQ(model.decode(made), expected["text"].get<std::string>());
   EXPECT_TRUE(model.is_end(model.encode("<|im_end|>").at(0)));
 }
 

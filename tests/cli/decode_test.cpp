@@ -65,8 +65,7 @@ TEST_F(Decode, RefusesAPromptThatIsTooLongOrEmpty) {
 TEST_F(Decode, StopsAtAnEndTokenAndLeavesItOutOfTheText) {
   const Arguments arguments = arguments_for("decode") + length_arguments(16, 32);
   const Json unstopped = run_json(arguments).at("tokens");
-  const std::ptrdiff_t end =
-      std::find(unstopped.begin(), unstopped.end(), unstopped.at(5)) - unstopped.begin();
+  const std::ptrdiff_t end = std::ranges::find(unstopped, unstopped.at(5)) - unstopped.begin();
   folder.write("generation_config.json", Json({{"eos_token_id", unstopped[5]}}).dump());
   const Json result = run_json(arguments);
   EXPECT_EQ(result.at("tokens"), items_of(unstopped, 0, end + 1));

@@ -43,7 +43,7 @@ TEST(Logits, MatchTheDefinitionsAtAnyVocabularySize) {
     EXPECT_NEAR(log_probability(reference, last), p.back(), 2e-6);
     EXPECT_NEAR(distance.mean_kl(), kl, 2e-6);
     EXPECT_NEAR(distance.mean_logprob_change(), std::abs(p.back() - q.back()), 2e-6);
-    EXPECT_EQ(top_token(reference), std::max_element(p.begin(), p.end()) - p.begin());
+    EXPECT_EQ(top_token(reference), std::ranges::max_element(p) - p.begin());
   }
 }
 

@@ -68,7 +68,7 @@ PJRT_Error* compile(PJRT_Client_Compile_Args* arguments) {
 }
 
 PJRT_Error* memory_stats(PJRT_Device_MemoryStats_Args* arguments) {
-  arguments->bytes_limit = std::atoll(setting("STAND_IN_MEMORY").data());
+  arguments->bytes_limit = std::stoll(setting("STAND_IN_MEMORY", "0").data());
   arguments->bytes_limit_is_set = arguments->bytes_limit > 0;
   return nullptr;
 }
@@ -81,7 +81,7 @@ PJRT_Error* list_devices(PJRT_Client_Devices_Args* arguments) {
 PJRT_Error* is_addressable(PJRT_Device_IsAddressable_Args* arguments) {
   PJRT_Client_Devices_Args all{.struct_size = PJRT_Client_Devices_Args_STRUCT_SIZE, .client = newest_client};
   if (PJRT_Error* error = real->PJRT_Client_Devices(&all)) return error;
-  const std::span remote(all.devices, std::atoi(setting("STAND_IN_REMOTE_DEVICES").data()));
+  const std::span remote(all.devices, std::stoi(setting("STAND_IN_REMOTE_DEVICES", "0").data()));
   arguments->is_addressable = std::ranges::count(remote, arguments->device) == 0;
   return nullptr;
 }
@@ -139,8 +139,10 @@ extern "C" const PJRT_Api* GetPjrtApi() {
   static PJRT_Api api;
   api = *real;
   api.extension_start = &extension.base;
-  std::sscanf(setting("STAND_IN_VERSION").data(), "%d.%d", &api.pjrt_api_version.major_version,
-              &api.pjrt_api_version.minor_version);
+  if (const std::string version(setting("STAND_IN_VERSION")); !version.empty()) {
+    api.pjrt_api_version.major_version = std::stoi(version);
+    api.pjrt_api_version.minor_version = std::stoi(version.substr(version.find('.') + 1));
+  }
   api.PJRT_Error_Destroy = destroy_error;
   api.PJRT_Error_Message = error_message;
   api.PJRT_Error_GetCode = error_code;

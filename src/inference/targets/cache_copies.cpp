@@ -67,6 +67,7 @@ class CopyFinder {
     for (size_t i = 0; i < values.size(); ++i) {
       const xla::HloInstruction& instruction = computation.instructions[i];
       std::vector<Holding> operands;
+      operands.reserve(instruction.operands.size());
       for (const int operand : instruction.operands) operands.push_back(values.at(operand));
       if (instruction.parameter < 0) {
         values[i] = result_of(computation, instruction, operands, times);

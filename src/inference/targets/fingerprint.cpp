@@ -33,6 +33,7 @@ uint64_t hash_of_computation(const xla::HloModule& module, int index, std::span<
   std::vector<uint64_t> hashes;
   for (const xla::HloInstruction& instruction : computation.instructions) {
     std::vector<uint64_t> operands;
+    operands.reserve(instruction.operands.size());
     for (const int operand : instruction.operands) operands.push_back(hashes.at(operand));
     uint64_t hash = 0;
     if (instruction.opcode == "bitcast") {

@@ -20,6 +20,7 @@ const char* change_name(Change change) { return kChangeNames[static_cast<size_t>
 // Points are named by the settings that tell them apart.
 std::vector<std::string> telling_keys(const Comparison& comparison) {
   std::vector<const PointSettings*> all;
+  all.reserve(comparison.points.size());
   for (const PointSettings& settings : comparison.points) all.push_back(&settings);
   for (const UnmatchedPoint& point : comparison.unmatched) all.push_back(&point.settings);
   for (const NewFailure& failure : comparison.new_failures) all.push_back(&failure.settings);

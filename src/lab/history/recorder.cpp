@@ -19,6 +19,7 @@ namespace {
 // Neither the order of keys nor `1` against `1.0` changes it.
 std::string row_digest(const Row& row) {
   std::vector<std::string> entries;
+  entries.reserve(row.metrics.size());
   for (const Metric& metric : row.metrics) entries.push_back(fmt::format("{}:{}", metric.name, metric.value));
   for (const auto& [name, value] : row.dimensions) entries.push_back(fmt::format("{}={}", name, value));
   std::ranges::sort(entries);
@@ -164,6 +165,7 @@ void Recorder::add(std::span<const Row> rows, std::span<const size_t> run_of_row
                    std::span<const RunInfo> runs) {
   const std::vector<std::string> prints = fingerprints(rows, run_of_row);
   std::vector<PreparedPoint> points;
+  points.reserve(rows.size());
   for (size_t i = 0; i < rows.size(); ++i) points.push_back({rows[i], run_of_row[i], prints[i]});
 
   database_.write([&] {

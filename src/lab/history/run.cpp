@@ -12,7 +12,7 @@ namespace {
 // A sweep names each point `<run_name>/<run_tag>`; ours may respell the tag to make it a folder's name.
 std::string run_name_of(const Row& row) {
   std::string name = row.dimension("run_name");
-  const std::string tag = row.dimension("run_tag");
+  const std::string& tag = row.dimension("run_tag");
   if (tag.empty() || name.find('/') == std::string::npos) return name;
   if (name.ends_with('/' + tag)) return name.substr(0, name.size() - tag.size() - 1);
   return row.dimension("sweep_id").empty() ? name : name.substr(0, name.rfind('/'));
@@ -60,14 +60,14 @@ std::string machine_of_row(const Row& row) {
 
 size_t RunSplitter::place(const Row& row) {
   const std::string name = run_name_of(row);
-  const std::string sweep = row.dimension("sweep_id");
+  const std::string& sweep = row.dimension("sweep_id");
   // A pass through a sweep is one run, even if another build resumed it.
   const std::string pass = sweep.empty() ? build_of_row(row) : row.dimension("sweep_pass");
   const auto [entry, is_new] = open_.try_emplace({name, sweep, pass, row.run_id, row.dimension("run_id")});
   OpenRun& open = entry->second;
 
   // A pass measures each point once, so a second row for one is from another process.
-  const std::string point = row.dimension("sweep_point");
+  const std::string& point = row.dimension("sweep_point");
   const std::string time = stated_time(row);
   if (is_new || open.sweep_points.contains(point) ||
       (sweep.empty() && are_far_apart(time, open.latest_time))) {

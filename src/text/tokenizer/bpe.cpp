@@ -135,7 +135,7 @@ class Bpe final : public Vocabulary {
       const std::string_view character = text.substr(at, first_character(text.substr(at)).size);
       if (const auto id = find(character)) {
         append(*id, at, character.size());
-      } else if (std::all_of(character.begin(), character.end(), byte_id)) {
+      } else if (std::ranges::all_of(character, [&](char byte) { return byte_id(byte).has_value(); })) {
         for (const char byte : character) append(*byte_id(byte), at, 0);
       } else if (data_.unknown) {
         append(*data_.unknown, at, 0);

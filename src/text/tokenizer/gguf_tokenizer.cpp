@@ -51,7 +51,7 @@ void add_gguf_special_tokens(const GgufFile& file, bool is_sentencepiece, Pipeli
   constexpr std::array<std::string_view, 6> kEndTexts = {"<|endoftext|>", "<|end_of_text|>", "<|eot_id|>",
                                                          "<|eom_id|>",    "<|im_end|>",      "<end_of_turn>"};
   for (const AddedToken& token : pipeline.added_tokens) {
-    if (std::find(kEndTexts.begin(), kEndTexts.end(), token.text) != kEndTexts.end()) {
+    if (std::ranges::find(kEndTexts, token.text) != kEndTexts.end()) {
       pipeline.end_tokens.push_back(token.id);
     }
   }

@@ -29,7 +29,7 @@ class MergeQueue {
 
   Entry pop() {
     auto& [rank, list] = *lists_.begin();
-    if (!list.in_use) std::sort(list.positions.begin(), list.positions.end(), std::greater<>());
+    if (!list.in_use) std::ranges::sort(list.positions, std::greater<>());
     list.in_use = true;
     const Entry entry{rank, list.positions.back()};
     list.positions.pop_back();

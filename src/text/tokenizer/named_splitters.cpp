@@ -56,7 +56,7 @@ std::vector<NamedSplitter> named_splitters() {
 NamedSplitter splitter_named(std::string_view name) {
   std::vector<std::string> known;
   for (NamedSplitter& entry : named_splitters()) {
-    if (std::find(entry.names.begin(), entry.names.end(), name) != entry.names.end()) return std::move(entry);
+    if (std::ranges::find(entry.names, name) != entry.names.end()) return std::move(entry);
     known.insert(known.end(), entry.names.begin(), entry.names.end());
   }
   throw InputError("the pre-tokenizer `{}` is not supported (known: {})", name, join(known, ", "));

@@ -62,8 +62,7 @@ class PipelineTokenizer final : public Tokenizer {
   }
 
   bool is_end(int32_t token) const override {
-    return std::find(pipeline_.end_tokens.begin(), pipeline_.end_tokens.end(), token) !=
-           pipeline_.end_tokens.end();
+    return std::ranges::find(pipeline_.end_tokens, token) != pipeline_.end_tokens.end();
   }
 
   bool adds_leading_space() const override { return pipeline_.adds_leading_space; }

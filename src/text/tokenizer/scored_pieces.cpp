@@ -14,15 +14,15 @@ namespace {
 /// The highest score has rank 0, and equal scores have equal ranks.
 std::vector<int32_t> ranks_from_scores(const std::vector<double>& scores, const std::vector<int64_t>& types) {
   if (scores.size() != types.size() ||
-      std::any_of(scores.begin(), scores.end(), [](double score) { return std::isnan(score); })) {
+      std::ranges::any_of(scores, [](double score) { return std::isnan(score); })) {
     throw InputError("it does not have a score for each token");
   }
   std::vector<double> sorted = scores;
-  std::sort(sorted.begin(), sorted.end(), std::greater<>());
+  std::ranges::sort(sorted, std::greater<>());
   std::vector<int32_t> ranks(scores.size(), kNeverMerged);
   for (size_t id = 0; id < scores.size(); ++id) {
     if (types[id] != kNormalPiece && types[id] != kUserPiece) continue;
-    const auto place = std::lower_bound(sorted.begin(), sorted.end(), scores[id], std::greater<>());
+    const auto place = std::ranges::lower_bound(sorted, scores[id], std::greater<>());
     ranks[id] = static_cast<int32_t>(place - sorted.begin());
   }
   return ranks;
@@ -35,7 +35,7 @@ Pipeline scored_pipeline(ScoredPieces model) {
                .ranks = ranks_from_scores(model.scores, model.types),
                .byte_fallback = true,
                .fuse_unknown = true};
-  const auto unknown = std::find(model.types.begin(), model.types.end(), kUnknownPiece);
+  const auto unknown = std::ranges::find(model.types, kUnknownPiece);
   if (unknown != model.types.end()) data.unknown = checked_token_id(unknown - model.types.begin());
 
   Pipeline pipeline;

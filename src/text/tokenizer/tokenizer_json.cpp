@@ -188,8 +188,7 @@ std::unique_ptr<Vocabulary> vocabulary_of(const Node& model, BpeData data) {
   data.whole_words_first = field_or(model, "ignore_merges", false);
   data.byte_fallback = field_or(model, "byte_fallback", false);
   data.fuse_unknown = field_or(model, "fuse_unk", false);
-  const auto unknown =
-      std::find(data.pieces.begin(), data.pieces.end(), field_or<std::string>(model, "unk_token", ""));
+  const auto unknown = std::ranges::find(data.pieces, field_or<std::string>(model, "unk_token", ""));
   if (unknown != data.pieces.end() && !unknown->empty()) data.unknown = unknown - data.pieces.begin();
   return make_bpe(std::move(data));
 }

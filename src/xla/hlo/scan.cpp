@@ -83,7 +83,7 @@ int ComputationNumbers::define(uint64_t key) {
 
 void ComputationNumbers::conclude(HloOutline& outline) const {
   outline.computations = numbers_.size();
-  if (outline.damage.empty() && std::find(defined_.begin(), defined_.end(), false) != defined_.end()) {
+  if (outline.damage.empty() && std::ranges::find(defined_, false) != defined_.end()) {
     outline.damage = "it calls a computation that it does not define";
   }
 }

@@ -75,7 +75,7 @@ SourcedFlags flags_of_keys(const FlagSettings& settings, const std::optional<Tar
                            Findings& findings) {
   SourcedFlags flags;
   if (settings.dump_folder)
-    flags.push_back(placed({"xla_dump_to", *settings.dump_folder}, FlagSource::key, "dump_hlo", target));
+    flags.push_back(placed({"xla_dump_to", settings.dump_folder}, FlagSource::key, "dump_hlo", target));
   const std::string words(trim(settings.words));
   for (const SourcedFlag& given : read_flags(words, Channel::xla, "compile_xla_flags", findings)) {
     flags.push_back(placed(given.flag, FlagSource::key, given.origin, target));

@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/process.h"
+#include "base/text.h"
 #include "xla/pjrt/package_folders.h"
 
 namespace stridewise::xla {
@@ -31,7 +32,9 @@ constexpr std::array<CudaLibrary, 8> kCudaLibraries = {{{"cudart", "cuda_runtime
 
 void set_if_unset(const char* name, const char* value) { setenv(name, value, /*overwrite=*/0); }
 
-int count_in(const char* variable) { return std::atoi(environment_value(variable).c_str()); }
+int count_in(const char* variable) {
+  return parse_number<int>(trim(environment_value(variable))).value_or(0);
+}
 
 int cuda_major(const PluginFile& plugin) {
   return plugin.path.parent_path().filename() == "xla_cuda12" ? 12 : 13;

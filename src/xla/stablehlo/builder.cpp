@@ -94,6 +94,7 @@ std::string Builder::finish(std::string_view name, int devices) const {
     return fmt::format("{} {{{}}}", mlir_type(port.value.shape), join(attributes, ", "));
   };
   std::vector<std::string> arguments;
+  arguments.reserve(arguments_.size());
   for (const Port& port : arguments_) arguments.push_back(port.value.name + ": " + declare(port));
   std::vector<std::string> results;
   Values returned;

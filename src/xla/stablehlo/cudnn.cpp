@@ -59,6 +59,7 @@ Values call_cudnn(const CudnnAttention& call, Values operands, std::vector<Shape
   operands.insert(operands.end(), call.lengths.begin(), call.lengths.end());
   results.push_back({Type::u8, {0}});
   std::vector<std::string> operand_layouts;
+  operand_layouts.reserve(operands.size());
   for (size_t i = 0; i < operands.size(); ++i)
     operand_layouts.push_back(
         layout_text(operands[i].shape, i == 1 || i == 2 ? call.key_order : Dims{0, 1, 2, 3}));

@@ -46,6 +46,7 @@ SweepResult made_up_sweep(const std::filesystem::path& folder, const std::vector
 
 std::vector<std::vector<size_t>> points_in_order(const TargetRanking& ranking) {
   std::vector<std::vector<size_t>> points;
+  points.reserve(ranking.programs.size());
   for (const RankedProgram& program : ranking.programs) points.push_back(program.points);
   return points;
 }

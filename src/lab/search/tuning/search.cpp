@@ -52,6 +52,7 @@ class Search {
 
   SearchResult run() {
     std::vector<Choice> rematches;
+    rematches.reserve(plan_.before_caches.size());
     for (const Choice& choice : plan_.before_caches) rematches.push_back(close_options(choice));
     const Overrides before_caches = held_.settings;
     race_caches();

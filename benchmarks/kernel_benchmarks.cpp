@@ -81,11 +81,11 @@ void prefill_attention(benchmark::State& state, const Kernels* kernels, bool int
 }
 
 void decode_attention(benchmark::State& state, const Kernels* kernels, CacheType type, bool dims_inside) {
+  const AxisOrder order = dims_inside ? AxisOrder{0, 2, 1, 3} : AxisOrder{0, 2, 3, 1};
   constexpr int kPositions = 256;
   Arena arena(kArenaBytes, true);
-  const KvCache cache = take_cache(
-      arena, {.layers = 1, .kv_heads = 1, .head_dim = kHeadDim}, {.key_type = type, .value_type = type},
-      {1, kPositions, dims_inside ? AxisOrder{0, 2, 1, 3} : AxisOrder{0, 2, 3, 1}});
+  const KvCache cache = take_cache(arena, {.layers = 1, .kv_heads = 1, .head_dim = kHeadDim},
+                                   {.key_type = type, .value_type = type}, {1, kPositions, {order, order}});
   const float* noise = take_noise(arena, kPositions + kGroup * kHeadDim);
   for (int position = 0; position < kPositions; ++position) {
     for (const CachePlane& plane : {cache.keys[0], cache.values[0]})
@@ -93,7 +93,8 @@ void decode_attention(benchmark::State& state, const Kernels* kernels, CacheType
   }
   DecodeAttention task = {.keys = cache.keys.data(),
                           .values = cache.values.data(),
-                          .dims_inside = dims_inside,
+                          .key_walk = {dims_inside},
+                          .value_walk = {dims_inside},
                           .positions = kPositions,
                           .group = kGroup};
   task.lanes[0] = {

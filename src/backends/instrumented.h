@@ -20,7 +20,7 @@ struct TraceSpan {
 class InstrumentedEngine : public Engine {
  public:
   /// Occupies every slot with `tokens` tokens of made-up keys and values, the prefill cache
-  /// first, without running the model. The values are the same under every layout.
+  /// first, without running the model. `made_up.h` gives the values.
   virtual void fill(int tokens) = 0;
 
   /// Takes the slots back to where `fill` left them, at no cost.

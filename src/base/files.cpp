@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <iconv.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -33,6 +34,18 @@ void read_chunks(const fs::path& path, const Visitor& visit) {
   }
   if (!file || std::ferror(file.get()) != 0) {
     throw InputError("cannot read {}: {}", path.string(), std::strerror(errno));
+  }
+}
+
+// A file's writers share one name for its unfinished copy, so the next one clears what a killed one left.
+// They take turns, and the one before may have renamed the copy meanwhile.
+Descriptor lock_unfinished(const fs::path& path) {
+  while (true) {
+    Descriptor file(open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0666));
+    struct stat locked {};
+    struct stat named {};
+    if (flock(file.get(), LOCK_EX) != 0 || fstat(file.get(), &locked) != 0) return file;
+    if (stat(path.c_str(), &named) == 0 && named.st_ino == locked.st_ino) return file;
   }
 }
 
@@ -138,7 +151,9 @@ void write_file(const fs::path& path, std::string_view content) {
   // A device, pipe or link such as /dev/stdout is written through, never replaced.
   const auto status = fs::symlink_status(path, error);
   const bool in_place = fs::exists(status) && !fs::is_regular_file(status);
-  const std::string target = in_place ? path.string() : fmt::format("{}.{}.tmp", path.string(), getpid());
+  const fs::path target =
+      in_place ? path : path.parent_path() / fmt::format(".{}.unfinished", path.filename().string());
+  const Descriptor turn = in_place ? Descriptor() : lock_unfinished(target);
   const Stream file(std::fopen(target.c_str(), "wbe"));
   const bool written = file &&
                        (content.empty() || std::fwrite(content.data(), content.size(), 1, file.get()) == 1) &&

@@ -3,12 +3,15 @@
 #include <fmt/core.h>
 #include <sched.h>
 #include <sys/resource.h>
+#include <sys/times.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <fstream>
+#include <map>
+#include <numeric>
 
 #include "base/cgroup.h"
 #include "base/text.h"
@@ -18,11 +21,29 @@ namespace {
 
 constexpr int64_t kKibibyte = 1024;
 
-int64_t cores_in_affinity_mask() {
-  std::array<cpu_set_t, 8> mask{};  // one set holds only 1024 processors
-  // The main thread's mask: a worker may have been pinned to one core.
-  if (sched_getaffinity(getpid(), sizeof(mask), mask.data()) != 0) return sysconf(_SC_NPROCESSORS_ONLN);
-  return CPU_COUNT_S(sizeof(mask), mask.data());
+// Read once, so that pinning threads later does not shrink the answer.
+const std::vector<int>& allowed_processors() {
+  static const std::vector<int> allowed = [] {
+    std::array<cpu_set_t, 8> mask{};  // one set holds only 1024 processors
+    const bool is_known = sched_getaffinity(getpid(), sizeof(mask), mask.data()) == 0;
+    const int end = is_known ? 8 * sizeof(mask) : sysconf(_SC_NPROCESSORS_ONLN);
+    std::vector<int> processors;
+    for (int i = 0; i < end; ++i) {
+      if (!is_known || CPU_ISSET_S(i, sizeof(mask), mask.data())) processors.push_back(i);
+    }
+    return processors;
+  }();
+  return allowed;
+}
+
+// Whether a kernel file with a list such as `0-3,8` holds the number.
+bool lists_processor(const fs::path& file, int processor) {
+  std::string list;
+  std::ifstream(file) >> list;
+  return std::ranges::any_of(split(list, ','), [&](const std::string& range) {
+    const std::vector<std::string> ends = split(range, '-');
+    return parse_number<int>(ends.front()) <= processor && parse_number<int>(ends.back()) >= processor;
+  });
 }
 
 int64_t physical_memory() { return int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE); }
@@ -47,9 +68,49 @@ std::string cpuinfo_field(std::string_view name) {
 }  // namespace
 
 int usable_cores() {
-  // Read once, so that pinning threads later does not shrink the answer.
-  static const int64_t cores = std::min(cores_in_affinity_mask(), cgroup_limits().cores);
+  static const int64_t cores = std::min<int64_t>(std::ssize(allowed_processors()), cgroup_limits().cores);
   return static_cast<int>(std::max<int64_t>(cores, 1));
+}
+
+int performance_cores(std::span<const int> processors, const fs::path& root) {
+  // Intel lists its efficiency cores. Elsewhere each core states a capacity, and theirs is far lower.
+  std::map<int64_t, int64_t> capacities;  // by the core's first processor
+  for (const int processor : processors) {
+    const fs::path folder = root / fmt::format("sys/devices/system/cpu/cpu{}", processor);
+    capacities[kernel_number(folder / "topology/thread_siblings_list").value_or(processor)] =
+        lists_processor(root / "sys/devices/cpu_atom/cpus", processor)
+            ? 0
+            : kernel_number(folder / "cpu_capacity").value_or(1024);
+  }
+  int64_t largest = 0;
+  for (const auto& [core, capacity] : capacities) largest = std::max(largest, capacity);
+  return static_cast<int>(
+      std::ranges::count_if(capacities, [&](const auto& core) { return 3 * core.second >= 2 * largest; }));
+}
+
+int default_threads() {
+  static const int threads = std::clamp(performance_cores(allowed_processors()), 1, usable_cores());
+  return threads;
+}
+
+double processor_seconds_of_others() {
+  double ticks = 0;
+  double spare_ticks = 0;  // of the processors beyond a container's quota, where others disturb nobody
+  const std::vector<int>& allowed = allowed_processors();
+  std::ifstream file("/proc/stat");
+  for (std::string name; file >> name && name.starts_with("cpu"); file.ignore(1000, '\n')) {
+    std::array<double, 8>
+        times{};  // user, nice, system, idle, waiting for a disk, two for interrupts, stolen
+    for (double& time : times) file >> time;
+    if (!std::ranges::binary_search(allowed, parse_number<int>(name.substr(3)).value_or(-1))) continue;
+    const double all = std::accumulate(times.begin(), times.end(), 0.0);
+    ticks += all - times[3] - times[4];
+    spare_ticks += all * (1 - static_cast<double>(usable_cores()) / static_cast<double>(allowed.size()));
+  }
+  tms own{};
+  ::times(&own);
+  ticks -= spare_ticks + static_cast<double>(own.tms_utime + own.tms_stime + own.tms_cutime + own.tms_cstime);
+  return ticks / static_cast<double>(sysconf(_SC_CLK_TCK));
 }
 
 int64_t total_memory_bytes() { return std::min(physical_memory(), cgroup_limits().memory); }

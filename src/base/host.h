@@ -2,12 +2,26 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string>
+
+#include "base/files.h"
 
 namespace stridewise {
 
 /// Processors allowed by the affinity mask and the container's CPU quota; at least 1.
 int usable_cores();
+
+/// The usable processors, counting each core once and leaving out efficiency cores: more threads would only
+/// keep the others waiting.
+int default_threads();
+
+/// How many of these processors are such cores. `root` is the folder that holds `sys`.
+int performance_cores(std::span<const int> processors, const fs::path& root = "/");
+
+/// The time that other programs, or the hypervisor, have taken from the usable processors. Only differences
+/// mean anything.
+double processor_seconds_of_others();
 
 /// The machine's memory, or the container's limit where that is lower.
 int64_t total_memory_bytes();

@@ -15,7 +15,13 @@ namespace {
 using Respelling = std::pair<std::string_view, std::string_view>;  // Python's word, then JSON's
 
 // Each pair is of one length, so an error's line and column still fit the user's file.
-constexpr std::array<Respelling, 3> kLiterals = {{{"True", "true"}, {"False", "false"}, {"None", "null"}}};
+// What is not finite becomes a value that no reader takes, and not null, which would stand for a default.
+constexpr std::array<Respelling, 6> kLiterals = {{{"True", "true"},
+                                                  {"False", "false"},
+                                                  {"None", "null"},
+                                                  {"NaN", R"("?")"},
+                                                  {"Infinity", R"("inf"   )"},
+                                                  {"-Infinity", R"("-inf"   )"}}};
 constexpr std::array<Respelling, 4> kNonFinite = {
     {{"NaN", "null"}, {"-NaN", "null"}, {"Infinity", "null"}, {"-Infinity", "null"}}};
 

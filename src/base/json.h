@@ -21,7 +21,8 @@ inline constexpr size_t kDeepestJson = 64;  ///< values are copied, compared and
 inline constexpr size_t kMostJsonValues = 8'000'000;
 inline constexpr size_t kMostJsonKeys = 10'000;  ///< in one object of a `Json`
 
-/// Python's `True`, `False` and `None` are read as JSON's words, and comments are passed over.
+/// Python's `True`, `False` and `None` are read as JSON's words, NaN and the infinities as strings, and
+/// comments are passed over.
 Json parse_json(std::string_view text, std::string_view source);
 Json read_json(const fs::path& path, size_t largest = kLargestJsonFile);
 

@@ -9,6 +9,8 @@
 
 namespace stridewise {
 
+void write_to_standard_error(std::string_view text) { std::fwrite(text.data(), 1, text.size(), stderr); }
+
 void log_line(std::string_view label, std::string_view text) {
   static std::mutex mutex;
   static std::set<std::string> printed;  // a sweep would otherwise repeat each note at every point
@@ -18,7 +20,7 @@ void log_line(std::string_view label, std::string_view text) {
   const auto [line, is_new] = printed.insert(fmt::format("{}: {}", label, text));
   if (!is_new) return;
   const char* erase_progress_bar = isatty(STDERR_FILENO) != 0 ? "\r\033[K" : "";
-  fmt::print(stderr, "{}{}\n", erase_progress_bar, *line);
+  write_to_standard_error(fmt::format("{}{}\n", erase_progress_bar, *line));
 }
 
 }  // namespace stridewise

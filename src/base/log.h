@@ -8,6 +8,9 @@
 
 namespace stridewise {
 
+/// Never throws: a run must not end because nobody can read its notes.
+void write_to_standard_error(std::string_view text);
+
 /// Prints `label: text` on a line of its own, above any progress bar. A repeated line is printed once.
 void log_line(std::string_view label, std::string_view text);
 

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "base/clock.h"
+#include "base/log.h"
 
 namespace stridewise {
 namespace {
@@ -46,9 +47,10 @@ void Progress::update(double done, std::string_view detail) {
     constexpr size_t kBarWidth = 20;
     const std::string bar(static_cast<size_t>(share * kBarWidth), '#');
     // Wrapping is off while the line is drawn: a wrapped line could not be redrawn in place.
-    fmt::print(stderr, "\r\033[K\033[?7l{} [{:.<{}}] {}\033[?7h", label_, bar, kBarWidth, status);
+    write_to_standard_error(
+        fmt::format("\r\033[K\033[?7l{} [{:.<{}}] {}\033[?7h", label_, bar, kBarWidth, status));
   } else {
-    fmt::print(stderr, "{}: {}\n", label_, status);
+    write_to_standard_error(fmt::format("{}: {}\n", label_, status));
   }
 }
 

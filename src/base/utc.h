@@ -6,8 +6,12 @@
 
 namespace stridewise {
 
-/// From an ISO 8601 date, with or without a time and a zone; empty for any other text.
-std::string utc_time_of(const std::string& text);
+/// How to read 01/02/2025.
+enum class DateOrder { unknown, day_first, month_first };
+
+/// From a date in any usual spelling, with or without a time and a zone, or from seconds or milliseconds
+/// since 1970. Empty for any other text. Throws InputError for one that can be read as two dates.
+std::string utc_time_of(const std::string& text, DateOrder order = DateOrder::unknown);
 
 std::string utc_time_now();
 

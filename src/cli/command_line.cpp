@@ -56,18 +56,25 @@ void echo_config_on_request(const Config& config) {
   std::vector<std::string> keys;
   for (const auto& item : values.items()) keys.push_back(item.key());
   std::ranges::sort(keys);
-  for (const std::string& key : keys) fmt::print(stderr, "Config param {}: {}\n", key, config.text(key));
+  for (const std::string& key : keys)
+    write_to_standard_error(fmt::format("Config param {}: {}\n", key, config.text(key)));
 }
 
 // A run that fails leaves files too, and its own error comes last.
-void run_and_upload(const Command& command, const Config& config, Output& output) {
+void run_and_upload(const Command& command, bool as_alias, Config config, Output& output) {
+  // A sweep may resume in an earlier folder, so it makes its own claim.
+  const bool writes_folder =
+      command.name == "tune" || config.flag("save_config_to_gcs") ||
+      (command.name == "bench" && (config.flag("gcs_metrics") || !config.text("profiler").empty()));
+  if (writes_folder && command.name != "sweep")
+    config = config.with({{"run_name", claim_run_name(run_files(config))}});
   const RunFiles files = run_files(config);
   const auto upload = [&] {
     if (config.flag("save_config_to_gcs") && command.name != "sweep") save_config(config);
     upload_run_folder(files);
   };
   try {
-    command.run(config, output);
+    (as_alias && command.run_as_alias != nullptr ? command.run_as_alias : command.run)(config, output);
   } catch (const RunError&) {
     try {
       upload();
@@ -102,7 +109,8 @@ void dispatch(const ProgramOptions& options, const std::vector<std::string>& wor
   }
   if (!config.text("sweep_shard").empty() && (command.name != "sweep" || !config.text("target").empty()))
     throw InputError("only a sweep that measures has shards; leave sweep_shard out");
-  run_and_upload(command, config, output);
+  name_unused_keys(command, config);
+  run_and_upload(command, words.front() == command.alias, config, output);
 }
 
 // Returns the exit status.

@@ -1,15 +1,27 @@
 #include "cli/command_table.h"
 
 #include "base/error.h"
+#include "base/log.h"
 #include "base/text.h"
+#include "config/keys.h"
 
 namespace stridewise {
 
 std::span<const Command> commands() {
-  const std::vector<std::string_view> running = {"Model and tokenizer", "Precision", "Caches and attention",
-                                                 "Machine"};
-  std::vector<std::string_view> timing = {"Benchmarks and sweeps", "Output"};
-  timing.insert(timing.end(), running.begin(), running.end());
+  using Names = std::vector<std::string_view>;
+  const auto plus = [](Names names, const Names& more) {
+    names.insert(names.end(), more.begin(), more.end());
+    return names;
+  };
+  const Names running = {"Model and tokenizer",
+                         "Precision",
+                         "Caches and attention",
+                         "Machine",
+                         "XLA",
+                         "Shape of a model with random weights"};
+  const Names sampling = {"decode_sampling_strategy", "decode_sampling_temperature",
+                          "decode_sampling_nucleus_p", "decode_sampling_top_k"};
+  const Names timing = plus(plus(running, sampling), {"Benchmarks and sweeps", "Output", "-add_bos"});
   const std::string model = "model=HuggingFaceTB/SmolLM2-135M-Instruct ";
 
   static const std::vector<Command> table = {
@@ -21,12 +33,13 @@ std::span<const Command> commands() {
        .keys = {"model", "prompt", "quantization", "max_prefill_predict_length", "max_target_length",
                 "decode_sampling_strategy", "decode_sampling_temperature", "decode_sampling_nucleus_p",
                 "decode_sampling_top_k", "autoregressive_decode_assert"},
-       .more_keys = running},
+       .more_keys = plus(running, {"-per_device_batch_size"})},
       {.name = "tokenize",
        .summary = "Print the token ids of a text",
        .examples = {model + "prompt=\"I love to\""},
        .run = run_tokenize,
-       .keys = {"prompt", "text_file", "model", "tokenizer_path", "tokenizer_type", "add_bos"}},
+       .keys = {"prompt", "text_file", "model", "tokenizer_path", "tokenizer_type", "add_bos"},
+       .more_keys = {"load_parameters_path", "hf_access_token"}},
       {.name = "score",
        .summary = "Give a text's log-probabilities and perplexity, and the loss against exact mode",
        .examples = {model + "text_file=wiki.txt",
@@ -44,23 +57,25 @@ std::span<const Command> commands() {
        .keys = {"model", "quantization", "quantize_kvcache", "per_device_batch_size",
                 "max_prefill_predict_length", "max_target_length", "inference_microbenchmark_prefill_lengths",
                 "inference_microbenchmark_loop_iters", "threads", "compare_exact"},
-       .more_keys = timing},
+       .more_keys = plus(timing, {"-inference_metadata_file", "-sweep_shard"})},
       {.name = "sweep",
        .alias = "inference_microbenchmark_sweep",
        .summary = "Run bench at every point of the sweep.KEY=a:b:c axes, and rank the points",
        .examples = {model + "sweep.ar_cache_axis_order=all",
                     "model.gguf sweep.threads=1:2:4 sweep.quantize_kvcache=false:true"},
        .run = run_sweep,
+       .run_as_alias = run_maxtext_sweep,
        .keys = {"model", "quantization", "per_device_batch_size", "max_target_length",
                 "inference_metadata_file", "compare_exact", "max_kl", "run_name", "target"},
-       .more_keys = timing},
+       .more_keys = plus(timing, {"goal"})},
       {.name = "tune",
        .summary = "Find the fastest settings within a time budget, and confirm the gain",
        .examples = {model + "per_device_batch_size=8 budget=60", "model.gguf goal=latency max_memory_gb=4"},
        .run = run_tune,
        .keys = {"model", "budget", "goal", "max_memory_gb", "max_step_ms", "max_kl", "per_device_batch_size",
                 "max_target_length", "run_name"},
-       .more_keys = timing},
+       .more_keys = plus(timing, {"prompt", "-sweep_shard", "-profiler", "-gcs_metrics",
+                                  "-inference_microbenchmark_log_file_path"})},
       {.name = "estimate",
        .summary = "Give a model's sizes and whether it fits in memory, without loading weights",
        .examples = {"model_name=llama3.1-8b weight_dtype=bfloat16 per_device_batch_size=1",
@@ -68,7 +83,8 @@ std::span<const Command> commands() {
        .run = run_estimate,
        .keys = {"model", "model_name", "per_device_batch_size", "max_prefill_predict_length",
                 "max_target_length", "weight_dtype", "quantization", "quantize_kvcache", "target"},
-       .more_keys = {"Precision"}},
+       .more_keys = plus(plus(running, sampling), {"inference_microbenchmark_stages", "-tokenizer_path",
+                                                   "-tokenizer_type", "-add_bos"})},
       {.name = "flags",
        .summary = "Print or check the compiler options for a TPU or GPU",
        .examples = {"target=v6e-256 num_slices=2"},
@@ -108,6 +124,45 @@ std::span<const Command> commands() {
        .keys = {"threads", "isa"}},
   };
   return table;
+}
+
+bool Command::uses(std::string_view key) const {
+  const auto lists = [&](std::string_view word) {
+    return std::ranges::count(keys, word) + std::ranges::count(more_keys, word) > 0;
+  };
+  if (is_compiler_flag(key)) return lists("XLA") || lists("compile_xla_flags");
+  return lists(key) ||
+         (!lists("-" + std::string(key)) && std::ranges::any_of(key_groups(), [&](const KeyGroup& group) {
+           return lists(group.title) && std::ranges::count(group.keys, key, &Key::name) > 0;
+         }));
+}
+
+void name_unused_keys(const Command& command, const Config& config) {
+  const bool saves_config = command.run != nullptr && config.flag("save_config_to_gcs");
+  for (const std::string& key : config.demanded_keys()) {
+    const KeyUse use = find_key(key)->use;
+    if (use == KeyUse::ignored || use == KeyUse::refused) continue;  // loading has dealt with these
+    const bool is_general = command.run != nullptr && (key == "log_config" || key == "save_config_to_gcs");
+    if (is_general || command.uses(key) ||
+        (saves_config && (key == "run_name" || key == "base_output_directory")))
+      continue;
+    std::vector<std::string> users;
+    for (const Command& other : commands()) {
+      if (other.uses(key)) users.emplace_back(other.name);
+    }
+    warn("{} has no effect on {}{}{}", key, command.name, users.empty() ? "" : "; it is for ",
+         join(users, ", "));
+  }
+  const auto needs = [&](const char* key, const char* other, const char* value) {
+    const bool may_vary =
+        command.name == "tune" || std::ranges::count(config.sweep_axes(), other, &SweepAxis::key) > 0;
+    if (command.uses(key) && config.demanded(key) && !may_vary && config.text(other) != value &&
+        config.text(key) != find_key(key)->default_value)
+      warn("{} has no effect without {}={}", key, other, to_lower(value));
+  };
+  needs("kv_quant_dtype", "quantize_kvcache", "True");
+  if (!config.text("kv_quant_axis").empty()) needs("kv_quant_axis", "quantize_kvcache", "True");
+  needs("quant_cfg_path", "quantization", "intmp");
 }
 
 std::vector<std::string> command_names() {

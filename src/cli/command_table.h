@@ -16,15 +16,22 @@ struct Command {
   std::string_view summary;
   std::vector<std::string> examples;  ///< the arguments of typical calls
   void (*run)(const Config&, Output&) = nullptr;
+  void (*run_as_alias)(const Config&, Output&) = nullptr;  ///< if that differs
   /// In place of `run`, for a command whose arguments are not a config.
   void (*run_words)(std::vector<std::string>, Output&) = nullptr;
-  std::string (*usage)() = nullptr;         ///< the help of such a command
-  std::vector<std::string_view> keys;       ///< the common ones, which `--help` lists
-  std::vector<std::string_view> more_keys;  ///< the keys, and titles of groups, that `--help-all` adds
+  std::string (*usage)() = nullptr;    ///< the help of such a command
+  std::vector<std::string_view> keys;  ///< the common ones, which `--help` lists
+  /// The others that it uses: keys, titles of groups, and `-KEY` for one of a group that it does not use.
+  std::vector<std::string_view> more_keys;
+
+  bool uses(std::string_view key) const;
 };
 
 std::span<const Command> commands();
 std::vector<std::string> command_names();
+
+/// Warns of each argument and `M_` variable that can have no effect on the command.
+void name_unused_keys(const Command& command, const Config& config);
 
 /// By name or alias. The error for any other word suggests the nearest.
 const Command& find_command(std::string_view word);

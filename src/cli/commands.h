@@ -14,6 +14,7 @@ void run_tokenize(const Config& config, Output& output);
 void run_score(const Config& config, Output& output);
 void run_bench(const Config& config, Output& output);
 void run_sweep(const Config& config, Output& output);
+void run_maxtext_sweep(const Config& config, Output& output);
 void run_estimate(const Config& config, Output& output);
 void run_machine(const Config& config, Output& output);
 void run_tune(const Config& config, Output& output);

@@ -24,6 +24,7 @@ void run_decode(const Config& config, Output& output) {
   std::string opening = fmt::format("Input `{}` -> `", settings.prompt);
   const Decoded decoded = decode(config, settings, [&](std::string_view chunk) {
     output.print("{}{}", std::exchange(opening, ""), chunk);
+    output.require_reader();
   });
   output.print("{}`\n", opening);
 

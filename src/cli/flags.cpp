@@ -8,6 +8,7 @@
 #include "base/process.h"
 #include "base/shell.h"
 #include "base/text.h"
+#include "cli/command_table.h"
 #include "cli/commands.h"
 #include "cli/options.h"
 #include "config/keys.h"
@@ -20,6 +21,7 @@ namespace {
 
 struct FlagsRequest {
   bool check = false;
+  bool fix = false;
   bool explain = false;
   bool list = false;
   bool no_plugin = false;
@@ -38,6 +40,8 @@ std::vector<Option> flags_options(FlagsRequest& request) {
   return {{"--explain", &request.explain, "Add each flag's origin and purpose, as shell comments"},
           {"--check", &request.check,
            "Report each fault of the given flags, else of the variables; exit 1 if any"},
+          {"--fix", &request.fix,
+           "As --check, but print the corrected variables; exit 1 if a flag had to be left out"},
           {"--list", &request.list, "Print the catalogue of flags and the groups"},
           {"--no-plugin", &request.no_plugin, "Judge by the catalogue, even if a plugin is installed"}};
 }
@@ -45,13 +49,14 @@ std::vector<Option> flags_options(FlagsRequest& request) {
 FlagsRequest read_flags_request(std::vector<std::string> words) {
   FlagsRequest request{.command = take_command(words)};
   take_options(words, flags_options(request));
+  request.check |= request.fix;
   for (const std::string& word : words) {
     const bool is_listed = request.check && is_listed_flag_or_file(word);
     if (!is_listed && word.starts_with("--") && is_compiler_flag(xla::flag_of_word(word).name))
       throw InputError("give a compiler flag as a key, without dashes: {}", word.substr(2));
     (is_listed ? request.listed : request.settings).push_back(word);
   }
-  refuse_options(request.settings, "flags takes --check, --explain, --list, --no-plugin and --json");
+  refuse_options(request.settings, "flags takes --check, --fix, --explain, --list, --no-plugin and --json");
   if (request.command && (request.check || request.list)) {
     throw InputError(
         "--check and --list run no command; without them, the flags are checked before it starts");
@@ -85,6 +90,23 @@ void report_flag_check(const xla::Findings& findings, const xla::FlagVariables& 
   output.write("No faults.\n");
 }
 
+void give_mended_flags(const xla::Findings& findings, const xla::MendedFlags& mended, Output& output) {
+  Json document = {{"faults", Json::array()}, {"left_out", Json::array()}};
+  for (const xla::Finding& finding : findings) {
+    log_line(finding.is_fault() ? "fault" : "warning", finding.text());
+    if (finding.is_fault()) document["faults"].push_back(xla::finding_json(finding));
+  }
+  for (const auto& [channel, text] : mended.variables) {
+    document[variable_name(channel)] = text;
+    output.print("export {}={}\n", variable_name(channel), in_single_quotes(text));
+  }
+  for (const xla::Finding& finding : mended.left_out)
+    document["left_out"].push_back(xla::finding_json(finding));
+  output.set_document(std::move(document));
+  if (!mended.left_out.empty())
+    throw RunError("left out, for you to decide: {}", join(mended.left_out, " | ", &xla::Finding::text));
+}
+
 void give_flags(const FlagsRequest& request, const xla::SourcedFlags& planned,
                 const xla::FlagVariables& variables, const xla::Referee& referee, Output& output) {
   const xla::SourcedFlags flags = xla::winning_flags(planned);
@@ -115,7 +137,7 @@ std::string flags_usage() {
   FlagsRequest unused;
   return "Usage: stridewise flags [CONFIG.yml] [key=value ...] [--explain] [--json]\n"
          "       stridewise flags [CONFIG.yml] [key=value ...] -- COMMAND ...\n"
-         "       stridewise flags --check [FILE | --xla_FLAG ...] [target=...]\n"
+         "       stridewise flags --check [--fix] [FILE | --xla_FLAG ...] [target=...]\n"
          "       stridewise flags --list\n\n"
          "Prints LIBTPU_INIT_ARGS and XLA_FLAGS as exports for `eval`, or runs COMMAND under them.\n"
          "What the two variables already hold wins over the defaults and groups.\n"
@@ -134,6 +156,7 @@ void run_flags(std::vector<std::string> words, Output& output) {
   if (!config.sweep_axes().empty()) {
     throw InputError("flags takes no sweep.{} axis: give one value", config.sweep_axes().front().key);
   }
+  name_unused_keys(find_command("flags"), config);
   std::optional<xla::Target> target;
   if (!config.text("target").empty()) target = xla::parse_target(config.text("target"));
   if (target && target->platform == xla::Platform::tpu && target->topology.empty())
@@ -149,8 +172,9 @@ void run_flags(std::vector<std::string> words, Output& output) {
       warn(
           "there is nothing to check; export the two variables, or give flags or a file of them after "
           "--check");
-    report_flag_check(xla::check_flags(config, target, variables, referee), variables, referee, output);
-    return;
+    const xla::Findings findings = xla::check_flags(config, target, variables, referee);
+    if (request.fix) return give_mended_flags(findings, xla::mend_flags(variables, referee), output);
+    return report_flag_check(findings, variables, referee, output);
   }
   if (!target) note("no target is given, so no defaults are added; name one, as in target=v6e-8");
   give_flags(request, xla::plan_flags(config, target, variables, referee), variables, referee, output);

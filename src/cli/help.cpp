@@ -36,10 +36,8 @@ std::string command_keys_help(const Command& command, bool all) {
   if (!all && !command.more_keys.empty())
     return help + fmt::format("`stridewise {} --help-all` lists the other keys.\n", command.name);
   for (KeyGroup group : key_groups()) {
-    const bool is_whole = std::ranges::count(command.more_keys, group.title) > 0;
     std::erase_if(group.keys, [&](const Key& key) {
-      return is_whole ? std::ranges::count(command.keys, key.name) > 0
-                      : std::ranges::count(command.more_keys, key.name) == 0;
+      return !command.uses(key.name) || std::ranges::count(command.keys, key.name) > 0;
     });
     if (!group.keys.empty()) help += key_group_help(group);
   }

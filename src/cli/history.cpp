@@ -30,8 +30,14 @@ int64_t take_limit(Arguments& arguments, int64_t by_default) {
   return limit;
 }
 
-void import_into_history(const fs::path& path, const Arguments& arguments, Output& output) {
-  arguments.refuse_other_keys("history import", {"history_file"});
+void import_into_history(const fs::path& path, Arguments& arguments, Output& output) {
+  const std::string order = to_lower(arguments.take("date_order"));
+  if (!order.empty() && order != "dmy" && order != "mdy")
+    throw InputError("date_order={} is not supported; expected dmy or mdy", order);
+  const DateOrder date_order = order.empty()    ? DateOrder::unknown
+                               : order == "dmy" ? DateOrder::day_first
+                                                : DateOrder::month_first;
+  arguments.refuse_other_keys("history import", {"history_file", "date_order"});
   if (arguments.words.empty()) throw InputError("history import needs a result file or a folder of them");
   std::vector<fs::path> files;
   for (const std::string& word : arguments.words) {
@@ -42,7 +48,7 @@ void import_into_history(const fs::path& path, const Arguments& arguments, Outpu
   const Database database = open_history_to_write(path);
   RecordedCounts total;
   for (const fs::path& file : files) {
-    const RecordedCounts counts = import_file(database, file);
+    const RecordedCounts counts = import_file(database, file, date_order);
     output.print("{}: {} added, {} there already\n", file.string(), count_text(counts.added, "point"),
                  counts.known);
     total = {total.runs + counts.runs, total.added + counts.added, total.known + counts.known};
@@ -61,8 +67,10 @@ void export_history(const Database& database, Arguments& arguments, Output& outp
   const std::vector<StoredPoint> points =
       list_points(database, point_filter(database, arguments.keys), limit);
   if (!output.as_json()) {
-    return (format == "json" ? export_json : export_csv)(database, points,
-                                                         [&](std::string_view text) { output.write(text); });
+    return (format == "json" ? export_json : export_csv)(database, points, [&](std::string_view text) {
+      output.write(text);
+      output.require_reader();
+    });
   }
   Json rows = Json::array();
   export_rows(database, points, [&](Json row) { rows.push_back(std::move(row)); });
@@ -104,6 +112,7 @@ std::string history_usage() {
        stridewise history points [FILTER ...] [limit=20]    The latest points, with their times
        stridewise history export [FILTER ...] [format=csv]  Whole rows, as csv or json
        stridewise history import FILE_OR_FOLDER ...         Results of MaxText or Stridewise
+                                 [date_order=dmy|mdy]       How to read 01/02/2025
        stridewise history check [FILTER ...] [threshold=5%] Exit status 1 if a series got slower
 
 Filters, in whose values * stands for any text:

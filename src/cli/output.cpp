@@ -1,6 +1,7 @@
 #include "cli/output.h"
 
 #include <cerrno>
+#include <csignal>
 #include <cstdio>
 #include <cstring>
 #include <nlohmann/json.hpp>
@@ -8,23 +9,27 @@
 #include "base/error.h"
 
 namespace stridewise {
-namespace {
-
-void write_to_standard_output(std::string_view text) {
-  if (text.empty()) return;
-  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
-    throw RunError("cannot write to standard output: {}", std::strerror(errno));
-  }
-}
-
-}  // namespace
 
 Output::Output(bool as_json) : as_json_(as_json), document_(std::make_unique<Json>(Json::object())) {}
 
 Output::~Output() = default;
 
+void Output::put(std::string_view text) const {
+  if (text.empty() || write_error_ != 0) return;
+  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0)
+    write_error_ = errno;
+}
+
+void Output::require_reader() const {
+  if (write_error_ == EPIPE) {  // as any program ends behind `| head`
+    std::signal(SIGPIPE, SIG_DFL);
+    std::raise(SIGPIPE);
+  }
+  if (write_error_ != 0) throw RunError("cannot write to standard output: {}", std::strerror(write_error_));
+}
+
 void Output::write(std::string_view text) const {
-  if (!as_json_) write_to_standard_output(text);
+  if (!as_json_) put(text);
 }
 
 void Output::set_document(Json document) { *document_ = std::move(document); }
@@ -36,7 +41,8 @@ void Output::set_error(std::string_view message, int exit_status) {
 }
 
 void Output::finish() const {
-  if (as_json_) write_to_standard_output(dump_json(*document_) + "\n");
+  if (as_json_) put(dump_json(*document_) + "\n");
+  require_reader();
 }
 
 }  // namespace stridewise

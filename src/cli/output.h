@@ -19,13 +19,17 @@ class Output {
 
   bool as_json() const { return as_json_; }
 
-  /// Prints at once, adding no line end. Prints nothing with --json.
+  /// Prints at once, adding no line end. Prints nothing with --json. A failure is kept for `finish`, so that
+  /// the command still saves its work.
   void write(std::string_view text) const;
 
   template <typename... Args>
   void print(fmt::format_string<Args...> format, Args&&... args) const {
     write(fmt::format(format, std::forward<Args>(args)...));
   }
+
+  /// For work that is only printed: throws RunError if nobody can read it any more.
+  void require_reader() const;
 
   /// The document for --json. Set it before throwing for a check that did not hold: it is still printed.
   void set_document(Json document);
@@ -37,7 +41,10 @@ class Output {
   void finish() const;
 
  private:
+  void put(std::string_view text) const;
+
   bool as_json_;
+  mutable int write_error_ = 0;  ///< an `errno`
   std::unique_ptr<Json> document_;
 };
 

@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "cli/commands.h"
 #include "lab/history/history.h"
+#include "lab/measure/bench_text.h"
 #include "lab/report/report.h"
 #include "lab/rows/row_json.h"
 #include "lab/search/ranking_text.h"
@@ -39,10 +40,26 @@ void save_sweep(RunFiles files, const SweepResult& result, const Json& ranking) 
   upload_run_folder(files);
 }
 
-void run_measured_sweep(const Config& config, Output& output) {
+// What MaxText's sweep prints for each point, which its automation reads.
+void print_maxtext_lines(const SweepResult& result, Output& output) {
+  for (size_t i = 0; i < result.points.size(); ++i) {
+    const Row& row = result.rows[i];
+    for (const auto& [name, value] : row.dimensions) {
+      if (name.ends_with("_axis_order_product_id") ||
+          (name.ends_with("_axis_order") && name != "compute_axis_order"))
+        output.print("{} {}\n", name, value);
+    }
+    const fs::path file = result.folder / result.points[i].folder / "result.json";
+    if (!row.metrics.empty() && is_present(file)) output.write(maxtext_lines(read_json(file)));
+    output.print("Result: {}\n\n", dump_json(row_json(row)));
+  }
+}
+
+void run_measured_sweep(const Config& config, Output& output, bool as_maxtext) {
   const SweepResult result = sweep_surviving_aborts(config);
   const std::vector<Standing> standings = rank_rows(result.rows);
   output.set_document(rows_json(result.rows));
+  if (as_maxtext) print_maxtext_lines(result, output);
   output.write(ranking_text(result, standings));
   const RunFiles files = run_files(config);
   save_sweep(files, result, ranking_json(result, standings));
@@ -68,7 +85,12 @@ void run_target_sweep(const Config& config, Output& output) {
 }  // namespace
 
 void run_sweep(const Config& config, Output& output) {
-  (config.text("target").empty() ? run_measured_sweep : run_target_sweep)(config, output);
+  config.text("target").empty() ? run_measured_sweep(config, output, false)
+                                : run_target_sweep(config, output);
+}
+
+void run_maxtext_sweep(const Config& config, Output& output) {
+  config.text("target").empty() ? run_measured_sweep(config, output, true) : run_target_sweep(config, output);
 }
 
 }  // namespace stridewise

@@ -43,6 +43,13 @@ std::vector<AxisOrder> all_axis_orders() {
   return orders;
 }
 
+std::vector<int> axes_that_matter(const AxisOrder& order, int slots, int kv_heads) {
+  std::vector<int> axes(order.begin(), order.end());
+  if (slots == 1) std::erase(axes, kBatchAxis);
+  if (kv_heads == 1) std::erase(axes, kHeadAxis);
+  return axes;
+}
+
 int order_pair_id(const AxisOrder& prefill, const AxisOrder& autoregressive) {
   const std::vector<AxisOrder> orders = all_axis_orders();
   const auto rank = [&](const AxisOrder& order) { return std::ranges::find(orders, order) - orders.begin(); };

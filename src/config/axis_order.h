@@ -17,6 +17,15 @@ using AxisOrder = std::array<int, 4>;
 
 inline constexpr AxisOrder kDefaultCacheOrder = {1, 2, 0, 3};
 
+/// One cache's keys and values may each lie in an order of their own.
+struct CacheOrders {
+  AxisOrder keys{};
+  AxisOrder values{};
+
+  bool are_apart() const { return keys != values; }
+  bool operator==(const CacheOrders&) const = default;
+};
+
 /// Reads `0,2,1,3`, `0, 2, 1, 3`, `[0,2,1,3]` or `0213`. `key` names the setting in errors.
 AxisOrder parse_axis_order(std::string_view text, std::string_view key);
 
@@ -26,6 +35,9 @@ std::string order_names(const AxisOrder& order);   ///< batch,head,seq,dim
 
 /// All 24, in lexicographic order.
 std::vector<AxisOrder> all_axis_orders();
+
+/// The same for all orders that give the same bytes, since an axis of size 1 can lie anywhere.
+std::vector<int> axes_that_matter(const AxisOrder& order, int slots, int kv_heads);
 
 /// MaxText's id of a pair of orders, 0 to 575.
 int order_pair_id(const AxisOrder& prefill, const AxisOrder& autoregressive);

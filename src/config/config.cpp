@@ -39,11 +39,7 @@ std::string value_as_yaml(const Json& value) {
   return text;
 }
 
-void note_ignored_demands(const Layer& demands) {
-  std::vector<std::string> names;
-  names.reserve(demands.settings.size());
-  for (const auto& entry : demands.settings) names.push_back(entry.first);
-  for (const SweepAxis& axis : demands.axes) names.push_back(axis.key);
+void note_ignored_demands(std::vector<std::string> names) {
   std::erase_if(names, [](const std::string& name) { return find_key(name)->use != KeyUse::ignored; });
   if (!names.empty()) note("recorded, with no effect here: {}", join(names, ", "));
 }
@@ -91,6 +87,18 @@ Overrides Config::compiler_flags() const {
   return flags;
 }
 
+std::vector<std::string> Config::demanded_keys() const {
+  std::vector<std::string> names;
+  std::ranges::transform(sources_->demands.settings, std::back_inserter(names),
+                         [](const auto& entry) { return entry.first; });
+  std::ranges::transform(sources_->demands.axes, std::back_inserter(names), &SweepAxis::key);
+  return names;
+}
+
+void Config::refuse_unbuilt_parallelism() const {
+  if (!unbuilt_parallelism(resolved_).empty()) refuse_together({}, resolved_);
+}
+
 Config Config::with(const Overrides& overrides) const {
   ConfigSources sources = *sources_;
   const Layer added = layer_of(overrides, Origin::argument);
@@ -132,9 +140,8 @@ std::string Config::to_yaml() const {
 }
 
 Config load_config(std::span<const std::string> arguments, const Environment& environment) {
-  const ConfigSources sources = read_sources(arguments, environment);
-  Config config(sources);
-  note_ignored_demands(sources.demands);
+  Config config(read_sources(arguments, environment));
+  note_ignored_demands(config.demanded_keys());
   return config;
 }
 

@@ -69,6 +69,12 @@ class Config {
   /// The keys that are compiler flags and were set, by name.
   Overrides compiler_flags() const;
 
+  /// The keys that an argument or an `M_` variable sets or sweeps.
+  std::vector<std::string> demanded_keys() const;
+
+  /// Throws InputError for the axes of MaxText's mesh that no back end splits along.
+  void refuse_unbuilt_parallelism() const;
+
   /// The config that results from adding these arguments to the command line. They may also replace an `M_`
   /// variable, or a preset's value that is no part of the shape.
   Config with(const Overrides& overrides) const;

@@ -1,6 +1,7 @@
 // Every key that a config may hold. One table drives parsing, checks, `--help` and docs/keys.md.
 #pragma once
 
+#include <array>
 #include <limits>
 #include <span>
 #include <string>
@@ -53,6 +54,22 @@ std::span<const KeyGroup> key_groups();
 
 /// The rest of MaxText's keys, all `ignored` or `refused`.
 std::span<const Key> other_maxtext_keys();
+
+/// The keys for one cache's order: of the whole, and of its two parts.
+struct OrderKeys {
+  const char* cache;
+  const char* keys;
+  const char* values;
+};
+
+inline constexpr OrderKeys kPrefillOrderKeys = {"prefill_cache_axis_order", "prefill_key_axis_order",
+                                                "prefill_value_axis_order"};
+inline constexpr OrderKeys kArOrderKeys = {"ar_cache_axis_order", "ar_key_axis_order", "ar_value_axis_order"};
+
+/// The axes of MaxText's mesh that a back end can split along.
+inline constexpr std::array<std::string_view, 4> kBuiltMeshKeys = {
+    "ici_data_parallelism", "ici_fsdp_parallelism", "ici_tensor_parallelism",
+    "ici_autoregressive_parallelism"};
 
 /// The `ici_` and `dcn_` keys that give the devices along an axis of the mesh, documented or not.
 std::vector<std::string_view> mesh_keys();

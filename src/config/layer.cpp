@@ -32,10 +32,6 @@ struct LegacyKey {
 };
 
 constexpr auto kLegacyKeys = std::to_array<LegacyKey>({
-    {"prefill_key_axis_order", "prefill_cache_axis_order"},
-    {"prefill_value_axis_order", "prefill_cache_axis_order"},
-    {"ar_key_axis_order", "ar_cache_axis_order"},
-    {"ar_value_axis_order", "ar_cache_axis_order"},
     {"assets_path", "tokenizer_path"},
     {"enable_profiler", "profiler", "xplane"},
     {"int8_training", "quantization", "int8"},
@@ -140,9 +136,55 @@ void LayerBuilder::add(std::string_view name, std::string_view typed) {
   setting = {*value, origin_};
 }
 
+std::vector<std::string> unsupported_values(const Layer& layer) {
+  std::vector<std::string> faults;
+  const auto check = [&](const std::string& name, const std::string& value) {
+    const Key& key = *find_key(name);
+    if (key.use != KeyUse::refused || value == key.default_value) return;
+    faults.push_back(
+        fmt::format("{}={} would change the model's mathematics and is not supported; leave it {}", name,
+                    value, key.default_value.empty() ? "empty" : fmt::format("at {}", key.default_value)));
+  };
+  for (const auto& [name, setting] : layer.settings) check(name, setting.value);
+  for (const SweepAxis& axis : layer.axes) {
+    for (const std::string& value : axis.values) check(axis.key, value);
+  }
+  return faults;
+}
+
+std::vector<std::string> unbuilt_parallelism(const Layer& layer) {
+  static const std::vector<std::string_view> axes = mesh_keys();
+  std::vector<std::string> faults;
+  for (const std::string_view key : axes) {
+    const std::string_view size = value_in(layer, key);
+    if (std::ranges::count(kBuiltMeshKeys, key) > 0 || parse_number<int64_t>(size) <= 1) continue;
+    faults.push_back(
+        fmt::format("{}={} is not built: a model is split within one slice, by the data, fsdp, tensor "
+                    "and autoregressive ici_ keys; set it to 1",
+                    key, size));
+  }
+  return faults;
+}
+
+void refuse_together(std::vector<std::string> faults, const Layer& layer) {
+  constexpr size_t kMostNamed = 20;
+  std::ranges::move(unsupported_values(layer), std::back_inserter(faults));
+  std::ranges::move(unbuilt_parallelism(layer), std::back_inserter(faults));
+  faults.resize(std::min(faults.size(), kMostNamed));
+  throw InputError("{}", join(faults, ". Also, "));
+}
+
 Layer layer_of(const Overrides& pairs, Origin origin) {
   LayerBuilder builder(origin);
-  for (const auto& [name, typed] : pairs) builder.add(name, typed);
+  std::vector<std::string> faults;
+  for (const auto& [name, typed] : pairs) {
+    try {
+      builder.add(name, typed);
+    } catch (const InputError& error) {
+      faults.emplace_back(error.what());
+    }
+  }
+  if (!faults.empty()) refuse_together(std::move(faults), builder.layer());
   return builder.layer();
 }
 
@@ -153,6 +195,15 @@ bool is_known_name(std::string_view name) {
 }
 
 void overlay(Layer& lower, const Layer& upper) {
+  for (const OrderKeys& names : {kPrefillOrderKeys, kArOrderKeys}) {
+    if (!upper.settings.contains(names.cache)) continue;
+    // An order for a whole cache replaces those of its parts, but for one argument that refines it.
+    const bool has_both = lower.settings.contains(names.keys) && lower.settings.contains(names.values);
+    std::erase_if(lower.settings, [&](const auto& entry) {
+      return (entry.first == names.keys || entry.first == names.values) &&
+             (has_both || entry.second.origin != Origin::argument);
+    });
+  }
   for (const auto& [key, setting] : upper.settings) lower.settings[key] = setting;
   std::erase_if(lower.axes, [&](const SweepAxis& axis) { return upper.settings.contains(axis.key); });
   for (const SweepAxis& axis : upper.axes) put_axis(lower.axes, axis);

@@ -25,6 +25,15 @@ class LayerBuilder {
   std::map<std::string_view, std::string> spellings_;  ///< the name under which each key was given
 };
 
+/// A line for each key whose value would change the mathematics.
+std::vector<std::string> unsupported_values(const Layer& layer);
+
+/// A line for each axis of the mesh that no back end splits along. Only a command that runs a model minds.
+std::vector<std::string> unbuilt_parallelism(const Layer& layer);
+
+/// Throws one InputError for these faults and the two kinds above, so that one edit can mend them all.
+[[noreturn]] void refuse_together(std::vector<std::string> faults, const Layer& layer);
+
 Layer layer_of(const Overrides& pairs, Origin origin);
 
 /// Whether `LayerBuilder::add` takes this name.

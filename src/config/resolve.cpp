@@ -49,12 +49,6 @@ void check_against_preset(const Preset& preset, const Layer& given) {
   }
 }
 
-void check_refused(const Key& key, std::string_view value) {
-  if (key.use != KeyUse::refused || value == key.default_value) return;
-  throw InputError("{}={} would change the model's mathematics and is not supported; leave it {}", key.name,
-                   value, key.default_value.empty() ? "empty" : fmt::format("at {}", key.default_value));
-}
-
 void check_mesh(const Layer& layer, std::string_view prefix) {
   std::vector<std::string> open_axes;
   static const std::vector<std::string_view> axes = mesh_keys();
@@ -72,10 +66,7 @@ void check_mesh(const Layer& layer, std::string_view prefix) {
 }
 
 void check_combinations(const Layer& layer) {
-  for (const auto& [name, setting] : layer.settings) check_refused(*find_key(name), setting.value);
-  for (const SweepAxis& axis : layer.axes) {
-    for (const std::string& value : axis.values) check_refused(*find_key(axis.key), value);
-  }
+  if (!unsupported_values(layer).empty()) refuse_together({}, layer);
   if (value_in(layer, "quantize_kvcache") == "True" && value_in(layer, "kv_quant_axis").empty()) {
     throw InputError("quantize_kvcache=true needs kv_quant_axis=dkv or kv_quant_axis=heads_and_dkv");
   }
@@ -127,6 +118,23 @@ void derive_shape(Layer& layer) {
   derive("num_decoder_layers", false);
 }
 
+// Afterwards the cache's key gives the order of its keys, and the other two are set only if they differ.
+void settle_orders(Layer& layer, const OrderKeys& names) {
+  const Setting whole = {std::string(value_in(layer, names.cache)), Origin::derived};
+  const auto part = [&](const char* key) {
+    return value_in(layer, key).empty() ? whole : layer.settings[key];
+  };
+  const Setting keys = part(names.keys);
+  const Setting values = part(names.values);
+  if (keys.origin != Origin::derived) layer.settings[names.cache] = keys;
+  layer.settings.erase(names.keys);
+  layer.settings.erase(names.values);
+  if (keys.value == values.value) return;
+  const Origin origin = std::max(keys.origin, values.origin);
+  layer.settings[names.keys] = {keys.value, origin};
+  layer.settings[names.values] = {values.value, origin};
+}
+
 void derive_folders(Layer& layer, const ConfigSources& sources) {
   if (value_in(layer, "run_name").empty() && !sources.jobset_name.empty()) {
     layer.settings["run_name"] = {sources.jobset_name, Origin::environment};
@@ -170,6 +178,7 @@ Layer resolve(ConfigSources& sources) {
   layer.axes = given.axes;
   check_combinations(layer);
   derive_shape(layer);
+  for (const OrderKeys& names : {kPrefillOrderKeys, kArOrderKeys}) settle_orders(layer, names);
   derive_folders(layer, sources);
   for (const char* key : {"tokenizer_path", "quant_cfg_path"}) look_beside_config(layer, key, sources.files);
   return layer;

@@ -111,7 +111,9 @@ std::string canonical_value(const Key& key, std::string_view typed) {
     case KeyType::text: return std::string(key.use == KeyUse::refused && is_null_word(text) ? "" : typed);
     case KeyType::word: return canonical_word(key, text);
     case KeyType::path: return expand_home(canonical_word(key, text)).string();
-    case KeyType::order: return canonical_word(key, order_text(parse_axis_order(text, key.name)));
+    case KeyType::order:
+      if (key.default_value.empty() && is_null_word(text)) return "";
+      return canonical_word(key, order_text(parse_axis_order(text, key.name)));
     case KeyType::nested: return yaml_value_as_json(text, key.name);
     default: return canonical_list(key, text);
   }

@@ -126,6 +126,9 @@ EngineSettings engine_settings(const Config& config, int devices) {
   const std::vector<std::string> cache_types =
       config.list(config.flag("quantize_kvcache") ? "kv_quant_dtype" : "dtype");
   const auto order = [&](std::string_view key) { return parse_axis_order(config.text(key), key); };
+  const auto own_order = [&](std::string_view key) {
+    return config.text(key).empty() ? std::nullopt : std::optional(order(key));
+  };
   const auto threads = static_cast<int>(config.integer("threads"));
   return {
       .slots = slot_count(config, devices),
@@ -138,10 +141,12 @@ EngineSettings engine_settings(const Config& config, int devices) {
           config.text("kv_quant_axis") == "dkv" ? CacheScaleAxis::dkv : CacheScaleAxis::heads_and_dkv,
       .prefill_order = order("prefill_cache_axis_order"),
       .ar_order = order("ar_cache_axis_order"),
+      .prefill_value_order = own_order("prefill_value_axis_order"),
+      .ar_value_order = own_order("ar_value_axis_order"),
       .compute_order = order("compute_axis_order"),
       .reshape_q = config.flag("reshape_q"),
       .attention = attention_named(config.text("attention")),
-      .threads = threads > 0 ? threads : usable_cores(),
+      .threads = threads > 0 ? threads : default_threads(),
       .sampling = sampling_settings(config),
   };
 }

@@ -101,6 +101,8 @@ struct EngineSettings {
 
   AxisOrder prefill_order = kDefaultCacheOrder;
   AxisOrder ar_order = kDefaultCacheOrder;
+  std::optional<AxisOrder> prefill_value_order;  ///< where values do not lie as their keys do
+  std::optional<AxisOrder> ar_value_order;
   AxisOrder compute_order = {0, 1, 2, 3};
   bool reshape_q = false;
   AttentionChoice attention = AttentionChoice::autoselected;
@@ -112,6 +114,9 @@ struct EngineSettings {
   std::map<std::string, std::variant<bool, int64_t, double, std::string>> compile_options;
   std::string options_text;  ///< every compiler option in force, for results
   fs::path dump_folder;      ///< where XLA dumps each program; empty for no dump
+
+  CacheOrders prefill_orders() const { return {prefill_order, prefill_value_order.value_or(prefill_order)}; }
+  CacheOrders ar_orders() const { return {ar_order, ar_value_order.value_or(ar_order)}; }
 };
 
 WeightSettings weight_settings(const Config& config);

@@ -76,10 +76,6 @@ void check_target(const std::string& target, Platform platform) {
       target);
 }
 
-constexpr std::array<std::string_view, 4> kMeshKeys = {"ici_data_parallelism", "ici_fsdp_parallelism",
-                                                       "ici_tensor_parallelism",
-                                                       "ici_autoregressive_parallelism"};
-
 void require_one_device(const Config& config) {
   const auto require_one = [&](std::string_view key) {
     if (config.integer(key) <= 1) return;
@@ -89,7 +85,7 @@ void require_one_device(const Config& config) {
         key, config.text(key));
   };
   require_one("device_count");
-  for (const std::string_view key : kMeshKeys) require_one(key);
+  for (const std::string_view key : kBuiltMeshKeys) require_one(key);
 }
 
 // Defaults depend on a TPU's version, and must be set before its plugin can be asked.
@@ -100,18 +96,8 @@ xla::Target attached_target(const BackendSettings& settings, Platform platform) 
 
 }  // namespace
 
-void refuse_unbuilt_parallelism(const Config& config) {
-  for (const std::string_view key : mesh_keys()) {
-    if (std::ranges::count(kMeshKeys, key) > 0 || config.integer(key) <= 1) continue;
-    throw InputError(
-        "{}={} is not built: a model is split within one slice, by the data, fsdp, tensor and autoregressive "
-        "ici_ keys; set it to 1",
-        key, config.text(key));
-  }
-}
-
 std::optional<xla::PluginFile> choose_plugin(const Config& config) {
-  refuse_unbuilt_parallelism(config);
+  config.refuse_unbuilt_parallelism();
   const BackendSettings settings = backend_settings(config);
   std::optional<xla::PluginFile> plugin = preferred_plugin(settings);
   const Platform platform = plugin ? plugin->platform : Platform::cpu;
@@ -124,6 +110,10 @@ std::optional<xla::PluginFile> choose_plugin(const Config& config) {
   if (plugin) return plugin;
   require_one_device(config);
   if (settings.flags.dump_folder) note("dump_hlo has nothing to dump on the cpu back end; use backend=xla");
+  for (const std::string& key : config.demanded_keys()) {
+    if (is_compiler_flag(key) || key == "compile_xla_flags" || key.starts_with("flag_"))
+      note("{} has no effect on the cpu back end, which has no compiler; use backend=xla", key);
+  }
   return std::nullopt;
 }
 

@@ -23,7 +23,4 @@ EngineSettings run_settings(const Config& config);
 /// The same for XLA on any devices, present or not: with the compiler's options and the folder for dumps.
 EngineSettings xla_run_settings(const Config& config, const xla::Target& target, int devices);
 
-/// Refuses by name the axes of MaxText's mesh that no back end splits along.
-void refuse_unbuilt_parallelism(const Config& config);
-
 }  // namespace stridewise

@@ -2,9 +2,12 @@
 
 #include <algorithm>
 #include <memory>
+#include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "base/json.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "inference/session.h"
 #include "inference/tokens.h"
 #include "text/tokenizer/tokenizer.h"
@@ -23,6 +26,44 @@ int64_t tokens_within_positions(const Model& model, int64_t prompt_size, int64_t
                      prompt_size, model.name, positions);
   }
   return std::min(wanted, positions - prompt_size + 1);
+}
+
+std::vector<int32_t> encode_prompt(const Tokenizer& tokenizer, const std::string& prompt) {
+  std::vector<int32_t> tokens = tokenizer.encode(prompt, /*add_special=*/true);
+  const std::span<const int32_t> start = tokenizer.start_tokens();
+  if (start.size() == 1 && tokens.size() > 1 && tokens[1] == start.front()) {
+    note("the prompt begins with the start token, so no second one is added");
+    tokens.erase(tokens.begin());
+  }
+  return tokens;
+}
+
+// transformers would follow these, and so write another text.
+void note_generation_defaults(const Model& model) {
+  const auto path = model.path.empty() || !model.files.gguf.empty()
+                        ? std::nullopt
+                        : find_file(model.files, "generation_config.json");
+  if (!path) return;
+  const Json stated = read_json(*path, kLargestJsonSettings);
+  const Json neutral = {{"do_sample", false},
+                        {"repetition_penalty", 1},
+                        {"no_repeat_ngram_size", 0},
+                        {"num_beams", 1},
+                        {"min_length", 0},
+                        {"min_new_tokens", 0},
+                        {"suppress_tokens", Json::array()},
+                        {"bad_words_ids", Json::array()},
+                        {"begin_suppress_tokens", Json::array()},
+                        {"forced_bos_token_id", nullptr},
+                        {"forced_eos_token_id", nullptr}};
+  std::vector<std::string> names;
+  for (const auto& item : neutral.items()) {
+    if (stated.contains(item.key()) && !stated[item.key()].is_null() && stated[item.key()] != item.value())
+      names.push_back(item.key());
+  }
+  if (!names.empty())
+    note("generation_config.json sets {}; here only the decode_sampling_ keys decide how a token is drawn",
+         join(names, ", "));
 }
 
 // No larger than this request needs.
@@ -96,7 +137,8 @@ Decoded decode(const Config& config, const DecodeSettings& settings,
                const std::function<void(std::string_view)>& on_text) {
   Session session(config);
   const std::unique_ptr<Tokenizer> tokenizer = open_tokenizer(config);
-  Decoded decoded{.prompt_tokens = tokenizer->encode(settings.prompt, /*add_special=*/true)};
+  Decoded decoded{.prompt_tokens = encode_prompt(*tokenizer, settings.prompt)};
+  note_generation_defaults(session.model());
   const int64_t prompt_size = std::ssize(decoded.prompt_tokens);
   if (prompt_size == 0) {
     throw InputError("the prompt is empty, and this tokenizer adds no start token: give prompt=TEXT");

@@ -66,6 +66,12 @@ Windows read_windows(const ScoreSettings& asked, const Tokenizer* tokenizer, con
   }
   const int64_t most = asked.most_windows;
   windows.tokens.resize((most > 0 ? std::min(most, windows.count()) : windows.count()) * windows.length);
+  // As in llama-perplexity, BOS takes the place of each window's first token: a model is lost without it.
+  for (int64_t window = 1; asked.is_text && window < windows.count(); ++window) {
+    const std::span<const int32_t> start = tokenizer->start_tokens();
+    std::copy_n(start.begin(), std::min<size_t>(start.size(), windows.prefilled),
+                &windows.tokens[window * windows.length]);
+  }
   check_vocabulary(windows.tokens, model, asked.file);
   return windows;
 }

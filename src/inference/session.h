@@ -18,7 +18,7 @@ class Session {
   /// Chooses the back end and finds the model. The weights are loaded by the first `open`.
   explicit Session(const Config& config);
 
-  const Backend& backend() const { return *backend_; }
+  Backend& backend() const { return *backend_; }
   const Model& model() const { return model_; }
   const WeightSettings& held_as() const { return weight_settings_; }
   const Architecture& architecture() const { return model_.architecture; }

@@ -1,2 +1,3 @@
 find_package(CURL REQUIRED)
-stridewise_module(model stridewise_config CURL::libcurl)
+find_package(OpenSSL REQUIRED)
+stridewise_module(model stridewise_config CURL::libcurl OpenSSL::Crypto)

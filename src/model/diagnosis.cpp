@@ -51,8 +51,7 @@ void reject_format(const fs::path& path, std::string_view expected) {
         "beside config.json",
         path.string());
   }
-  throw InputError("{}: this is not a {} file; check the name, or download it again", path.string(),
-                   expected);
+  throw InputError("{}: this is not a {} file; check the name", path.string(), expected);
 }
 
 void reject_cut_short(const RandomAccessFile& file, uint64_t needed_bytes) {

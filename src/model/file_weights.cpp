@@ -200,8 +200,9 @@ std::unique_ptr<WeightSource> file_weights(WeightFormat format, const Architectu
     const auto found = stored.find(place.name);
     if (found == stored.end()) {
       throw InputError(
-          "{}: tensor {} is missing; the weights are incomplete or another model's, so download them again",
-          source, place.name);
+          "{}: tensor {} is missing, and the file's names start as in {}; use the config and all the weights "
+          "of one model",
+          source, place.name, stored.empty() ? "no tensor at all" : stored.begin()->first);
     }
     used.insert(place.name);
     tensors.emplace(id, bind_tensor(std::move(place), shape_of(architecture, id), found->second));

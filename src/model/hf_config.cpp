@@ -3,10 +3,14 @@
 #include <algorithm>
 #include <cmath>
 #include <nlohmann/json.hpp>
+#include <set>
 #include <utility>
 
 #include "base/error.h"
 #include "base/json.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "base/text_table.h"
 #include "model/diagnosis.h"
 #include "model/families.h"
 #include "model/rope.h"
@@ -51,7 +55,58 @@ constexpr std::string_view kUnbuiltFields = R"({
   "attention_chunk_size": 0, "per_layer_config": {}
 })";
 
-/// Typed access to a JSON object. A null counts as absent.
+/// Fields that change no logit: names, ids, the tokenizer's and training's settings, and how transformers
+/// runs.
+bool leaves_logits_alone(std::string_view key) {
+  constexpr std::array kNames = {"architectures",
+                                 "use_cache",
+                                 "pretraining_tp",
+                                 "n_ctx",
+                                 "is_llama_config",
+                                 "label2id",
+                                 "id2label",
+                                 "problem_type",
+                                 "task_specific_params",
+                                 "reorder_and_upcast_attn",
+                                 "gradient_checkpointing",
+                                 "return_dict",
+                                 "torchscript",
+                                 "torch_dtype",
+                                 "tokenizer_class",
+                                 "router_aux_loss_coef",
+                                 "router_jitter_noise",
+                                 "max_length",
+                                 "min_length",
+                                 "do_sample",
+                                 "temperature",
+                                 "top_k",
+                                 "top_p",
+                                 "sliding_window_size",
+                                 "max_window_layers",
+                                 "sliding_window",
+                                 "hidden_act",
+                                 "name_or_path",
+                                 "is_decoder",
+                                 "finetuning_task",
+                                 "chunk_size_feed_forward",
+                                 "num_local_experts",
+                                 "rope_theta",
+                                 "max_sequence_length",
+                                 "n_embd",
+                                 "n_head",
+                                 "n_layer",
+                                 "n_positions"};
+  const auto starts = [&](const char* start) { return key.starts_with(start); };
+  const auto ends = [&](const char* end) { return key.ends_with(end); };
+  return std::ranges::count(kNames, key) > 0 ||
+         std::ranges::any_of(std::array{"_", "output_", "summary_", "transformers", "unsloth", "base_model_"},
+                             starts) ||
+         std::ranges::any_of(
+             std::array{"_token_id", "dropout", "_pdrop", "initializer_range", "_implementation", "_version"},
+             ends);
+}
+
+/// Typed access to a JSON object. A null counts as absent. It remembers which fields were looked at.
 class HfFields {
  public:
   HfFields(Json object, std::string source) : object_(std::move(object)), source_(std::move(source)) {}
@@ -61,6 +116,7 @@ class HfFields {
 
   const Json& value(std::string_view key) const {
     static const Json null;
+    looked_at_.emplace(key);
     const auto found = object_.find(std::string(key));
     return found == object_.end() ? null : *found;
   }
@@ -93,6 +149,20 @@ class HfFields {
     return value(key).get<std::string>();
   }
 
+  /// Names those that were never looked at and are switched on: the model's own code may use them.
+  void warn_of_unread_fields() const {
+    std::vector<std::string> names;
+    for (const auto& item : object_.items()) {
+      const Json& value = item.value();
+      if (!looked_at_.contains(item.key()) && !leaves_logits_alone(item.key()) && !value.empty() &&
+          value != false)
+        names.push_back(printable(item.key()));
+    }
+    if (names.empty()) return;
+    warn("{}: not used here, so the output differs if the model needs it: {:.500}", source_,
+         join(names, ", "));
+  }
+
   [[noreturn]] void mistyped(std::string_view key, std::string_view wanted) const {
     throw InputError("{}: {} is {}; it must be {}", source_, key, has(key) ? shown(key) : "not set", wanted);
   }
@@ -108,6 +178,7 @@ class HfFields {
 
   Json object_;
   std::string source_;
+  mutable std::set<std::string> looked_at_;
 };
 
 HfFields fields_with_defaults(const fs::path& path) {
@@ -181,6 +252,8 @@ void set_hf_rope(const HfFields& fields, Architecture& model) {
     apply_llama3_scaling(model, {rope.positive("factor"), rope.positive("low_freq_factor"),
                                  rope.positive("high_freq_factor"), original});
   }
+  rope.has("type");  // the older name, which files repeat beside the newer
+  rope.warn_of_unread_fields();
 }
 
 std::vector<int> listed_windows(const HfFields& fields, int layers, int window) {
@@ -303,6 +376,7 @@ HfConfig read_hf_config(const fs::path& path) {
 
   const Json& type = fields.value(fields.has("dtype") ? "dtype" : "torch_dtype");
   if (type.is_string()) config.stated_type = float_type_named(type.get<std::string>());
+  fields.warn_of_unread_fields();
   return config;
 }
 

@@ -1,6 +1,8 @@
 // The cache has a folder models--OWNER--NAME for each repository, holding:
 //   refs/main                  the commit in use
-//   blobs/ETAG                 a file's bytes; ETAG.incomplete while they arrive
+//   blobs/ETAG                 a file's bytes. While they arrive they are in ETAG.stridewise, since other
+//                              programs leave holes in their ETAG.incomplete
+//   .checked/ETAG              an empty marker of ours: the blob had the right hash when this was written
 //   snapshots/COMMIT/FILE      a link to its blob
 //   .no_exist/COMMIT/FILE      an empty marker: the commit has no such file
 #include "model/hub.h"
@@ -14,6 +16,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <fstream>
+#include <random>
 #include <utility>
 
 #include "base/error.h"
@@ -24,18 +27,48 @@
 namespace stridewise {
 namespace {
 
-/// Keeps two processes from writing one blob. The system releases it if its holder dies.
-Descriptor lock_blob(const fs::path& path) {
+/// Keeps two processes from writing one blob. The system releases it if its holder dies. Nothing on a file
+/// system that has no locks.
+std::optional<Descriptor> lock_blob(const fs::path& path) {
   fs::create_directories(path.parent_path());
   Descriptor lock(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0664));
   if (lock.get() < 0)
     throw RunError("cannot create {}: {}; set HF_HOME", path.string(), std::strerror(errno));
-  if (flock(lock.get(), LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) return lock;
+  if (flock(lock.get(), LOCK_EX | LOCK_NB) == 0) return lock;
+  if (errno != EWOULDBLOCK) return std::nullopt;
   note("waiting for another process that is downloading the same file");
   while (flock(lock.get(), LOCK_EX) != 0 && errno == EINTR) {
   }
   return lock;
 }
+
+// A marker only saves work, so a cache that cannot be written does without.
+void leave_marker(const fs::path& marker) {
+  std::error_code read_only;
+  fs::create_directories(marker.parent_path(), read_only);
+  if (!read_only) std::ofstream(marker).close();
+}
+
+fs::path checked_marker(const fs::path& blob) {
+  return blob.parent_path().parent_path() / ".checked" / blob.filename();
+}
+
+/// Whether a file of the cache is there, and has the hash that its blob is named by. Each blob is read once.
+bool is_sound(const fs::path& file) {
+  std::error_code absent;
+  const fs::path blob = fs::canonical(file, absent);
+  if (absent || !is_sha256(blob.filename().string())) return !absent;
+  if (fs::last_write_time(checked_marker(blob), absent) >= fs::last_write_time(blob)) return true;
+  if (!has_sha256(blob, blob.filename().string())) {
+    warn("{} does not have the SHA-256 that it should, and is not used", file.string());
+    return false;
+  }
+  leave_marker(checked_marker(blob));
+  return true;
+}
+
+// A GGUF file is a whole model, so it need not come from the commit of the other files.
+bool stands_alone(std::string_view name) { return to_lower(name).ends_with(".gguf"); }
 
 fs::path repo_folder(const HubRepo& repo) {
   return repo.settings.cache / ("models--" + join(split(repo.id, '/'), "--"));
@@ -52,16 +85,21 @@ void store_in_cache(const HubRepo& repo, const RemoteFile& remote, const fs::pat
   const std::string blob_name =
       remote.etag.empty() ? fmt::format("{:x}", std::hash<std::string>()(link.string())) : remote.etag;
   const fs::path blob = folder / "blobs" / blob_name;
-  const Descriptor lock =
+  const std::optional<Descriptor> lock =
       lock_blob(repo.settings.cache / ".locks" / folder.filename() / (blob_name + ".lock"));
-  if (is_present(link)) return;
   fs::create_directories(blob.parent_path());
   fs::create_directories(link.parent_path());
-  if (!is_present(blob) || (remote.size >= 0 && std::cmp_not_equal(fs::file_size(blob), remote.size))) {
-    const fs::path partial = blob.string() + ".incomplete";
+  if (!is_present(blob) && is_present(link)) return;  // another process has moved it there
+  if (!is_present(blob) || (remote.size >= 0 && std::cmp_not_equal(fs::file_size(blob), remote.size)) ||
+      (!remote.sha256.empty() && !is_sound(blob))) {
+    // Without a lock, each process writes a file of its own.
+    const fs::path partial = fmt::format("{}.stridewise{}", blob.string(),
+                                         lock ? "" : fmt::format("-{:x}", std::random_device()()));
     download(repo, remote, partial);
     fs::rename(partial, blob);
   }
+  if (is_sha256(blob_name)) leave_marker(checked_marker(blob));
+  if (std::error_code unlike; fs::equivalent(link, blob, unlike)) return;
   fs::remove(link);
   std::error_code no_links;
   fs::create_symlink(blob.lexically_relative(link.parent_path()), link, no_links);
@@ -72,21 +110,20 @@ void store_in_cache(const HubRepo& repo, const RemoteFile& remote, const fs::pat
 RemoteFile ask_at_commit(const HubRepo& repo, const std::string& commit, std::string_view name, bool insist) {
   RemoteFile remote = ask_hub(repo, "main", name, insist);
   if (commit.empty() || remote.commit.empty() || remote.commit == commit) return remote;
-  return ask_hub(repo, commit, name, insist);
+  RemoteFile pinned = ask_hub(repo, commit, name, insist);
+  return pinned.exists || !stands_alone(name) ? pinned : remote;
 }
 
 std::optional<fs::path> fetch_into_cache(const HubRepo& repo, std::string commit, const RemoteFile& remote) {
   const fs::path folder = repo_folder(repo);
   if (!remote.exists) {
-    if (commit.empty()) return std::nullopt;
-    const fs::path marker = folder / ".no_exist" / commit / remote.name;
-    std::error_code read_only;  // the marker only saves a request
-    fs::create_directories(marker.parent_path(), read_only);
-    if (!read_only) std::ofstream(marker).close();
+    if (!commit.empty() && remote.is_surely_absent && !stands_alone(remote.name))
+      leave_marker(folder / ".no_exist" / commit / remote.name);
     return std::nullopt;
   }
   const bool is_first = commit.empty();
-  if (is_first) commit = remote.commit.empty() ? "main" : remote.commit;
+  if (is_first || (stands_alone(remote.name) && !remote.commit.empty()))
+    commit = remote.commit.empty() ? "main" : remote.commit;
   fs::path link = folder / "snapshots" / commit / remote.name;
   try {
     store_in_cache(repo, remote, link);
@@ -116,16 +153,21 @@ HubSettings hub_settings(const Environment& environment, std::string_view token)
   while (settings.endpoint.ends_with('/')) settings.endpoint.pop_back();
   settings.cache = expand_home(variable({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}, home + "/hub"));
   settings.ca_bundle = variable({"CURL_CA_BUNDLE", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"});
-  const std::string offline = to_lower(variable({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"}));
-  settings.offline = offline == "1" || offline == "true" || offline == "yes" || offline == "on";
+  const auto is_on = [&](std::initializer_list<const char*> names) {
+    const std::string value = to_lower(variable(names));
+    return value == "1" || value == "true" || value == "yes" || value == "on";
+  };
+  settings.offline = is_on({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"});
   settings.stall_seconds = std::clamp(std::strtol(variable({"HF_HUB_DOWNLOAD_TIMEOUT"}).c_str(), nullptr, 10),
                                       settings.stall_seconds, 3600L);
 
   const fs::path token_file = expand_home(variable({"HF_TOKEN_PATH"}, home + "/token"));
-  settings.token =
-      trim(token.empty() ? variable({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"}) : std::string(token));
-  if (settings.token.empty() && access(token_file.c_str(), R_OK) == 0)
-    settings.token = trim(read_text(token_file));
+  settings.token = trim(token);
+  if (token.empty() && !is_on({"HF_HUB_DISABLE_IMPLICIT_TOKEN"})) {
+    settings.token = trim(variable({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"}));
+    if (settings.token.empty() && access(token_file.c_str(), R_OK) == 0)
+      settings.token = trim(read_text(token_file));
+  }
   if (std::ranges::any_of(settings.token, [](unsigned char byte) { return byte <= ' ' || byte > '~'; })) {
     throw InputError("the Hugging Face token has a space or a special character in it; copy it again");
   }
@@ -149,8 +191,13 @@ std::optional<fs::path> hub_file(const HubRepo& repo, std::string_view name, Loo
   const fs::path folder = repo_folder(repo);
   const std::string commit = cached_commit(folder);
   if (!commit.empty()) {
-    if (auto link = folder / "snapshots" / commit / name; is_present(link)) return link;
-    if (is_present(folder / ".no_exist" / commit / name)) return std::nullopt;
+    if (auto link = folder / "snapshots" / commit / name; is_sound(link)) return link;
+    if (is_present(folder / ".no_exist" / commit / name) && !stands_alone(name)) return std::nullopt;
+  }
+  std::error_code none_yet;
+  for (const auto& snapshot : fs::directory_iterator(folder / "snapshots", none_yet)) {
+    if (stands_alone(name) && snapshot.path().filename() != commit && is_sound(snapshot.path() / name))
+      return snapshot.path() / name;
   }
   const bool can_do_without = lookup == Lookup::best_effort && !commit.empty();
   if (lookup == Lookup::cached || (repo.settings.offline && can_do_without)) return std::nullopt;

@@ -1,5 +1,8 @@
 #include "model/hub_client.h"
 
+#include <fmt/format.h>
+#include <openssl/evp.h>
+
 #include <algorithm>
 #include <cctype>
 #include <cerrno>
@@ -13,6 +16,7 @@
 #include "base/log.h"
 #include "base/progress.h"
 #include "base/text.h"
+#include "base/text_table.h"
 #include "model/http.h"
 
 namespace stridewise {
@@ -24,8 +28,8 @@ int64_t header_number(const HttpResponse& response, const std::string& name) {
   return parse_number<int64_t>(response.header(name)).value_or(-1);
 }
 
-HttpRequest hub_request(const HubSettings& settings, const std::string& url) {
-  return {url, settings.token, settings.ca_bundle, settings.stall_seconds};
+HttpRequest hub_request(const HubSettings& settings, const RemoteFile& remote) {
+  return {remote.url, remote.token, settings.ca_bundle, settings.stall_seconds};
 }
 
 bool is_passing_trouble(const HttpResponse& response) {
@@ -34,11 +38,23 @@ bool is_passing_trouble(const HttpResponse& response) {
 }
 
 std::string trouble_text(const HttpResponse& response) {
-  return response.failure.empty() ? fmt::format("HTTP status {}", response.status) : response.failure;
+  if (!response.failure.empty()) return response.failure;
+  const std::string message = printable(response.header("x-error-message"));
+  return fmt::format("HTTP status {}{}{:.200}", response.status, message.empty() ? "" : ", ", message);
+}
+
+// From Retry-After, or from the hub's own `RateLimit: "resolvers";r=0;t=55`, whose window is five minutes.
+int64_t seconds_asked_for(const HttpResponse& response) {
+  int64_t seconds = std::min<int64_t>(header_number(response, "retry-after"), 60);
+  for (const std::string& part : split(response.status == 429 ? response.header("ratelimit") : "", ';')) {
+    if (part.starts_with("t="))
+      seconds = std::clamp<int64_t>(parse_number<int64_t>(part.substr(2)).value_or(0), seconds, 300);
+  }
+  return seconds;
 }
 
 void wait_to_retry(const HubSettings& settings, const HttpResponse& response, int failures) {
-  const auto asked = static_cast<double>(std::min<int64_t>(header_number(response, "retry-after"), 60));
+  const auto asked = static_cast<double>(seconds_asked_for(response));
   const double seconds = std::max(asked, std::ldexp(settings.first_retry_seconds, failures - 1));
   if (seconds >= 5) note("the hub is busy ({}); trying again in {:.0f} s", trouble_text(response), seconds);
   std::this_thread::sleep_for(std::chrono::duration<double>(seconds));
@@ -54,9 +70,9 @@ void wait_to_retry(const HubSettings& settings, const HttpResponse& response, in
   }
   if (response.status == 401 || response.status == 403 || response.status == 404) {
     throw InputError(
-        "{} is neither a local path nor a model that the hub will serve (HTTP {} for {}); check the "
+        "{} is neither a local path nor a model that the hub will serve ({}, for {}); check the "
         "spelling, and for a private or gated model {}",
-        repo.id, response.status, name,
+        repo.id, trouble_text(response), name,
         repo.settings.token.empty() ? "set HF_TOKEN" : "that HF_TOKEN has access");
   }
   throw RunError(
@@ -66,8 +82,8 @@ void wait_to_retry(const HubSettings& settings, const HttpResponse& response, in
 }
 
 /// For a large file the hub's own answer, a redirect to storage, has the facts. Other redirects are followed.
-HttpResponse head_of(const HubSettings& settings, const std::string& url) {
-  HttpRequest request = hub_request(settings, url);
+HttpResponse head_of(const HubSettings& settings, const RemoteFile& remote) {
+  HttpRequest request = hub_request(settings, remote);
   request.follow_redirects = false;
   HttpResponse response = http_request(request);
   if (response.status / 100 != 3 || response.headers.contains("x-linked-size")) return response;
@@ -92,7 +108,7 @@ int64_t size_on_disk(const fs::path& path) {
 HttpResponse fetch_rest(const HubRepo& repo, const RemoteFile& remote, const fs::path& partial, int64_t have,
                         Progress& progress) {
   std::ofstream file;
-  HttpRequest request = hub_request(repo.settings, remote.url);
+  HttpRequest request = hub_request(repo.settings, remote);
   request.first_byte = have;
   request.receive = [&](long status, std::string_view piece) {
     if (!file.is_open()) {
@@ -113,38 +129,7 @@ HttpResponse fetch_rest(const HubRepo& repo, const RemoteFile& remote, const fs:
   return http_request(request);
 }
 
-}  // namespace
-
-bool is_plain_name(std::string_view text) {
-  return !text.empty() && text.size() <= 128 && text.front() != '.' &&
-         std::ranges::all_of(text, [](char letter) {
-           return std::isalnum(static_cast<unsigned char>(letter)) != 0 || letter == '-' || letter == '_' ||
-                  letter == '.';
-         });
-}
-
-RemoteFile ask_hub(const HubRepo& repo, std::string_view revision, std::string_view name, bool insist) {
-  RemoteFile remote = {std::string(name), fmt::format("{}/{}/resolve/{}/{}", repo.settings.endpoint, repo.id,
-                                                      revision, url_path(name))};
-  HttpResponse response = head_of(repo.settings, remote.url);
-  for (int failures = 1; failures < kHubAttempts && is_passing_trouble(response); ++failures) {
-    if (response.status == 0 && failures > (insist ? 1 : 0)) break;
-    wait_to_retry(repo.settings, response, failures);
-    response = head_of(repo.settings, remote.url);
-  }
-  const std::string code = response.header("x-error-code");
-  const bool absent = response.status == 404 && (code.empty() || code == "EntryNotFound");
-  if (!response.failure.empty() || (response.status >= 400 && !absent)) reject_answer(repo, name, response);
-
-  remote.exists = !absent;
-  if (is_plain_name(response.header("x-repo-commit"))) remote.commit = response.header("x-repo-commit");
-  remote.etag = plain_etag(response);
-  remote.size = header_number(
-      response, response.headers.contains("x-linked-size") ? "x-linked-size" : "content-length");
-  return remote;
-}
-
-void download(const HubRepo& repo, const RemoteFile& remote, const fs::path& partial) {
+void complete_download(const HubRepo& repo, const RemoteFile& remote, const fs::path& partial) {
   // Without a size, or past it, what is there cannot be trusted.
   const auto usable_bytes = [&] { return size_on_disk(partial) <= remote.size ? size_on_disk(partial) : 0; };
   int64_t furthest = usable_bytes();
@@ -166,6 +151,86 @@ void download(const HubRepo& repo, const RemoteFile& remote, const fs::path& par
     if (failures == kHubAttempts) reject_answer(repo, remote.name, response);
     wait_to_retry(repo.settings, response, failures);
   }
+}
+
+}  // namespace
+
+bool is_plain_name(std::string_view text) {
+  return !text.empty() && text.size() <= 128 && text.front() != '.' &&
+         std::ranges::all_of(text, [](char letter) {
+           return std::isalnum(static_cast<unsigned char>(letter)) != 0 || letter == '-' || letter == '_' ||
+                  letter == '.';
+         });
+}
+
+RemoteFile ask_hub(const HubRepo& repo, std::string_view revision, std::string_view name, bool insist) {
+  RemoteFile remote = {std::string(name), fmt::format("{}/{}/resolve/{}/{}", repo.settings.endpoint, repo.id,
+                                                      revision, url_path(name))};
+  remote.token = repo.settings.token;
+  HttpResponse response = head_of(repo.settings, remote);
+  if (response.status == 401 && !remote.token.empty() && response.header("x-error-code") != "GatedRepo") {
+    // The hub refuses an expired token even for a model that needs none.
+    remote.token.clear();
+    if (HttpResponse anonymous = head_of(repo.settings, remote); anonymous.status != 401) {
+      warn("the hub refuses your token ({}), and answers without one; renew or remove it",
+           trouble_text(response));
+      response = std::move(anonymous);
+    }
+  }
+  for (int failures = 1; failures < kHubAttempts && is_passing_trouble(response); ++failures) {
+    if (response.status == 0 && failures > (insist ? 1 : 0)) break;
+    wait_to_retry(repo.settings, response, failures);
+    response = head_of(repo.settings, remote);
+  }
+  const std::string code = response.header("x-error-code");
+  const bool absent = response.status == 404 && (code.empty() || code == "EntryNotFound");
+  if (!response.failure.empty() || (response.status >= 400 && !absent)) reject_answer(repo, name, response);
+
+  remote.exists = !absent;
+  remote.is_surely_absent = absent && !code.empty();
+  if (is_plain_name(response.header("x-repo-commit"))) remote.commit = response.header("x-repo-commit");
+  remote.etag = plain_etag(response);
+  // The etag of the storage behind a redirect is another kind of hash.
+  const bool is_the_hubs =
+      response.headers.contains("x-linked-etag") || !response.headers.contains("location");
+  if (is_the_hubs && is_sha256(remote.etag)) remote.sha256 = remote.etag;
+  remote.size = header_number(
+      response, response.headers.contains("x-linked-size") ? "x-linked-size" : "content-length");
+  return remote;
+}
+
+bool is_sha256(std::string_view text) {
+  return text.size() == 64 && text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
+}
+
+bool has_sha256(const fs::path& file, std::string_view sha256) {
+  const RandomAccessFile input(file);
+  const std::unique_ptr<EVP_MD_CTX, decltype(&EVP_MD_CTX_free)> hash(EVP_MD_CTX_new(), EVP_MD_CTX_free);
+  EVP_DigestInit(hash.get(), EVP_sha256());
+  std::vector<char> piece(1 << 20);
+  for (uint64_t at = 0; at < input.size(); at += piece.size()) {
+    const size_t bytes = std::min<uint64_t>(piece.size(), input.size() - at);
+    input.read(at, bytes, piece.data());
+    EVP_DigestUpdate(hash.get(), piece.data(), bytes);
+  }
+  std::array<unsigned char, 32> digest{};
+  EVP_DigestFinal(hash.get(), digest.data(), nullptr);
+  return fmt::format("{:02x}", fmt::join(digest, "")) == sha256;
+}
+
+void download(const HubRepo& repo, const RemoteFile& remote, const fs::path& partial) {
+  const bool resumes = size_on_disk(partial) > 0;
+  complete_download(repo, remote, partial);
+  if (remote.sha256.empty() || has_sha256(partial, remote.sha256)) return;
+  fs::remove(partial);
+  if (!resumes) {
+    throw RunError(
+        "{} of {} arrived with another SHA-256 than the hub gave, and is discarded; check the network and "
+        "HF_ENDPOINT, then run again",
+        remote.name, repo.id);
+  }
+  warn("the earlier part of {} was damaged; downloading it from the start", remote.name);
+  download(repo, remote, partial);
 }
 
 }  // namespace stridewise

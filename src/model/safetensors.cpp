@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/json.h"
+#include "base/text.h"
 #include "model/diagnosis.h"
 #include "model/element_types.h"
 #include "model/stored_tensors.h"
@@ -47,6 +48,16 @@ std::optional<ElementType> safetensors_type(std::string_view label) {
   return std::nullopt;
 }
 
+// torch.compile and the wrappers for training put their own attributes into every name.
+std::string unwrapped_name(const std::string& name) {
+  std::vector<std::string> parts = split(name, '.');
+  std::erase_if(parts, [](const std::string& part) {
+    return part == "_orig_mod" || part == "module" || part == "_checkpoint_wrapped_module" ||
+           part == "_fsdp_wrapped_module";
+  });
+  return join(parts, ".");
+}
+
 void add_safetensors(const fs::path& path, StoredTensors& tensors) {
   const auto file = std::make_shared<const RandomAccessFile>(path);
   const std::string text = safetensors_header(*file);
@@ -70,7 +81,7 @@ void add_safetensors(const fs::path& path, StoredTensors& tensors) {
       reject_damaged(path, fmt::format("the bytes of {} do not match its shape", item.key()));
     }
     needed = std::max(needed, data_start + end);
-    if (!tensors.emplace(item.key(), tensor).second) {
+    if (!tensors.emplace(unwrapped_name(item.key()), tensor).second) {
       throw InputError("{}: tensor {} is also in another shard; keep one set of weights in the folder",
                        path.string(), item.key());
     }

@@ -22,6 +22,11 @@ constexpr bool is_float(ElementType type) {
   return type == ElementType::f32 || type == ElementType::f16 || type == ElementType::bf16;
 }
 
+constexpr bool has_offsets(ElementType type) {
+  return type == ElementType::q4_1 || type == ElementType::q5_1 || type == ElementType::q4_k ||
+         type == ElementType::q5_k;
+}
+
 /// 32 neighbours in a row of a quantized matrix: weight i is scale * codes[i] + offset.
 /// Codes are centred: -8 to 7 for the 4-bit types, -16 to 15 for the 5-bit ones.
 /// The offset is 0 for q8_0, q4_0 and q5_0.

@@ -1,4 +1,5 @@
 // `bench`, `sweep` and `machine` on the real kernels. No test here asserts a time.
+#include <fmt/core.h>
 #include <gmock/gmock.h>
 
 #include <nlohmann/json.hpp>
@@ -122,6 +123,37 @@ TEST(Sweep, PeakMemoryDoesNotGrowFromPointToPoint) {
   EXPECT_LT(rows.back()["metrics"]["memory_peak_bytes"], 1.1 * first);
 }
 #endif
+
+TEST(Sweep, RunsMaxTextsFirstFormAndPrintsItsLines) {
+  const ScratchFolder folder;
+  folder.write("metadata.json", R"({"key_value_axis_order_product_id_list": "74:200",
+      "prefill_key_axis_order_list": "0,2,3,1:1,2,0,3", "prefill_value_axis_order_list": "0,2,1,3:1,2,0,3",
+      "ar_key_axis_order_list": "0,2,3,1:1,2,0,3", "ar_value_axis_order_list": "0,2,1,3:1,2,0,3"})");
+  const ProgramResult result = run_program(small_measurement("inference_microbenchmark_sweep") +
+                                               Arguments{"inference_metadata_file=metadata.json"},
+                                           {.folder = folder.path()});
+  ASSERT_EQ(result.status, 0) << result.err;
+  for (const char* line : {"key_value_axis_order_product_id 74\n", "ar_key_axis_order 0,2,3,1\n",
+                           "ar_value_axis_order 0,2,1,3\n", "\tAR step average time: ", "Result: {"})
+    EXPECT_THAT(result.out, HasSubstr(line));
+  const Json point =
+      run_json({"bench", folder.path() / "maxtext_output/run/74-0231.0213-0231.0213/config.yml"});
+  EXPECT_THAT(point["dimensions"]["attention_kernel"], HasSubstr("seq for keys and dim for values"));
+  EXPECT_EQ(point["check"]["reference_length"], 70);
+}
+
+TEST(Bench, TheAverageThatItPrintsIsTheMeanOfItsSamples) {
+  const ScratchFolder folder;
+  const std::string out =
+      run_program(small_measurement("bench") + Arguments{"inference_microbenchmark_log_file_path=log.json"},
+                  {.folder = folder.path()})
+          .out;
+  const Json samples = read_json(folder.path() / "log.json")["samples_in_ms"]["autoregressive"];
+  const double mean = (samples[0].get<double>() + samples[1].get<double>() + samples[2].get<double>()) / 3;
+  const std::string label = "SYSTEM_TIME_PER_DECODE_TOKEN_MS = ";
+  EXPECT_NEAR(std::stod(out.substr(out.find(label) + label.size())), mean / 3, mean * 1e-6);
+  EXPECT_THAT(out, HasSubstr(fmt::format("AR step average time: {:.3f} ms", mean)));
+}
 
 }  // namespace
 }  // namespace stridewise::testing

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cstring>
 
 #include "cli/checks.h"
 
@@ -113,6 +114,55 @@ TEST_F(Decode, TokenizeNeedsNoWeights) {
   const std::string text_file = "text_file=" + folder.write("é x.txt", "\xEF\xBB\xBF!\n").string();
   EXPECT_EQ(run_json(arguments + Arguments{text_file}).at("tokens"), Json({1, 95}));
   expect_failure(arguments + Arguments{text_file, "prompt=a"}, 2, {"not both"});
+}
+
+TEST_F(Decode, HasOneStartTokenAndScoreHasItInEveryWindow) {
+  const Arguments score = arguments_for("score") + length_arguments(2, 4);
+  const Arguments decode = arguments_for("decode") + length_arguments(8, 9);
+  folder.write("tokenizer_config.json", R"({"bos_token": "~", "add_bos_token": true})");
+  EXPECT_EQ(run_json(decode + Arguments{"prompt=~hi"})["prompt_tokens"], Json({94, 72, 73}));
+  expect_near_each(
+      run_json(score + Arguments{"text_file=" + folder.write("t.txt", "abcdefg").string()})["logprobs"],
+      run_json(score + Arguments{tokens_argument({94, 65, 66, 67, 94, 69, 70, 71}, folder)})["logprobs"],
+      1e-6);
+}
+
+TEST_F(Decode, LoadsWhatPythonWritesAndNamesAFieldThatItDoesNotUse) {
+  const Arguments decode = arguments_for("decode") + length_arguments(16, 24);
+  const ProgramResult clean = run_program(decode);
+  EXPECT_THAT(clean.err, ::testing::Not(::testing::HasSubstr("warning")));
+  folder.write("config.json", R"({"time_step_limit": [0.0, Infinity], "x_dropout": NaN,)" +
+                                  read_bytes(folder.path() / "config.json").substr(1));
+  const std::string weights = read_bytes(folder.path() / "model.safetensors");
+  uint64_t size = 0;
+  std::memcpy(&size, weights.data(), sizeof size);
+  const Json tensors = Json::parse(weights.substr(sizeof size, size));
+  Json compiled;
+  for (const auto& item : tensors.items())
+    compiled[(item.key().starts_with("__") ? "" : "_orig_mod.") + item.key()] = item.value();
+  const std::string data = weights.substr(sizeof size + size);
+  size = compiled.dump().size();
+  folder.write("model.safetensors",
+               std::string(reinterpret_cast<const char*>(&size), sizeof size) + compiled.dump() + data);
+  const ProgramResult result = run_program(decode);
+  EXPECT_EQ(result.out, clean.out);
+  EXPECT_THAT(result.err, ::testing::HasSubstr("if the model needs it: time_step_limit\n"));
+}
+
+TEST_F(Decode, AnArgumentThatACommandDoesNotUseIsNamed) {
+  using ::testing::HasSubstr;
+  EXPECT_THAT(run_program(arguments_for("decode") + Arguments{"text_file=p.txt"}).err,
+              HasSubstr("text_file has no effect on decode; it is for tokenize, score"));
+  EXPECT_THAT(run_program(arguments_for("estimate") + Arguments{"max_step_ms=50"}).err,
+              HasSubstr("max_step_ms has no effect on estimate; it is for tune"));
+  EXPECT_THAT(run_program(arguments_for("estimate") + Arguments{"kv_quant_dtype=int4"}).err,
+              HasSubstr("no effect without quantize_kvcache=true"));
+}
+
+TEST_F(Decode, AllRefusedKeysAreInOneMessage) {
+  expect_failure(
+      arguments_for("decode") + Arguments{"capacity_factor=1", "ici_context_autoregressive_parallelism=8"}, 2,
+      {"capacity_factor", "ici_context_autoregressive_parallelism"});
 }
 
 }  // namespace

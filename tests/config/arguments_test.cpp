@@ -106,8 +106,14 @@ TEST(Arguments, LegacyKeysSetTheirSuccessors) {
   EXPECT_EQ(config.text("quantization"), "int8");
   EXPECT_EQ(config.text("profiler"), "trace");
   EXPECT_EQ(config.text("tokenizer_path"), "t.model");
-  EXPECT_THAT(loading("ar_key_axis_order=0213 ar_value_axis_order=0231"),
-              refuses_with("ar_cache_axis_order"));
+}
+
+TEST(Arguments, KeysAndValuesTakeOrdersOfTheirOwnUntilTheCacheGetsOne) {
+  const Config apart = config_of({"ar_key_axis_order=0213", "ar_value_axis_order=0231"});
+  EXPECT_EQ(apart.text("ar_cache_axis_order"), "0,2,1,3");
+  EXPECT_EQ(apart.text("ar_value_axis_order"), "0,2,3,1");
+  EXPECT_EQ(apart.with({{"ar_cache_axis_order", "0123"}}).text("ar_value_axis_order"), "");
+  EXPECT_EQ(config_of({"prefill_key_axis_order=0231"}).text("prefill_value_axis_order"), "1,2,0,3");
 }
 
 TEST(Arguments, VariablesAreDemandsThatMustNotRepeatAnArgument) {

@@ -58,8 +58,13 @@ class FaultySweep : public ::testing::Test {
     EXPECT_TRUE(rows.starts_with(kept));
     std::vector<int> counts(kPoints);
     each_line(rows, [&](std::string_view line) {
-      ++counts.at(std::stoi(Json::parse(line)["dimensions"]["sweep_point"].get<std::string>()));
+      const Json dimensions = Json::parse(line)["dimensions"];
+      ++counts.at(std::stoi(dimensions["sweep_point"].get<std::string>()));
+      for (const char* name : {"result.json", "config.yml", "tensorboard/autoregress/operations.txt"})
+        EXPECT_TRUE(fs::exists(output / dimensions["run_name"].get<std::string>() / name)) << name;
     });
+    for (const fs::path& file : fs::recursive_directory_iterator(folder.path()))
+      EXPECT_THAT(file.extension().string(), ::testing::Not(::testing::AnyOf(".tmp", ".unfinished"))) << file;
     EXPECT_THAT(counts, ::testing::Each(1));
     EXPECT_TRUE(read_bytes(working / "inference_microbenchmark_sweep_results.jsonl") == rows);
     EXPECT_TRUE(fs::exists(output / "run/report.html"));

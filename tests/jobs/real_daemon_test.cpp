@@ -123,6 +123,15 @@ TEST_P(RealDaemon, APlaceThatIsNotThereIsReported) {
   }
 }
 
+TEST_P(RealDaemon, AWorkerHasItsWholeNodeWhateverTheUsersSlurmDefaults) {
+  const std::string wants_all =
+      R"sh([ -z "${SLURM_JOB_ID-}" ] || scontrol show job "$SLURM_JOB_ID" | grep 'TRES=cpu=2,mem=1000M' || exit 2)sh";
+  write_job({{"build", "installed"}, {"run_model_cmds", {wants_all, "sleep 3", kLeaveRow}}});
+  const ChildResult result = beside_daemon("SQUEUE_USERS=nobody stridewise job run job.yml --json");
+  ASSERT_EQ(result.status, 0) << result.err;
+  EXPECT_THAT(attempts_of(Json::parse(result.out)), ElementsAre("0.1: done", "1.1: done"));
+}
+
 INSTANTIATE_TEST_SUITE_P(Each, RealDaemon, ::testing::Values("slurm", "sshd"),
                          [](const auto& test) { return test.param; });
 

@@ -70,7 +70,10 @@ TEST_F(TpuJob, EachHostOfEachSliceMeasuresAPart) {
 }
 
 TEST_F(TpuJob, InstallsThePluginAndRefusesAVmWithoutItsChips) {
-  write_program("pip/python3", "echo pip was given \"$@\"");
+  // As the image's Python 3.10 treats a wheel that asks for 3.11.
+  write_program("pip/python3",
+                R"(case "$*" in *--only-binary=:all:*--python-version=3.11*) echo pip was given "$@" ;;
+*) echo No matching distribution found; exit 1 ;; esac)");
   Json sweep = tiny_sweep();
   sweep.erase("backend");
   const ProgramResult result = run(tpu_job({{"set_up_cmds", "PATH=" + here("pip").string() + ":$PATH"},
@@ -123,6 +126,29 @@ TEST_F(TpuJob, ARefusedQuotaIsMissedAndNotRetried) {
   expect_ending(run(commands_job({kLeaveRow})), 1, 2, "Quota");
 }
 
+TEST_F(TpuJob, ALoggedOutGcloudLeavesNothingToDelete) {
+  play({{"logged_out", true}});
+  const ProgramResult result = run(commands_job({kLeaveRow}));
+  expect_ending(result, 1, 2, "gcloud auth login");
+  EXPECT_THAT(result.err, Not(HasSubstr("job cancel")));
+}
+
+TEST_F(TpuJob, TheOutcomeOfCreatingIsRead) {
+  play({{"fail_creating", "PERMISSION_DENIED: the reservation is not yours"}});
+  expect_ending(run(commands_job({kLeaveRow})), 1, 2, "the reservation is not yours");
+}
+
+TEST_F(TpuJob, ADryRunSaysWhatCannotFitAndWhatItWouldCost) {
+  const Arguments dry_run =
+      launch(tpu_job({{"model_configs", {{"model_name", "llama2-7b"}}}})) + Arguments{"--dry-run"};
+  EXPECT_EQ(stridewise(dry_run + Arguments{"per_device_batch_size=1"}).status, 0);
+  const ProgramResult result =
+      stridewise(dry_run + Arguments{"model_name=llama2-70b", "per_device_batch_size=512"});
+  EXPECT_EQ(result.status, 2);
+  EXPECT_THAT(result.err,
+              AllOf(HasSubstr("cannot fit"), HasSubstr("16 chip-hours")));  // 8 chips for 120 minutes
+}
+
 TEST_F(TpuJob, AFailedRequestIsDeletedAndSaysWhy) {
   play({{"states", {"ACCEPTED", "FAILED"}}});
   expect_ending(run(commands_job({kLeaveRow})), 1, 1, "no more capacity");
@@ -153,7 +179,7 @@ TEST_F(TpuJob, APreemptedShardRunsAgainOnANewSlice) {
 TEST_F(TpuJob, LoginsThatRunNothingDoNotRentASecondSlice) {
   ProgramOptions mute = options();
   mute.environment["STRIDEWISE_GCLOUD"] =
-      write_program("mute/gcloud", "[ \"$5\" = ssh ] || exec " + here("bin/gcloud").string() + " \"$@\"");
+      write_program("mute/gcloud", "[ \"$4\" = ssh ] || exec " + here("bin/gcloud").string() + " \"$@\"");
   expect_ending(run_program(launch(commands_job({kLeaveRow})), mute), 1, 1, "print nothing");
 }
 

@@ -1,6 +1,7 @@
 #include "model/hub.h"
 
 #include <atomic>
+#include <chrono>
 #include <cstdlib>
 
 #include "helpers.h"
@@ -8,6 +9,9 @@
 
 namespace stridewise::testing {
 namespace {
+
+// Of the tiny Llama's weights, by sha256sum.
+constexpr const char* kWeightsHash = "747e7aa71df3384c028e7897a8ea6a137a14a0a9050ceeb36dcd7fe01467b878";
 
 std::string http_reply(int status, const std::string& headers = "", const std::string& body = "") {
   return fmt::format("HTTP/1.1 {} X\r\n{}Content-Length: {}\r\nConnection: close\r\n\r\n{}", status, headers,
@@ -29,22 +33,27 @@ class Hub : public ::testing::Test {
 
   std::string answer_as_hub(const std::string& request) {
     if (busy_answers-- > 0) return http_reply(busy_answers % 2 == 0 ? 429 : 503);
+    if (request.find("Bearer hf_expired") != std::string::npos)
+      return http_reply(401, "X-Error-Message: Invalid credentials\r\n");
     if (request.find("/gated/") != std::string::npos) return http_reply(401, "X-Error-Code: GatedRepo\r\n");
     if (request.find(" /owner/tiny/resolve/") == std::string::npos) return http_reply(401);
     const bool is_main = request.find("/resolve/main/") != std::string::npos;
     const std::string commit = fmt::format("X-Repo-Commit: {}\r\n", is_main && main_moved ? "c2" : "c1");
     const std::string name = asked_name(request);
-    if (!std::filesystem::exists(served(name)))
+    if (proxy_refuses) return http_reply(404);
+    if (!std::filesystem::exists(served(name)) ||
+        (name == "m.gguf" && gguf_is_new && commit.find("c1") != std::string::npos))
       return http_reply(404, commit + "X-Error-Code: EntryNotFound\r\n");
-    return http_reply(
-        302, fmt::format("{}X-Linked-Etag: \"e-{}\"\r\nX-Linked-Size: {}\r\nLocation: {}/{}\r\n", commit,
-                         name, std::filesystem::file_size(served(name)), storage.url(), name));
+    return http_reply(302, fmt::format("{}X-Linked-Etag: \"{}\"\r\nX-Linked-Size: {}\r\nLocation: {}/{}\r\n",
+                                       commit, gives_hash ? kWeightsHash : "e-" + name,
+                                       std::filesystem::file_size(served(name)), storage.url(), name));
   }
 
   std::string answer_as_storage(const std::string& request) {
     const size_t range = honours_ranges ? request.find("Range: bytes=") : std::string::npos;
     const size_t first = range == std::string::npos ? 0 : std::stoul(request.substr(range + 13));
-    const std::string body = read_bytes(served(asked_name(request))).substr(first);
+    std::string body = read_bytes(served(asked_name(request))).substr(first);
+    if (damages) ++body.back();
     const std::string reply = http_reply(first > 0 ? 206 : 200, "", body);
     return reply.substr(0, reply.size() - body.size() + std::min<size_t>(body.size(), bytes_per_connection));
   }
@@ -63,6 +72,10 @@ class Hub : public ::testing::Test {
 
   std::atomic<int> busy_answers = 0;
   std::atomic<bool> main_moved = false;
+  std::atomic<bool> gguf_is_new = false;
+  std::atomic<bool> gives_hash = false;
+  std::atomic<bool> damages = false;
+  std::atomic<bool> proxy_refuses = false;
   std::atomic<bool> honours_ranges = true;
   std::atomic<size_t> bytes_per_connection = 1 << 30;
   ScratchFolder cache;
@@ -97,7 +110,7 @@ TEST_F(Hub, ResumesAfterEachBrokenConnection) {
 }
 
 TEST_F(Hub, KeepsWhatArrivedForTheNextRun) {
-  cache.write("models--owner--tiny/blobs/e-model.safetensors.incomplete",
+  cache.write("models--owner--tiny/blobs/e-model.safetensors.stridewise",
               read_bytes(served("model.safetensors")).substr(0, 777));
   bytes_per_connection = 0;
   EXPECT_THAT(error_of<RunError>([&] { fetch_weights(); }), HasSubstr("run again"));
@@ -108,9 +121,72 @@ TEST_F(Hub, KeepsWhatArrivedForTheNextRun) {
 }
 
 TEST_F(Hub, StartsOverIfTheServerIgnoresTheRange) {
-  cache.write("models--owner--tiny/blobs/e-model.safetensors.incomplete", "stale");
+  cache.write("models--owner--tiny/blobs/e-model.safetensors.stridewise", "stale");
   honours_ranges = false;
   expect_whole_weights();
+}
+
+TEST_F(Hub, NoDamagedFileBecomesTheWeights) {
+  gives_hash = true;
+  const std::string blob = std::string("models--owner--tiny/blobs/") + kWeightsHash;
+  const std::string holes(std::filesystem::file_size(served("model.safetensors")), '\0');
+  for (const char* ending : {".incomplete", ".stridewise", ""}) {
+    std::filesystem::remove_all(folder);
+    cache.write(blob + ending, holes.substr(*ending == '\0' ? 0 : 1000));
+    expect_whole_weights();
+  }
+  cache.write(blob, holes);  // behind a link that is already there
+  std::filesystem::remove_all(folder / ".checked");
+  expect_whole_weights();
+}
+
+TEST_F(Hub, AnotherProgramsPartialFileIsNotResumedWhereNoHashIsGiven) {
+  cache.write("models--owner--tiny/blobs/e-model.safetensors.incomplete", std::string(5000, '\0'));
+  expect_whole_weights();
+}
+
+TEST_F(Hub, BytesWithAnotherHashAreDiscarded) {
+  gives_hash = damages = true;
+  EXPECT_THAT(error_of<RunError>([&] { fetch_weights(); }), HasSubstr("another SHA-256"));
+  EXPECT_TRUE(std::filesystem::is_empty(folder / "blobs"));
+}
+
+TEST_F(Hub, AnExpiredTokenDoesNotBarAPublicModel) {
+  HubRepo wanted = repo();
+  wanted.settings.token = "hf_expired";
+  EXPECT_TRUE(hub_file(wanted, "config.json", Lookup::certain));
+  wanted.id = "owner/private";
+  EXPECT_THAT(error_of([&] { hub_file(wanted, "config.json", Lookup::certain); }),
+              HasSubstr("Invalid credentials"));
+}
+
+TEST_F(Hub, WaitsAsLongAsARateLimitAsks) {
+  const auto until = std::chrono::steady_clock::now() + std::chrono::seconds(1);
+  const LoopbackServer limiting([&](const std::string&) {
+    return std::chrono::steady_clock::now() < until ? http_reply(429, "RateLimit: \"resolvers\";r=0;t=1\r\n")
+                                                    : http_reply(200, "", "{}");
+  });
+  HubRepo limited = repo();
+  limited.settings.endpoint = limiting.url();
+  EXPECT_TRUE(hub_file(limited, "config.json", Lookup::certain));
+}
+
+TEST_F(Hub, AProxys404IsNotRemembered) {
+  hub_file(repo(), "config.json", Lookup::certain);
+  proxy_refuses = true;
+  EXPECT_FALSE(hub_file(repo(), "model.safetensors", Lookup::certain));
+  proxy_refuses = false;
+  expect_whole_weights();
+}
+
+TEST_F(Hub, AGgufThatWasUploadedLaterIsFound) {
+  gguf_is_new = true;
+  hub_file(repo(), "config.json", Lookup::certain);
+  EXPECT_FALSE(hub_file(repo(), "m.gguf", Lookup::certain));
+  main_moved = true;
+  EXPECT_EQ(hub_file(repo(), "m.gguf", Lookup::certain), folder / "snapshots/c2/m.gguf");
+  EXPECT_TRUE(hub_file(repo(), "m.gguf", Lookup::cached));
+  EXPECT_EQ(read_bytes(folder / "refs/main"), "c1");
 }
 
 TEST_F(Hub, WaitsForABusyHubButNotForever) {
@@ -179,7 +255,7 @@ TEST_F(Hub, SaysWhyAModelCannotBeHad) {
   offline.settings.offline = true;
   EXPECT_THAT(error_for(offline), HasSubstr("HF_HUB_OFFLINE"));
   EXPECT_THAT(error_of([&] { hub_file(repo(), "../x", Lookup::certain); }), HasSubstr("not a file name"));
-  EXPECT_EQ(hub.requests().size(), 2);
+  EXPECT_EQ(hub.requests().size(), 3);  // the misspelt name is asked for without the token too
 }
 
 TEST_F(Hub, AModelIsDescribedWithoutItsWeightsAndThenOpened) {
@@ -203,6 +279,8 @@ TEST(HubSettings, FollowHuggingFaceHubsVariables) {
   EXPECT_EQ(hub_settings(environment, "").token, "from_file");
   environment["HF_TOKEN"] = "from_variable";
   EXPECT_EQ(hub_settings(environment, "").token, "from_variable");
+  environment["HF_HUB_DISABLE_IMPLICIT_TOKEN"] = "1";
+  EXPECT_EQ(hub_settings(environment, "").token, "");
   EXPECT_EQ(hub_settings(environment, "from_key").token, "from_key");
   EXPECT_THAT(error_of([&] { hub_settings(environment, "a\r\nHost: b"); }), HasSubstr("token"));
 }

@@ -1,26 +1,40 @@
 #include "backends/cpu/cache_fill.h"
 
+#include "backends/made_up.h"
+
 namespace stridewise::cpu {
 
-// The first layer is written token by token; the others are copies of it.
-void fill_cache(const Runtime& runtime, const KvCache& cache, int positions, uint64_t seed) {
+// The first layer is written token by token, and so is the second if it has a basis of its own. The others
+// are copies.
+void fill_cache(const Runtime& runtime, const CacheBasis& basis, const KvCache& cache, int positions,
+                uint32_t seed) {
   if (positions == 0) return;
-  const int width = runtime.architecture.kv_width();
-  runtime.pool.run(2, [&](int is_values, int thread) {
-    const CachePlane& plane = is_values != 0 ? cache.values[0] : cache.keys[0];
-    float* row = runtime.scratch.row(thread);
-    uint64_t counter = mix_bits(2 * seed + is_values);
+  constexpr int kRun = 64;  // positions in a task
+  const Architecture& model = runtime.architecture;
+  const int written = basis.turns_keys ? std::min(kMadeUpLayers, model.layers) : 1;
+  runtime.pool.run(written * ceil_div(positions, kRun), [&](int task, int) {
+    Runtime in_layer = runtime;
+    in_layer.layer = task % written;
+    std::vector<float> keys(model.kv_width());
+    std::vector<float> values(model.kv_width());
+    const int first = task / written * kRun;
     for (int slot = 0; slot < cache.shape.slots; ++slot) {
-      for (int position = 0; position < positions; ++position) {
-        for (int i = 0; i < width; ++i)
-          row[i] = static_cast<float>(static_cast<int16_t>(mix_bits(counter++))) * 0x1p-15F;
-        runtime.kernels.store_in_cache(plane, slot, position, row);
+      for (int position = first; position < std::min(first + kRun, positions); ++position) {
+        for (int head = 0, i = 0; head < model.kv_heads; ++head) {
+          for (int dim = 0; dim < model.head_dim; ++dim, ++i) {
+            keys[i] = made_up_value(seed, slot, position, head, dim);
+            values[i] = made_up_value(seed + kValuesSeed, slot, position, head, dim);
+          }
+        }
+        keys_and_values_to_basis(in_layer, basis, {.keys = keys.data(), .values = values.data()});
+        runtime.kernels.store_in_cache(cache.keys[in_layer.layer], slot, position, keys.data());
+        runtime.kernels.store_in_cache(cache.values[in_layer.layer], slot, position, values.data());
       }
     }
   });
-  runtime.pool.run(runtime.architecture.layers - 1, [&](int index, int) {
-    copy_plane(cache.keys[0], cache.keys[index + 1], cache.shape);
-    copy_plane(cache.values[0], cache.values[index + 1], cache.shape);
+  runtime.pool.run(model.layers - written, [&](int index, int) {
+    copy_plane(cache.keys[0], cache.keys[index + written], cache.shape);
+    copy_plane(cache.values[0], cache.values[index + written], cache.shape);
   });
 }
 

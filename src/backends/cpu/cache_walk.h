@@ -3,6 +3,7 @@
 
 #include <string>
 
+#include "backends/cpu/kernels/kernels.h"
 #include "backends/cpu/kv_cache.h"
 
 namespace stridewise::cpu {
@@ -10,9 +11,10 @@ namespace stridewise::cpu {
 /// The (slot, KV head) pairs are numbered in memory order. Those that lie inside both the sequence and the
 /// dimension axis are neighbours in memory, and a task takes a bundle of them in one vector.
 struct CacheWalk {
-  bool dims_inside = true;   ///< the dimension axis lies inside the sequence axis
+  PlaneWalk keys;
+  PlaneWalk values;
   bool heads_inside = true;  ///< the head axis lies inside the batch axis
-  int period = 1;            ///< pairs that are neighbours
+  int period = 1;            ///< pairs that are neighbours, among keys and values alike
   int periods = 1;           ///< how many such runs there are
   int lanes = 1;             ///< pairs in a bundle; a period's last may have fewer
   int bundles = 1;           ///< in a period
@@ -23,7 +25,8 @@ struct CacheWalk {
 CacheWalk plan_walk(const Architecture& architecture, const CacheShape& shape, AttentionChoice attention,
                     int vector_lanes);
 
-/// What the vector lanes run along, for results: "dim", "seq", "seq*head", "dim*head*batch".
+/// What the vector lanes run along, for results: "dim", "seq", "seq*head", "dim*head*batch", "seq for keys
+/// and dim for values".
 std::string walk_text(const CacheWalk& walk, const CacheShape& shape, int kv_heads);
 
 }  // namespace stridewise::cpu

@@ -5,6 +5,7 @@
 #include "backends/cpu/cache_fill.h"
 #include "backends/cpu/describe.h"
 #include "backends/cpu/engine_memory.h"
+#include "backends/made_up.h"
 #include "engine/call_checks.h"
 #include "engine/sampling.h"
 
@@ -132,7 +133,8 @@ class CpuEngine final : public InstrumentedEngine {
     const int prefilled = std::min(tokens, settings_.prefill_capacity);
     filled_ = {prefilled, tokens - prefilled};
     for (const int cache : {kPrefillCache, kArCache})
-      fill_cache(runtime_, caches_[cache], filled_[cache], cache);
+      fill_cache(runtime_, basis_, caches_[cache], filled_[cache],
+                 cache == kArCache ? kArSeed : kPrefillSeed);
     rewind();
   }
 

@@ -6,8 +6,8 @@ namespace stridewise::cpu {
 namespace {
 
 std::array<CacheShape, 2> cache_shapes(const EngineSettings& settings) {
-  return {{{settings.slots, settings.prefill_capacity, settings.prefill_order},
-           {settings.slots, settings.ar_capacity, settings.ar_order}}};
+  return {{{settings.slots, settings.prefill_capacity, settings.prefill_orders()},
+           {settings.slots, settings.ar_capacity, settings.ar_orders()}}};
 }
 
 }  // namespace
@@ -44,8 +44,9 @@ EngineBuffers take_engine_buffers(Arena& arena, const Architecture& architecture
 
 PrefixBuffers take_prefix_buffers(Arena& arena, const Architecture& architecture,
                                   const EngineSettings& settings) {
-  return {take_cache(arena, architecture, settings, {1, settings.prefill_capacity, {0, 1, 2, 3}}),
-          take_rows(arena, 1, architecture.vocab)};
+  return {
+      take_cache(arena, architecture, settings, {1, settings.prefill_capacity, {{0, 1, 2, 3}, {0, 1, 2, 3}}}),
+      take_rows(arena, 1, architecture.vocab)};
 }
 
 EngineBytes engine_bytes(const Architecture& architecture, const EngineSettings& settings) {

@@ -24,15 +24,15 @@ CachePlane empty_plane(const Architecture& architecture, CacheType type) {
   return {.type = type, .heads = architecture.kv_heads, .head_dim = architecture.head_dim};
 }
 
-CachePlane take_plane(Arena& arena, CachePlane plane, const CacheShape& shape, bool scale_by_head) {
+CachePlane take_plane(Arena& arena, CachePlane plane, const CacheShape& shape, const AxisOrder& order,
+                      bool scale_by_head) {
   // Attention loads whole vectors, so the last may reach past the elements.
   plane.data = arena.take<uint8_t>({plane_elements(plane, shape) + kMostLanes, element_bytes(plane.type)});
   if (is_quantized(plane.type))
     plane.scales = arena.take<uint16_t>({plane_scales(plane, shape, scale_by_head)});
   if (plane.data == nullptr) return plane;  // only counting, perhaps sizes that no stride could hold
-  plane.strides = strides_of(shape.order, {shape.slots, shape.positions, plane.heads, plane.stored_dims()});
-  plane.scale_strides =
-      strides_of(shape.order, {shape.slots, shape.positions, scale_by_head ? plane.heads : 1, 1});
+  plane.strides = strides_of(order, {shape.slots, shape.positions, plane.heads, plane.stored_dims()});
+  plane.scale_strides = strides_of(order, {shape.slots, shape.positions, scale_by_head ? plane.heads : 1, 1});
   if (!scale_by_head) plane.scale_strides[kHeadAxis] = 0;
   return plane;
 }
@@ -44,8 +44,10 @@ KvCache take_cache(Arena& arena, const Architecture& architecture, const EngineS
   KvCache cache = {.shape = shape};
   const bool by_head = settings.scale_axis == CacheScaleAxis::dkv;
   for (int layer = 0; layer < architecture.layers; ++layer) {
-    cache.keys.push_back(take_plane(arena, empty_plane(architecture, settings.key_type), shape, by_head));
-    cache.values.push_back(take_plane(arena, empty_plane(architecture, settings.value_type), shape, by_head));
+    cache.keys.push_back(
+        take_plane(arena, empty_plane(architecture, settings.key_type), shape, shape.orders.keys, by_head));
+    cache.values.push_back(take_plane(arena, empty_plane(architecture, settings.value_type), shape,
+                                      shape.orders.values, by_head));
   }
   return cache;
 }

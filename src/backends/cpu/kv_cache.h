@@ -1,4 +1,4 @@
-// Keys and values of all layers, stored in one axis order.
+// Keys and values of all layers, each stored in its axis order.
 #pragma once
 
 #include <vector>
@@ -12,7 +12,7 @@ namespace stridewise::cpu {
 struct CacheShape {
   int slots = 1;
   int positions = 0;
-  AxisOrder order{};
+  CacheOrders orders{};
 };
 
 struct KvCache {

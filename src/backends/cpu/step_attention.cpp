@@ -92,8 +92,8 @@ void StepAttention::run_task(const Runtime& runtime, int index, FloatRows querie
   const CacheWalk& walk = buffers_.walks[task.cache];
   DecodeAttention attention = {.keys = &caches_[task.cache].keys[runtime.layer],
                                .values = &caches_[task.cache].values[runtime.layer],
-                               .dims_inside = walk.dims_inside,
-                               .period = walk.period,
+                               .key_walk = walk.keys,
+                               .value_walk = walk.values,
                                .first_position = task.begin,
                                .positions = task.end - task.begin,
                                .group = architecture.group_size(),
@@ -109,7 +109,10 @@ void StepAttention::run_task(const Runtime& runtime, int index, FloatRows querie
   if (index + 1 < task_count_) {
     const SpanTask& next = buffers_.tasks[index + 1];
     const AttentionLane lane = lane_of(runtime, next.cache, next.first_pair);
-    attention.next_keys = caches_[next.cache].keys[runtime.layer].at(lane.slot, next.begin, lane.head);
+    const KvCache& cache = caches_[next.cache];
+    attention.next_keys = cache.keys[runtime.layer].at(lane.slot, next.begin, lane.head);
+    if (cache.shape.orders.are_apart())
+      attention.next_values = cache.values[runtime.layer].at(lane.slot, next.begin, lane.head);
   }
   runtime.kernels.attend_decode(attention, scratch);
 }

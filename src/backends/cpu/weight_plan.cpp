@@ -19,11 +19,6 @@ bool has_four_bits(ElementType type) {
   return type == ElementType::q4_0 || type == ElementType::q4_1 || type == ElementType::q4_k;
 }
 
-bool has_offsets(ElementType type) {
-  return type == ElementType::q4_1 || type == ElementType::q5_1 || type == ElementType::q4_k ||
-         type == ElementType::q5_k;
-}
-
 // The embedding and the output matrix take 8 bits under any quantization; routers and positions never do.
 MatrixQuantization requested_quantization(const TensorId& id, const WeightSettings& settings) {
   if (settings.quantization.empty() || (id.role != Role::embedding && id.role != Role::output)) {

@@ -113,15 +113,15 @@ std::vector<WeightArray> weight_arrays(const ProgramSpec& spec) {
 }
 
 CacheLayout prefill_cache_layout(const ProgramSpec& spec) {
-  return {"prefill", spec.engine.slots, spec.engine.prefill_capacity, spec.engine.prefill_order};
+  return {"prefill", spec.engine.slots, spec.engine.prefill_capacity, spec.engine.prefill_orders()};
 }
 
 CacheLayout ar_cache_layout(const ProgramSpec& spec) {
-  return {"ar", spec.engine.slots, spec.engine.ar_capacity, spec.engine.ar_order};
+  return {"ar", spec.engine.slots, spec.engine.ar_capacity, spec.engine.ar_orders()};
 }
 
 CacheLayout prefix_cache_layout(const ProgramSpec& spec, int length) {
-  return {"prefix", 1, length, spec.engine.prefill_order};
+  return {"prefix", 1, length, spec.engine.prefill_orders()};
 }
 
 std::vector<ProgramArgument> cache_arrays(const ProgramSpec& spec, const CacheLayout& layout) {
@@ -131,15 +131,14 @@ std::vector<ProgramArgument> cache_arrays(const ProgramSpec& spec, const CacheLa
   const Dims scale_dims = {layout.slots, layout.length,
                            spec.engine.scale_axis == CacheScaleAxis::dkv ? model.kv_heads : 1, 1};
   std::vector<ProgramArgument> planes;
-  for (const auto& [side, type] :
-       {std::pair{"key", spec.engine.key_type}, {"value", spec.engine.value_type}}) {
+  for (const auto& [side, type, order] : {std::tuple{"key", spec.engine.key_type, layout.orders.keys},
+                                          {"value", spec.engine.value_type, layout.orders.values}}) {
     const std::string name = fmt::format("{}_{}", layout.name, side);
-    planes.push_back(
-        {name, ArgumentKind::cache,
-         cache_plane(mesh, storage_type(spec.platform, array_type(type)), data_dims, layout.order)});
+    planes.push_back({name, ArgumentKind::cache,
+                      cache_plane(mesh, storage_type(spec.platform, array_type(type)), data_dims, order)});
     if (!is_quantized(type)) continue;
     planes.push_back({name + "_scale", ArgumentKind::cache_scale,
-                      cache_plane(mesh, storage_type(spec.platform, kScaleType), scale_dims, layout.order)});
+                      cache_plane(mesh, storage_type(spec.platform, kScaleType), scale_dims, order)});
   }
   if (scans_layers(spec)) {
     for (ProgramArgument& plane : planes) stack_array(plane.array, model.layers);

@@ -39,7 +39,7 @@ struct CacheLayout {
   std::string_view name;
   int slots = 0;
   int length = 0;
-  AxisOrder order{};
+  CacheOrders orders{};
 };
 
 CacheLayout prefill_cache_layout(const ProgramSpec& spec);
@@ -48,7 +48,7 @@ CacheLayout ar_cache_layout(const ProgramSpec& spec);
 CacheLayout prefix_cache_layout(const ProgramSpec& spec, int length);
 
 /// Keys, their scales if quantized, values, theirs: layer after layer, or once with a leading axis of layers.
-/// The other four axes lie in the layout's order.
+/// The other four axes lie in the layout's orders.
 std::vector<ProgramArgument> cache_arrays(const ProgramSpec& spec, const CacheLayout& layout);
 
 }  // namespace stridewise::xla

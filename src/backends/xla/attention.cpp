@@ -62,6 +62,8 @@ std::optional<std::string> cudnn_step_obstacle(const EngineSettings& settings) {
     return "it cannot read a quantized cache";
   if (settings.prefill_order.back() != kDimAxis || settings.ar_order.back() != kDimAxis)
     return "it needs both cache orders to end in 3, the head's dimension";
+  if (settings.prefill_orders().are_apart() || settings.ar_orders().are_apart())
+    return "it needs keys and values in the same order";
   if (settings.prefill_capacity % 2 != 0 || settings.ar_capacity % 2 != 0)
     return "it needs both caches to have an even length";
   return std::nullopt;
@@ -130,7 +132,7 @@ Value attend_step(const ProgramSpec& spec, const Layer& layer, const Heads& head
   const auto attend = [&](const Cache& cache, int length, const std::function<Value(const Value&)>& seen) {
     const KeySource source = {length, [&](const Columns& columns) { return cache.read(layer, columns); },
                               seen};
-    return kernel == AttentionKernel::cudnn ? attend_cache_fused(spec, query, source, cache.order())
+    return kernel == AttentionKernel::cudnn ? attend_cache_fused(spec, query, source, cache.orders().keys)
                                             : attend_with(kernel, spec, query, source);
   };
   PartialSoftmax merged = attend(caches.prefill, settings.prefill_capacity, seen_in_prompt);

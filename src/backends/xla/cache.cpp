@@ -17,18 +17,27 @@ Value cache_codes(const Value& x, const Value& largest, Type type) {
   return minimum(maximum(codes, -range - 0.5), range - 0.5);
 }
 
-size_t Cache::first_array(const Layer& layer) const {
-  const size_t planes =
-      (is_quantized(settings_.key_type) ? 2 : 1) + (is_quantized(settings_.value_type) ? 2 : 1);
-  return planes * layer.number;
+size_t Cache::arrays_per_layer() const {
+  return (is_quantized(settings_.key_type) ? 2 : 1) + (is_quantized(settings_.value_type) ? 2 : 1);
+}
+
+const AxisOrder& Cache::order_of(size_t array) const {
+  return array % arrays_per_layer() < (is_quantized(settings_.key_type) ? 2 : 1) ? orders_.keys
+                                                                                 : orders_.values;
+}
+
+void Cache::place(const Values& parts, Axis axis, const Value& start) {
+  for (size_t i = 0; i < arrays.size(); ++i)
+    arrays[i] = dynamic_update(arrays[i], parts[i], {{stored_axis(order_of(i), axis), start}});
 }
 
 void Cache::write(const Layer& layer, const Value& keys, const Value& values, const Value& column) {
-  size_t next = first_array(layer);
+  size_t next = arrays_per_layer() * layer.number;
   const auto store = [&](const Value& logical) {
+    const AxisOrder& order = order_of(next);
     Value& array = arrays.at(next++);
-    Value update = transpose(to_storage(logical, array.type()), {order_.begin(), order_.end()});
-    std::vector<Offset> offsets = {{stored_axis(order_, kSequenceAxis), column}};
+    Value update = transpose(to_storage(logical, array.type()), {order.begin(), order.end()});
+    std::vector<Offset> offsets = {{stored_axis(order, kSequenceAxis), column}};
     if (layer.counter) {
       update = unsqueeze(update, 0);
       offsets.push_back({0, *layer.counter});
@@ -51,12 +60,13 @@ void Cache::write(const Layer& layer, const Value& keys, const Value& values, co
 }
 
 KeysAndValues Cache::read(const Layer& layer, const Columns& columns) const {
-  Dims to_logical(order_.size());
-  for (int stored = 0; stored < std::ssize(order_); ++stored) to_logical[order_.at(stored)] = stored;
-  size_t next = first_array(layer);
+  size_t next = arrays_per_layer() * layer.number;
   const auto load = [&] {
+    const AxisOrder& order = order_of(next);
+    Dims to_logical(order.size());
+    for (int stored = 0; stored < std::ssize(order); ++stored) to_logical[order.at(stored)] = stored;
     return from_storage(transpose(
-        columns.of(layer.part_of(arrays.at(next++)), stored_axis(order_, kSequenceAxis)), to_logical));
+        columns.of(layer.part_of(arrays.at(next++)), stored_axis(order, kSequenceAxis)), to_logical));
   };
   const auto plane = [&](CacheType type) {
     return is_quantized(type) ? Plane{load(), load(), code_range(bits_of(array_type(type)))} : Plane{load()};

@@ -35,21 +35,25 @@ Value cache_codes(const Value& x, const Value& largest, Type type);
 class Cache {
  public:
   /// `initial` is as `cache_arrays` lists them.
-  Cache(const EngineSettings& settings, const AxisOrder& order, Values initial)
-      : arrays(std::move(initial)), settings_(settings), order_(order) {}
+  Cache(const EngineSettings& settings, const CacheOrders& orders, Values initial)
+      : arrays(std::move(initial)), settings_(settings), orders_(orders) {}
 
   /// Stores keys and values, [slots, tokens, heads, dim], from position `column` on.
   void write(const Layer& layer, const Value& keys, const Value& values, const Value& column);
   KeysAndValues read(const Layer& layer, const Columns& columns) const;
-  const AxisOrder& order() const { return order_; }
+  /// Puts in all arrays of a smaller cache with the same orders, from `start` on along a logical axis.
+  void place(const Values& parts, Axis axis, const Value& start);
+
+  const CacheOrders& orders() const { return orders_; }
 
   Values arrays;
 
  private:
-  size_t first_array(const Layer& layer) const;
+  size_t arrays_per_layer() const;
+  const AxisOrder& order_of(size_t array) const;
 
   const EngineSettings& settings_;
-  AxisOrder order_;
+  CacheOrders orders_;
 };
 
 /// Where a logical axis lies in an array of a cache, counted from the end, so that stacking does not move it.

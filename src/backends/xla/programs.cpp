@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "backends/made_up.h"
 #include "backends/xla/forward.h"
 #include "backends/xla/mesh.h"
 #include "backends/xla/sampling.h"
@@ -79,14 +80,10 @@ Cache empty_cache(Builder& builder, const ProgramSpec& spec, const CacheLayout& 
   Values zeros;
   for (const auto& [name, kind, array] : cache_arrays(spec, layout))
     zeros.push_back(with_sharding(constant(builder, 0, array.shape), array.sharding));
-  return {spec.engine, layout.order, zeros};
+  return {spec.engine, layout.orders, zeros};
 }
 
-void update_arrays(Values& arrays, const Values& updates, const Offset& offset) {
-  for (size_t i = 0; i < arrays.size(); ++i) arrays[i] = dynamic_update(arrays[i], updates[i], {offset});
-}
-
-// Uniform in [-1, 1), from a hash of each element's logical place.
+// As `made_up_value` computes them.
 Value made_up_values(const Value& seed, const Dims& dims, const AxisOrder& order) {
   Builder& builder = *seed.builder;
   Value hash = convert(seed, Type::u32);
@@ -130,11 +127,10 @@ Program insert_program(const ProgramSpec& spec, int length) {
   const std::vector<ProgramArgument> arrays = cache_arrays(spec, prefill_cache_layout(spec));
   std::vector<ProgramArgument> prefix_arrays = cache_arrays(spec, prefix_cache_layout(spec, length));
   for (ProgramArgument& array : prefix_arrays) array.kind = ArgumentKind::other;
-  Values cache = writer.cache(arrays, /*donated=*/true);
+  Cache cache(spec.engine, spec.engine.prefill_orders(), writer.cache(arrays, /*donated=*/true));
   const Values prefix = writer.cache(prefix_arrays, /*donated=*/false);
-  const Offset slot = {stored_axis(spec.engine.prefill_order, kBatchAxis), writer.integers("slot", {})};
-  update_arrays(cache, prefix, slot);
-  writer.cache_results(cache, arrays);
+  cache.place(prefix, kBatchAxis, writer.integers("slot", {}));
+  writer.cache_results(cache.arrays, arrays);
   return writer.finish();
 }
 
@@ -143,14 +139,14 @@ Program generate_program(const ProgramSpec& spec) {
   ProgramWriter writer(spec, "generate");
   const Weights weights = writer.weights();
   const std::vector<ProgramArgument> ar_arrays = cache_arrays(spec, ar_cache_layout(spec));
-  StepCaches caches = {{settings, settings.prefill_order,
+  StepCaches caches = {{settings, settings.prefill_orders(),
                         writer.cache(cache_arrays(spec, prefill_cache_layout(spec)), /*donated=*/false)},
-                       {settings, settings.ar_order, writer.cache(ar_arrays, /*donated=*/true)}};
+                       {settings, settings.ar_orders(), writer.cache(ar_arrays, /*donated=*/true)}};
   // A TPU's compiler gives what a loop writes a layout of its own, and would copy the whole AR cache into it
   // and back. So a loop over the layers only reads that cache, and its new column is written afterwards.
   if (scans_layers(spec) && step_kernel(spec) != AttentionKernel::cudnn)
     caches.newest.emplace(
-        empty_cache(writer.builder(), spec, {"newest", settings.slots, 1, settings.ar_order}));
+        empty_cache(writer.builder(), spec, {"newest", settings.slots, 1, settings.ar_orders()}));
   const Value rows = writer.integers("slots", {kStepRows, settings.slots});
   const auto row = [&](StepRow index) { return squeeze(slice(rows, 0, index, 1), 0); };
 
@@ -164,10 +160,7 @@ Program generate_program(const ProgramSpec& spec) {
       spec, weights,
       {row(kTokenRow), lengths.prompt + lengths.generated, mesh.sharding({mesh.for_slots(settings.slots)}),
        attend, (caches.newest ? *caches.newest : caches.ar).arrays});
-  if (caches.newest) {
-    update_arrays(caches.ar.arrays, caches.newest->arrays,
-                  {stored_axis(settings.ar_order, kSequenceAxis), lengths.ring_index});
-  }
+  if (caches.newest) caches.ar.place(caches.newest->arrays, kSequenceAxis, lengths.ring_index);
   const Value logits = output_logits(spec, weights, x);
   writer.cache_results(caches.ar.arrays, ar_arrays);
   writer.sampled_results(logits, row(kDrawRow));
@@ -185,9 +178,10 @@ Program fill_program(const ProgramSpec& spec, CacheName cache) {
     writer.result(broadcast(to_storage(values, array.shape.type), array.shape.dims), array.sharding);
   };
   const Value one = constant(writer.builder(), 1, {Type::f32});
-  for (const CacheType type : {spec.engine.key_type, spec.engine.value_type}) {
-    seed = seed + (1 << 20);
-    const Value values = made_up_values(seed, next->array.shape.dims, layout.order);
+  for (const auto& [type, order] : {std::pair{spec.engine.key_type, layout.orders.keys},
+                                    {spec.engine.value_type, layout.orders.values}}) {
+    const Value values = made_up_values(seed, next->array.shape.dims, order);
+    seed = seed + kValuesSeed;
     give(is_quantized(type) ? cache_codes(values, one, array_type(type)) : values);
     if (is_quantized(type)) give(one);
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <iterator>
 
+#include "backends/made_up.h"
 #include "backends/xla/arrays.h"
 #include "backends/xla/describe.h"
 #include "backends/xla/runner.h"
@@ -207,8 +208,8 @@ class XlaEngine final : public InstrumentedEngine {
       for (int run = 0; run < runs; ++run)
         std::ranges::move(runner_.run(stage, 0, {}, &seed, {}), std::back_inserter(cache));
     };
-    make_up(prefill_cache_, Stage::fill_prefill_cache, 0);
-    make_up(ar_cache_, Stage::fill_ar_cache, 1 << 24);
+    make_up(prefill_cache_, Stage::fill_prefill_cache, kPrefillSeed);
+    make_up(ar_cache_, Stage::fill_ar_cache, kArSeed);
   }
 
   EngineParts parts_;

@@ -14,6 +14,11 @@ constexpr int kCacheAxes = 4;
 
 bool is_prefill_cache(std::string_view name) { return name.starts_with("prefill"); }
 
+AxisOrder order_of_array(std::string_view name, const EngineSettings& settings) {
+  const CacheOrders orders = is_prefill_cache(name) ? settings.prefill_orders() : settings.ar_orders();
+  return name.find("_value") != std::string_view::npos ? orders.values : orders.keys;
+}
+
 /// One device's piece of the first layer's caches and scales.
 std::vector<xla::ProgramArgument> cache_pieces(const xla::ProgramSpec& spec) {
   std::vector<xla::ProgramArgument> pieces;
@@ -39,8 +44,7 @@ xla::Program layout_probe(std::vector<xla::ProgramArgument> pieces, const xla::P
   xla::Builder builder;
   for (xla::ProgramArgument& piece : pieces) {
     xla::Shape& shape = piece.array.shape;
-    reorder_axes(shape.dims, is_prefill_cache(piece.name) ? spec.engine.prefill_order : spec.engine.ar_order,
-                 order);
+    reorder_axes(shape.dims, order_of_array(piece.name, spec.engine), order);
     builder.argument(shape);
   }
   builder.result(builder.argument({xla::Type::s32}));
@@ -61,13 +65,14 @@ std::string layout_signature(const ProgramReport& report, bool of_prefill, const
 }  // namespace
 
 std::string physical_order_names(const CacheLayout& cache, const EngineSettings& settings) {
-  const AxisOrder& order = is_prefill_cache(cache.name) ? settings.prefill_order : settings.ar_order;
+  const AxisOrder order = order_of_array(cache.name, settings);
   std::vector<std::string> stored = split(order_names(order), ',');
   if (cache.axes.size() > stored.size()) stored.insert(stored.begin(), "layer");
   return join(cache.axes, ",", [&](int64_t axis) { return stored.at(axis); });
 }
 
 EqualOrders find_equal_orders(const TargetSetup& setup, TargetCompiler& compiler) {
+  if (setup.spec.engine.prefill_orders().are_apart() || setup.spec.engine.ar_orders().are_apart()) return {};
   const std::vector<AxisOrder> orders = all_axis_orders();
   const std::vector<xla::ProgramArgument> pieces = cache_pieces(setup.spec);
   std::vector<xla::Program> probes;

@@ -16,6 +16,7 @@ struct EqualOrders {
 
 /// The orders under which a cache and its scales lie in memory just as under the setup's. It asks the
 /// compiler how it would hold each of the 24, which is far quicker than compiling the model for each.
+/// Empty where keys and values lie in different orders.
 EqualOrders find_equal_orders(const TargetSetup& setup, TargetCompiler& compiler);
 
 /// A cache's axes as they lie in memory, outermost first: "layer,seq,head,batch,dim".

@@ -28,7 +28,7 @@ TargetSetup prepare_target(const Config& config) {
   const xla::Target target = xla::parse_target(settings.target);
   xla::require_compilable(target);
   refuse_contradictions(settings, target);
-  refuse_unbuilt_parallelism(config);
+  config.refuse_unbuilt_parallelism();
   const Model model = find_model(config);
   TargetSetup setup{
       .target = target,

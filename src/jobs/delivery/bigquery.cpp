@@ -43,18 +43,28 @@ std::string load_id(const Job& job, std::string_view table, int round) {
   return fmt::format("stridewise_{}_{}_{}", job.uuid, table, round);
 }
 
-Words bq_with_global_flags(const Job& job) {
+Words bq_with_global_flags(const Job& job, const std::string& location) {
   Words words = {bq_program(), "--headless"};
   if (!job.dataset.project.empty()) words.push_back("--project_id=" + job.dataset.project);
-  if (!job.dataset.location.empty()) words.push_back("--location=" + job.dataset.location);
+  if (!location.empty()) words.push_back("--location=" + location);
   return words;
 }
 
+// A job in a single region is found only there. The refusal of a second one names it as PROJECT:LOCATION.ID.
+std::string location_of_load(const Job& job, const ChildResult& refusal, const std::string& id) {
+  std::string text = refusal.out + refusal.err;
+  std::erase(text, '\n');  // bq wraps its lines, even within a word
+  const size_t end = text.find('.' + id);
+  const size_t start = text.rfind(':', end) + 1;
+  return end == std::string::npos || !job.dataset.location.empty() ? job.dataset.location
+                                                                   : text.substr(start, end - start);
+}
+
 // A load is all or nothing.
-bool earlier_load_succeeded(const Job& job, const std::string& id) {
-  const ChildResult shown =
-      require_command("ask about the earlier load " + id,
-                      bq_with_global_flags(job) + Words{"--format=json", "show", "-j", id});
+bool earlier_load_succeeded(const Job& job, const ChildResult& refusal, const std::string& id) {
+  const ChildResult shown = require_command("ask about the earlier load " + id,
+                                            bq_with_global_flags(job, location_of_load(job, refusal, id)) +
+                                                Words{"--format=json", "show", "-j", id});
   const Json document =
       try_parse_json(shown.out.substr(std::min(shown.out.find('{'), shown.out.size())), "bq's answer");
   const Json status = document.is_object() ? document.value("status", Json::object()) : Json::object();
@@ -98,7 +108,7 @@ void write_table_files(const JobState& state, const std::vector<Row>& rows) {
 }
 
 Words load_command(const Job& job, std::string_view table, int round) {
-  return bq_with_global_flags(job) +
+  return bq_with_global_flags(job, job.dataset.location) +
          Words{"--job_id=" + load_id(job, table, round), "load",
                "--source_format=NEWLINE_DELIMITED_JSON", fmt::format("{}.{}", job.dataset.name, table),
                table_file(job, table, ".ndjson"),        table_file(job, table, ".schema.json")};
@@ -111,7 +121,7 @@ void load_table(const Job& job, std::string_view table, const Stop& stop) {
     if (loaded.status == 0) return;
     if (!mentions(loaded, "Already Exists"))
       throw RunError("cannot load {}: {}", table, failure_text(loaded));
-    if (earlier_load_succeeded(job, load_id(job, table, round))) return;
+    if (earlier_load_succeeded(job, loaded, load_id(job, table, round))) return;
   }
 }
 

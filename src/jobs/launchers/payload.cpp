@@ -89,12 +89,13 @@ std::string gpu_lines(int gpus) {
   return gpus == 0 ? "" : fmt::format(kGpuCheck, gpus, join(devices, ","));
 }
 
-// Ahead of any older plugin that the machine's image has.
+// Ahead of any older plugin that the machine's image has. Only the wheels' libraries are used, so the
+// machine's Python may be older than they ask for.
 std::string plugin_lines(const Recipe& recipe) {
   if (recipe.plugin_packages.empty()) return "";
   return fmt::format(R"sh(
 stage 'the installation of the plugin'
-python3 -m pip install --quiet --target=../plugins {}
+python3 -m pip install --quiet --only-binary=:all: --python-version=3.11 --target=../plugins {}
 export PYTHONPATH="$STRIDEWISE_FOLDER/plugins${{PYTHONPATH:+:$PYTHONPATH}}"
 {})sh",
                      shell_line(recipe.plugin_packages),
@@ -195,21 +196,17 @@ std::string command_lines(const PlannedJob& planned) {
 std::string part_metadata(const PlannedJob& planned, int part) {
   const auto& [job, recipe] = planned;
   const PointRange range = shard_range(job.points, part, job.parts);
-  Words ids;
-  Words prefill;
-  Words autoregressive;
+  std::map<std::string, Words> lists;
   for (size_t index = 0; index < range.end; index = std::max(index + 1, range.first)) {
     const SweepPoint& point = recipe.points[index];
-    ids.push_back(point.pair_id);
-    prefill.push_back(*find_argument(point.settings, kPrefillOrderKey));
-    autoregressive.push_back(*find_argument(point.settings, kArOrderKey));
+    const bool by_parts = !point.key_value_id.empty();
+    lists[by_parts ? kKeyValueIdsKey : kIdsKey].push_back(by_parts ? point.key_value_id : point.pair_id);
+    for (const auto& [key, order] : point.settings) lists[key + "_list"].push_back(order);
   }
   Json metadata = recipe.inputs.contains(kMetadataInput)
                       ? parse_json(recipe.inputs.at(kMetadataInput), kMetadataInput)
                       : Json();
-  metadata[kIdsKey] = join(ids, ":");
-  metadata[kPrefillOrdersKey] = join(prefill, ":");
-  metadata[kArOrdersKey] = join(autoregressive, ":");
+  for (const auto& [key, list] : lists) metadata[key] = join(list, ":");
   metadata["flatten_microbenchmark_results"] = "true";
   for (const auto& [key, value] : job.labels) metadata[key] = value;
   return dump_json(metadata, 2) + '\n';

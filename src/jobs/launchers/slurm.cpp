@@ -35,6 +35,14 @@ EnvironmentChanges sbatch_environment(const Secrets& secrets) {
   return changes;
 }
 
+// A user's defaults, such as SQUEUE_PARTITION or SCANCEL_STATE, would hide the job from these two.
+ChildResult run_unfiltered(const Words& command, CommandOptions options = {}) {
+  for (const auto& [name, value] : process_environment()) {
+    if (name.starts_with("SQUEUE_") || name.starts_with("SCANCEL_")) options.environment[name] = std::nullopt;
+  }
+  return run_command(command, options);
+}
+
 class SlurmSite : public Site {
  public:
   explicit SlurmSite(const Job& job) : job_(job) {}
@@ -85,13 +93,13 @@ class SlurmSite : public Site {
   void fetch(const Attempt& attempt, double seconds) override {
     const fs::path folder = worker_folder(job_, attempt, 0);
     write_file(folder / "log", live_log(attempt, 0));
-    if (!fs::exists(task_folder(attempt) / "status")) run_command(scancel(attempt), {.seconds = seconds});
+    if (!fs::exists(task_folder(attempt) / "status")) run_unfiltered(scancel(attempt), {.seconds = seconds});
     if (fs::exists(task_folder(attempt) / "out")) fs::rename(task_folder(attempt) / "out", folder / "out");
   }
 
   void release(const Attempt& attempt) override {
     if (fs::exists(task_folder(attempt) / "status")) return;
-    const ChildResult result = run_command(scancel(attempt));
+    const ChildResult result = run_unfiltered(scancel(attempt));
     if (result.status != 0 && !mentions(result, "Invalid job id") && !mentions(result, "already completing"))
       throw RunError("scancel failed: {}", failure_text(result));
   }
@@ -129,6 +137,11 @@ class SlurmSite : public Site {
       words.push_back(
           fmt::format("--gres=gpu:{}{}{}", job_.gpu_type, job_.gpu_type.empty() ? "" : ":", job_.gpus));
     if (slurm.exclusive) words.emplace_back("--exclusive");
+    // A whole node's memory must be asked for too. Slurm refuses two options about memory.
+    const auto sets_memory = [](const std::string& option) {
+      return option.starts_with("--mem=") || option.starts_with("--mem-per-");
+    };
+    if (slurm.exclusive && std::ranges::none_of(slurm.options, sets_memory)) words.emplace_back("--mem=0");
     return words + slurm.options + Words{payload_folder(job_) / "slurm.sh", std::to_string(attempt.number)};
   }
 
@@ -145,10 +158,10 @@ class SlurmSite : public Site {
 
   // The array's tasks share an answer for a while, to spare the controller.
   ChildResult shared_queue(const Attempt& attempt, const Stop& stop) {
-    if (attempt.number > 1) return run_command(squeue(attempt), {.stop = &stop});
+    if (attempt.number > 1) return run_unfiltered(squeue(attempt), {.stop = &stop});
     const std::scoped_lock lock(mutex_);
     if (now_seconds() >= queue_expires_) {
-      queue_ = run_command(squeue(attempt), {.stop = &stop});
+      queue_ = run_unfiltered(squeue(attempt), {.stop = &stop});
       queue_expires_ = now_seconds() + poll_pause(job_, now_seconds() - opened_) / 2;
     }
     return queue_;

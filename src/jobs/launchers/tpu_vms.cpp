@@ -25,11 +25,13 @@ bool is_one_of(std::string_view word, std::initializer_list<std::string_view> wo
   return std::ranges::count(words, word) > 0;
 }
 
-// The service has answered that it made nothing. After any other failure it may have.
+// The service has answered that it made nothing, or gcloud had no credentials to ask with. After any other
+// failure it may have.
 bool is_refusal(const ChildResult& result) {
-  return std::ranges::any_of(std::array{"RESOURCE_EXHAUSTED", "PERMISSION_DENIED", "INVALID_ARGUMENT",
-                                        "UNAUTHENTICATED", "NOT_FOUND"},
-                             [&](const char* code) { return mentions(result, code); });
+  return std::ranges::any_of(
+      std::array{"RESOURCE_EXHAUSTED", "PERMISSION_DENIED", "INVALID_ARGUMENT", "UNAUTHENTICATED",
+                 "NOT_FOUND", "gcloud auth login", "Invalid choice"},
+      [&](const char* code) { return mentions(result, code); });
 }
 
 struct Description {
@@ -60,9 +62,9 @@ class TpuSite : public Site {
     std::vector<Words> commands;
     for (const Attempt& attempt : attempts) {
       commands.insert(commands.end(), {create(attempt), describe("queued-resources", attempt.name)});
-      for (const std::string& node : nodes(attempt))
-        commands.insert(commands.end(), {send(attempt, node), unpack(attempt, node)});
       const std::vector<Worker> workers = workers_of(job_, attempt.shard);
+      for (const Worker& worker : workers)
+        commands.insert(commands.end(), {send(attempt, worker.index), unpack(attempt, worker.index)});
       for (const Worker& worker : workers) commands.push_back(start_command(attempt, worker));
       for (int slice = 0; slice < std::ssize(nodes(attempt)); ++slice)
         commands.push_back(poll(attempt, slice));
@@ -86,10 +88,10 @@ class TpuSite : public Site {
     context.record.save(attempt);
     wait_until_active(attempt, context.stop);
     const CommandOptions patiently{.seconds = job_.run_seconds + 600, .stop = &context.stop};
-    for (const std::string& node : nodes(attempt)) {
-      reach(attempt, "copy the job", send(attempt, node), patiently);
-      reach(attempt, "unpack the job", unpack(attempt, node), patiently);
-    }
+    on_each_worker(attempt, [&](const Worker& worker) {
+      reach(attempt, "copy the job", send(attempt, worker.index), patiently);
+      reach(attempt, "unpack the job", unpack(attempt, worker.index), patiently);
+    });
     attempt.launched = true;
     context.record.save(attempt);
     on_each_worker(attempt, [&](const Worker& worker) {
@@ -144,7 +146,7 @@ class TpuSite : public Site {
 
  private:
   Words gcloud(const Words& words) const {
-    return Words{gcloud_program(), "alpha", "compute", "tpus"} + words +
+    return Words{gcloud_program(), "compute", "tpus"} + words +
            Words{"--project=" + tpu_.project, "--zone=" + tpu_.zone, "--quiet"};
   }
 
@@ -160,8 +162,7 @@ class TpuSite : public Site {
               "--network=" + tpu_.network,
               "--subnetwork=" + tpu_.subnetwork,
               fmt::format("--valid-until-duration={:.0f}s", std::ceil(job_.wait_seconds)),
-              fmt::format("--labels=ttl={:.0f}", std::ceil(job_.wait_seconds + job_.run_seconds + kHour)),
-              "--async"};
+              fmt::format("--labels=ttl={:.0f}", std::ceil(job_.wait_seconds + job_.run_seconds + kHour))};
     if (tpu_.reserved) words.emplace_back("--reserved");
     if (tpu_.spot) words.emplace_back("--spot");
     if (tpu_.internal_ips) words.emplace_back("--internal-ips");
@@ -181,12 +182,15 @@ class TpuSite : public Site {
                   (tpu_.internal_ips ? Words{"--internal-ip"} : Words{}));
   }
 
-  Words send(const Attempt& attempt, const std::string& node) const {
-    return log_in({"scp", payload_archive(job_), fmt::format("{}:{}.tar", node, attempt.name)}, "all");
+  // To one worker at a time: for several, gcloud insists on an ssh agent that holds its key.
+  Words send(const Attempt& attempt, int worker) const {
+    return log_in({"scp", payload_archive(job_),
+                   fmt::format("{}:{}.tar", nodes(attempt)[worker / tpu_.hosts], attempt.name)},
+                  std::to_string(worker % tpu_.hosts));
   }
 
-  Words unpack(const Attempt& attempt, const std::string& node) const {
-    return log_in({"ssh", node, "--command=" + unpack_text(attempt, attempt.name + ".tar")}, "all");
+  Words unpack(const Attempt& attempt, int worker) const {
+    return on_worker(attempt, worker, unpack_text(attempt, attempt.name + ".tar"));
   }
 
   // With fewer points than hosts, the last hosts have nothing to say.

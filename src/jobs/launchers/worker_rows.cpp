@@ -37,10 +37,14 @@ WorkerRows rows_of_commands(const fs::path& report, const Job& job, int part) {
   WorkerRows worker;
   read_rows(report, [&](Row row) { worker.rows.push_back(std::move(row)); });
   if (job.points == 0 || job.parts == 1 || worker.rows.empty()) return worker;
-  const fs::path lists = fs::path(job.folder) / "scripts/metadata-0.json";
-  for (const std::string key : {kPrefillOrderKey, kArOrderKey}) {
-    const std::string orders = read_json(lists)[key + "_list"];
-    if (worker.rows.front().dimension(key) != orders.substr(0, orders.find(':'))) return worker;
+  const Json lists = read_json(fs::path(job.folder) / "scripts/metadata-0.json");
+  for (const auto& list : lists.items()) {
+    if (!list.key().ends_with("_axis_order_list")) continue;
+    const std::string& order = worker.rows.front().dimension(list.key().substr(0, list.key().rfind('_')));
+    // MaxText's first sweep states no orders in its rows.
+    if (order.empty() ? !lists.contains(kKeyValueIdsKey)
+                      : order != split(plain_text(list.value()), ':').front())
+      return worker;
   }
   worker.common = worker.rows.front();
   if (part > 0) worker.rows.erase(worker.rows.begin());

@@ -88,7 +88,9 @@ void take_layout_lists(Json& map, const fs::path& beside, ModelConfig& model) {
     if (found.empty()) throw InputError("inference_metadata_file: there is no file {}", file);
     metadata = plain_map(read_json(found), file);
   }
-  for (const char* key : {kIdsKey, kPrefillOrdersKey, kArOrdersKey}) {
+  for (const char* key :
+       {kIdsKey, kPrefillOrdersKey, kArOrdersKey, kKeyValueIdsKey, "prefill_key_axis_order_list",
+        "prefill_value_axis_order_list", "ar_key_axis_order_list", "ar_value_axis_order_list"}) {
     if (map.contains(key)) metadata[key] = map[key];
     map.erase(key);
   }

@@ -6,8 +6,10 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "base/log.h"
 #include "base/shell.h"
 #include "base/text.h"
+#include "engine/maxtext_sizes.h"
 #include "engine/settings.h"
 #include "inference/backend.h"
 #include "jobs/spec/command.h"
@@ -82,30 +84,63 @@ void check_mesh(const Config& config, int devices) {
 }
 
 // A model on the hub, or one that only the workers have, is left to them.
-void check_model(const Config& config) {
-  const std::string name = config.text(config.text("model").empty() ? "load_parameters_path" : "model");
-  if (name.empty() || name.find("://") != std::string::npos || fs::exists(name)) find_model(config);
+std::optional<Model> local_model(const Config& config) {
+  const std::string name = model_settings(config).name;
+  const bool is_here = name.empty() || name.find("://") != std::string::npos || fs::exists(name);
+  return is_here ? std::optional(find_model(config)) : std::nullopt;
+}
+
+// Empty if the point may fit. Only weights and caches are counted, so one that does not fit here never will.
+std::string misfit_of(const Config& config, const std::optional<Model>& model, const xla::Target& target) {
+  const WeightSettings weights = weight_settings(config);
+  const EngineSettings settings = engine_settings(config, std::max(target.devices, 1));
+  bench_plan(config, settings);
+  if (!model || target.memory_bytes == 0) return "";
+  const ElementType stored = is_float(model->stored_type) ? model->stored_type : ElementType::bf16;
+  const int64_t needed = maxtext_weight_sizes(model->architecture, weights, stored).bytes +
+                         maxtext_cache_sizes(model->architecture, settings).bytes;
+  const int64_t held = target.memory_bytes * target.devices;
+  if (needed <= held) return "";
+  return fmt::format("its weights and caches take {}, and a worker's {} hold {}", bytes_text(needed),
+                     count_text(target.devices, "device"), bytes_text(held));
+}
+
+// The most that the job can be charged for, if no shard is run again.
+std::string chip_hours_text(const Job& job) {
+  if (job.site != SiteKind::tpu) return "";
+  const int chips = xla::parse_target(job.tpu.accelerator).devices * job.tpu.slices * job.shards;
+  return fmt::format(" Up to {:.4g} chip-hours are at stake.", chips * job.run_seconds / 3600);
 }
 
 void check_points(const PlannedJob& planned, const Config& config) {
   std::set<Overrides> checked;
+  std::vector<std::string> misfits;
   for (const SweepPoint& point : planned.recipe.points) {
     Overrides settings = point.settings;  // the orders have been checked, and are most of the points
-    std::erase_if(settings, [](const auto& setting) { return setting.first.ends_with("_cache_axis_order"); });
+    std::erase_if(settings, [](const auto& setting) { return setting.first.ends_with("_axis_order"); });
     if (!checked.insert(settings).second) continue;
     try {
       const Config at = config.with(settings);
-      const int devices = worker_target(planned.job, at).devices;
-      refuse_unbuilt_parallelism(at);
-      check_mesh(at, devices);
-      check_model(at);
-      weight_settings(at);
-      bench_plan(at, engine_settings(at, std::max(devices, 1)));
+      const xla::Target target = worker_target(planned.job, at);
+      at.refuse_unbuilt_parallelism();
+      check_mesh(at, target.devices);
+      if (const std::string misfit = misfit_of(at, local_model(at), target); !misfit.empty())
+        misfits.push_back(settings.empty() ? misfit
+                                           : fmt::format("at {}, {}", arguments_text(settings), misfit));
     } catch (const InputError& error) {
       if (settings.empty()) throw;
       throw InputError("at {}: {}", arguments_text(settings), error.what());
     }
   }
+  if (misfits.empty()) return;
+  if (misfits.size() == checked.size()) {
+    throw InputError(
+        "the job cannot fit in memory: {}.{} Lower per_device_batch_size or max_target_length, quantize, or "
+        "take a larger machine",
+        misfits.front(), chip_hours_text(planned.job));
+  }
+  warn("{} of {} settings cannot fit in memory, and will be recorded as oom: {}", misfits.size(),
+       checked.size(), misfits.front());
 }
 
 // In a child, which takes on the workers' variables.

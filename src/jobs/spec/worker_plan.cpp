@@ -91,7 +91,8 @@ std::vector<SweepPoint> points_for_commands(const Config& config, const std::vec
   std::vector<SweepPoint> points = sweep_points(config, pairs);
   for (SweepPoint& point : points) {
     for (const char* key : {kPrefillOrderKey, kArOrderKey}) {
-      if (find_argument(point.settings, key) == nullptr) point.settings.emplace_back(key, config.text(key));
+      if (point.key_value_id.empty() && find_argument(point.settings, key) == nullptr)
+        point.settings.emplace_back(key, config.text(key));
     }
   }
   return points;

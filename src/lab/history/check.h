@@ -21,7 +21,9 @@ struct SteppedSeries {
   std::string metric;
   double before = 0;  ///< medians
   double after = 0;
-  double slowdown = 0;  ///< as a share of the time before
+  double slowdown = 0;               ///< as a share of the time before
+  bool is_gradual = false;           ///< several small steps or a drift, since the best level
+  std::vector<std::string> changes;  ///< in what ran: "fusion_verdict: fused -> unfused"
 };
 
 struct SlowRun {

@@ -105,12 +105,20 @@ std::vector<PastFigure> past_figures(std::string_view history_file, const Row& r
   std::vector<PastFigure> figures;
   try {
     const Database database = open_history_to_read(history_path(history_file));
+    const int64_t own =
+        database.prepare("SELECT id FROM series WHERE digest = ?").run({series_digest(settings_of_row(row))});
+    const std::map<int64_t, int64_t> successors = series_successors(database);
+    std::vector<int64_t> same;
+    for (const auto& [series, successor] : successors) {
+      if (successors.contains(own) && successor == successors.at(own)) same.push_back(series);
+    }
     Statement found = database.prepare(
-        "SELECT run, avg(metric_value) FROM series JOIN points ON series = series.id JOIN runs ON runs.id = "
-        "run "
-        "JOIN metric_history USING (job_uuid) WHERE digest = ? AND metric_key = ? AND status = 'ok' "
-        "GROUP BY run ORDER BY time, run",
-        {series_digest(settings_of_row(row)), metric});
+        fmt::format(
+            "SELECT run, avg(metric_value) FROM points JOIN runs ON runs.id = run JOIN metric_history "
+            "USING (job_uuid) WHERE series IN ({}) AND metric_key = ? AND status = 'ok' GROUP BY run ORDER "
+            "BY time, run",
+            fmt::join(same, ",")),
+        {metric});
     while (found.next()) figures.push_back({stored_run(database, found.integer(0)).info, found.number(1)});
   } catch (const Error& error) {
     warn("earlier runs are left out: {}", error.what());

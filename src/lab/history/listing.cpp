@@ -4,6 +4,7 @@
 
 #include <array>
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "base/text.h"
 #include "base/text_table.h"
@@ -62,9 +63,14 @@ std::string slow_run_text(const SlowRun& slow, const std::vector<StoredSeries>& 
   for (size_t i = 0; i < std::min(series.size(), kMostSeries); ++i) {
     const SteppedSeries& one = slow.series[i];
     rows.push_back({settings_text(series[i].settings, keys), one.metric, fmt::format("{:.5g}", one.before),
-                    fmt::format("{:.5g}", one.after), fmt::format("{:.1f}%", 100 * one.slowdown)});
+                    fmt::format("{:.5g}", one.after),
+                    fmt::format("{:.1f}%{}", 100 * one.slowdown, one.is_gradual ? ", gradually" : "")});
   }
   text += aligned_table(rows);
+  std::set<std::string> changes;
+  for (const SteppedSeries& one : slow.series) changes.insert(one.changes.begin(), one.changes.end());
+  for (const std::string& change : changes)
+    text += fmt::format("What ran changed there. {}\n", printable(change));
   if (series.size() > kMostSeries)
     text += fmt::format("... and {} more; --json gives all\n", series.size() - kMostSeries);
   return text + '\n';
@@ -78,7 +84,9 @@ Json slow_run_json(const SlowRun& slow, const std::vector<StoredSeries>& series)
                        {"metric", one.metric},
                        {"before", one.before},
                        {"after", one.after},
-                       {"slowdown", one.slowdown}});
+                       {"slowdown", one.slowdown},
+                       {"gradual", one.is_gradual},
+                       {"changes", one.changes}});
   }
   return {{"run", run_info_json(slow.first_slow)},
           {"run_before", run_info_json(slow.last_fast)},

@@ -1,5 +1,7 @@
 #include "lab/history/point_settings.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <nlohmann/json.hpp>
 #include <set>
@@ -18,16 +20,18 @@ namespace {
 using KeyNames = std::set<std::string_view, std::less<>>;
 
 // Unknown dimensions are users' labels, and count as settings unless their name says otherwise.
-bool is_setting(std::string_view key) {
+bool is_setting(std::string_view name) {
+  const std::string key = to_lower(name);
   static const KeyNames others = {
       // Which run it was.
       "build", "row_format", "run", "run_name", "run_tag", "job_name", "test_name", "benchmark_id", "uuid",
-      "id", "owner", "user", "project", "branch", "version", "time", "date", "timestamp",
+      "id", "owner", "user", "project", "branch", "version", "time", "date", "datetime", "timestamp",
       "prev_start_date_success", "repeat", "repetition", "rep", "sample", "trial", "iteration", "attempt",
       "round", "seed", "note", "comment", "anchor",
       // How it went, and what a build made of the settings.
       "status", "reason", "oom", "attention_kernel", "matmul_kernel", "cache_format", "fallbacks",
-      "no_effect", "quality_reference",
+      "no_effect", "quality_reference", "check_reference", "fusion_verdict", "prefill_fusion",
+      "generate_fusion",
       // Keys that leave the timed work as it is.
       "config_json_string", "flatten_microbenchmark_results", "profiler", "tokenizer", "tokenizer_type",
       "add_bos", "prompt", "autoregressive_decode_assert", "windows", "compare_exact", "budget", "goal",
@@ -93,8 +97,17 @@ void put_config_settings(PointSettings& settings, const Row& row) {
 PointSettings settings_of_row(const Row& row) {
   PointSettings settings;
   put_config_settings(settings, row);
+  const bool has_our_config = row.is_ours() && row.has_dimension(kConfigDimension);
   for (const auto& [name, value] : row.dimensions) {
-    if (is_setting(name) && !value.empty()) put_setting(settings, name, value);
+    // Our own rows' config says what was asked for, which may be `auto`.
+    const bool only_ran = has_our_config && (name == "backend" || name == "isa" || name == "threads");
+    if (is_setting(name) && !value.empty() && !only_ran) put_setting(settings, name, value);
+  }
+  // Benchmarks of servers file their workload among the metrics.
+  for (const char* name :
+       {"request_rate", "num_prompts", "max_concurrency", "concurrency", "burstiness", "max_output_length"}) {
+    if (const std::optional<double> value = row.metric(name))
+      settings.emplace(name, fmt::format("{}", *value));
   }
   // Only this tells a file's own type from a demanded float32. For quantized weights it is the build's
   // choice.

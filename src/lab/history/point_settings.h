@@ -1,6 +1,7 @@
 // What makes two rows measurements of the same thing.
 #pragma once
 
+#include <array>
 #include <map>
 #include <span>
 #include <string>
@@ -13,6 +14,11 @@ namespace stridewise {
 /// Keys and values in one spelling. A key at its default is left out, so a row that is older than a key
 /// matches one that leaves it alone.
 using PointSettings = std::map<std::string, std::string>;
+
+/// Dimensions that say what a build made of the settings. They explain a step, and start no new series.
+inline constexpr std::array kWhatRanKeys = {
+    "backend",      "isa",       "threads",        "attention_kernel", "matmul_kernel",  "weight_format",
+    "cache_format", "fallbacks", "fusion_verdict", "prefill_fusion",   "generate_fusion"};
 
 /// The row's settings and machine: not its run's name, build, paths or time, nor what a build made of them.
 PointSettings settings_of_row(const Row& row);

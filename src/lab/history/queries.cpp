@@ -26,7 +26,7 @@ std::string time_bound(const std::string& key, const std::string& value) {
   std::string time = utc_time_of(value);
   if (time.empty())
     throw InputError("{}={} is no date; write it as 2025-01-28 or 2025-01-28T17:05, in UTC", key, value);
-  const bool whole_day = key == "until" && value.find(':') == std::string::npos;
+  const bool whole_day = key == "until" && value.find(':') == std::string::npos && time.ends_with("00:00:00");
   return whole_day ? time.substr(0, time.find(' ')) + " 23:59:59" : time;
 }
 
@@ -164,6 +164,23 @@ StoredSeries stored_series(const Database& database, int64_t series) {
   Statement row = database.prepare("SELECT machine, settings FROM series WHERE id = ?", {series});
   row.next();
   return {row.text(0), parse_json(row.text(1), "a series of the history").get<PointSettings>()};
+}
+
+std::map<int64_t, int64_t> series_successors(const Database& database) {
+  std::map<PointSettings, int64_t> latest;
+  std::map<int64_t, int64_t> successors;
+  for (Statement all =
+           database.prepare("SELECT series, max(job_uuid) FROM points GROUP BY series ORDER BY series DESC");
+       all.next();) {
+    const int64_t id = all.integer(0);
+    PointSettings settings = stored_series(database, id).settings;
+    if (settings.contains("isa") || settings.contains("fusion_verdict")) {
+      visit_rows(database, {{.job_uuid = all.text(1)}},
+                 [&](const StoredPoint& /*point*/, const Row& row) { settings = settings_of_row(row); });
+    }
+    successors[id] = latest.emplace(std::move(settings), id).first->second;
+  }
+  return successors;
 }
 
 std::map<uint32_t, std::string> timing_keys(const Database& database) {

@@ -68,6 +68,10 @@ struct StoredSeries {
 
 StoredSeries stored_series(const Database& database, int64_t series);
 
+/// For each series, the latest that measures the same point by today's rules; mostly itself. Release 0.1.0
+/// began a new series whenever something else ran.
+std::map<int64_t, int64_t> series_successors(const Database& database);
+
 /// The key for each `StoredTiming::metric`.
 std::map<uint32_t, std::string> timing_keys(const Database& database);
 

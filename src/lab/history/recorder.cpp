@@ -190,10 +190,10 @@ void Recorder::add(std::span<const Row> rows, std::span<const size_t> run_of_row
   });
 }
 
-RecordedCounts import_file(const Database& database, const fs::path& file) {
+RecordedCounts import_file(const Database& database, const fs::path& file, DateOrder date_order) {
   constexpr size_t kRowsPerWrite = 2000;  // other writers get their turn in between
   Recorder recorder(database, "import");
-  RunSplitter splitter(file.stem());
+  RunSplitter splitter(file.stem(), date_order);
   std::vector<Row> rows;
   std::vector<size_t> run_of_row;
   const auto write = [&] {

@@ -50,7 +50,8 @@ class Recorder {
 };
 
 /// Records every row of a result file.
-RecordedCounts import_file(const Database& database, const fs::path& file);
+RecordedCounts import_file(const Database& database, const fs::path& file,
+                           DateOrder date_order = DateOrder::unknown);
 
 /// What `series.digest` holds.
 std::string series_digest(const PointSettings& settings);

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "base/error.h"
+#include "base/log.h"
 #include "base/text.h"
-#include "base/utc.h"
+#include "base/text_table.h"
 
 namespace stridewise {
 namespace {
@@ -16,13 +18,6 @@ std::string run_name_of(const Row& row) {
   if (tag.empty() || name.find('/') == std::string::npos) return name;
   if (name.ends_with('/' + tag)) return name.substr(0, name.size() - tag.size() - 1);
   return row.dimension("sweep_id").empty() ? name : name.substr(0, name.rfind('/'));
-}
-
-std::string stated_time(const Row& row) {
-  for (const std::string& text : {row.timestamp, row.dimension("timestamp"), row.dimension("date")}) {
-    if (std::string time = utc_time_of(text); !time.empty()) return time;
-  }
-  return "";
 }
 
 // Rows that are dated one by one follow each other closely within a run.
@@ -56,6 +51,31 @@ std::string machine_of_row(const Row& row) {
   for (const char* key : kMachineKeys) names.push_back(row.dimension(key));
   std::erase(names, "");
   return join(names, ", ");
+}
+
+std::string RunSplitter::stated_time(const Row& row) {
+  Overrides candidates = {{"timestamp", row.timestamp}};
+  for (const char* wanted : {"timestamp", "datetime", "date"}) {
+    for (const auto& [name, value] : row.dimensions) {
+      if (to_lower(name) == wanted) candidates.emplace_back(name, value);
+    }
+  }
+  std::string trouble;
+  for (const auto& [name, text] : candidates) {
+    try {
+      if (std::string time = utc_time_of(text, date_order_.value_or(DateOrder::unknown)); !time.empty())
+        return time;
+      if (!text.empty())
+        trouble =
+            fmt::format("{}={:.60} is no date that can be read; write it as 2025-01-28 17:05", name, text);
+    } catch (const InputError& ambiguous) {
+      if (date_order_) throw InputError("{}, or give date_order=dmy or date_order=mdy", ambiguous.what());
+      trouble = ambiguous.what();
+    }
+  }
+  if (!trouble.empty() && !std::exchange(warned_, true))
+    warn("{}. Such rows count as undated, and keep the file's order", printable(trouble));
+  return "";
 }
 
 size_t RunSplitter::place(const Row& row) {

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/utc.h"
 #include "lab/rows/row.h"
 
 namespace stridewise {
@@ -46,7 +47,10 @@ std::string machine_of_row(const Row& row);
 class RunSplitter {
  public:
   /// `default_name` is for rows without a `run_name`.
-  explicit RunSplitter(std::string default_name) : default_name_(std::move(default_name)) {}
+  /// With a `date_order`, the runs' times will be kept, so a date that is ambiguous under it is an
+  /// InputError.
+  explicit RunSplitter(std::string default_name, std::optional<DateOrder> date_order = std::nullopt)
+      : default_name_(std::move(default_name)), date_order_(date_order) {}
 
   /// The index of the row's run in `runs()`.
   size_t place(const Row& row);
@@ -59,7 +63,11 @@ class RunSplitter {
     std::string latest_time;  // that a row stated
   };
 
+  std::string stated_time(const Row& row);
+
   std::string default_name_;
+  std::optional<DateOrder> date_order_;
+  bool warned_ = false;
   std::map<std::vector<std::string>, OpenRun> open_;
   std::vector<RunInfo> runs_;
 };

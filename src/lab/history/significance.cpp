@@ -32,7 +32,7 @@ Difference mean_difference(std::span<const double> before, std::span<const doubl
   const double pooled = ((n - 1) * u + (m - 1) * v) / (n + m - 2) * (1 / n + 1 / m);
   const double error = std::sqrt(std::max(separate, pooled));
   const double value = mean_of(after) - mean_of(before);
-  return {value, t_for_95_percent(freedom) * error, two_sided_p(value / error, freedom)};
+  return {value, t_for_chance(0.05, freedom) * error, two_sided_p(value / error, freedom)};
 }
 
 std::vector<double> adjusted_for_count(std::span<const double> p_values) {

@@ -1,7 +1,8 @@
-// Where a series of runs changed its level.
+// The shape of a series of runs: its levels, a drift, and the runs that belong to neither.
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -11,6 +12,7 @@ namespace stridewise {
 inline constexpr size_t kFewestRunsAtLevel = 3;
 inline constexpr size_t kFewestRunsInSeries = 2 * kFewestRunsAtLevel;
 
+/// Places are indices into the series.
 struct LevelStep {
   size_t at = 0;      ///< the first value of the new level
   size_t end = 0;     ///< one past its last
@@ -20,7 +22,11 @@ struct LevelStep {
 };
 
 /// The steps, up or down, in the logarithms of a series. Noise alone gives one with a chance under
-/// `false_alarm_rate`. Only the last level may be shorter than `kFewestRunsAtLevel`.
+/// `false_alarm_rate`, also if it has outliers or lingers from run to run. Only the last level may be shorter
+/// than `kFewestRunsAtLevel`.
 std::vector<LevelStep> find_level_steps(std::span<const double> values, double false_alarm_rate);
+
+/// A steady change that noise does not explain, as a step from the first value's fit to the last one's.
+std::optional<LevelStep> find_drift(std::span<const double> values, double false_alarm_rate);
 
 }  // namespace stridewise

@@ -14,6 +14,8 @@ using StudentT =
 
 double two_sided_p(double t, double freedom) { return 2 * cdf(StudentT(freedom), -std::abs(t)); }
 
-double t_for_95_percent(double freedom) { return quantile(StudentT(freedom), 0.975); }
+double t_for_chance(double two_sided_chance, double freedom) {
+  return -quantile(StudentT(freedom), two_sided_chance / 2);
+}
 
 }  // namespace stridewise

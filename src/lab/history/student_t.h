@@ -6,7 +6,7 @@ namespace stridewise {
 /// The chance of a value at least as far from zero as `t`, on either side.
 double two_sided_p(double t, double freedom);
 
-/// The standard errors that a 95% interval reaches to each side.
-double t_for_95_percent(double freedom);
+/// The inverse of that.
+double t_for_chance(double two_sided_chance, double freedom);
 
 }  // namespace stridewise

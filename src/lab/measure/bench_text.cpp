@@ -15,6 +15,12 @@ double figure(const Json& group, const std::string& key) { return group.at(key).
 // A stage that was not timed has no group.
 Json group_or_empty(const Json& groups, const char* name) { return groups.value(name, Json::object()); }
 
+// MaxText's lines say "average", so their times and rates are those of the mean, where the keys have the
+// median.
+double mean_over_median(const Json& group, const std::string& time_key) {
+  return figure(group, time_key + "_mean") / figure(group, time_key);
+}
+
 std::string prefill_lines(const Json& groups, const std::string& length) {
   const Json& prefill = groups["prefill"][length];
   return fmt::format(
@@ -24,12 +30,13 @@ std::string prefill_lines(const Json& groups, const std::string& length) {
       "\tPrefill TFLOPs/sec/device: {3:.3f}\n"
       "Prefill and insert benchmark results for length {0}:\n"
       "\tPrefill + Insert step average time: {4:.3f} ms\n\n",
-      length, figure(prefill, "time_in_ms"), figure(prefill, "total_tflops_per_device"),
-      figure(prefill, "tflops_per_sec_per_device"),
-      figure(prefill, "time_in_ms") + figure(groups["insert"][length], "time_in_ms"));
+      length, figure(prefill, "time_in_ms_mean"), figure(prefill, "total_tflops_per_device"),
+      figure(prefill, "tflops_per_sec_per_device") / mean_over_median(prefill, "time_in_ms"),
+      figure(prefill, "time_in_ms_mean") + figure(groups["insert"][length], "time_in_ms_mean"));
 }
 
 std::string autoregressive_lines(const Json& group) {
+  const double longer = mean_over_median(group, "step_in_ms");
   return fmt::format(
       "AutoRegressive results:\n"
       "\tAR step average time: {:.3f} ms\n"
@@ -37,15 +44,16 @@ std::string autoregressive_lines(const Json& group) {
       "\tAR global batch size: {}\n"
       "\tAR throughput: {:.3f} tokens/second\n"
       "\tAR memory bandwidth per device: {:.3f} GB/s\n\n",
-      figure(group, "step_in_ms"), figure(group, "step_in_ms_per_seq"), group["global_batch_size"].get<int>(),
-      figure(group, "total_throughput_tokens_per_second"), figure(group, "bw_per_device_GB_per_second"));
+      figure(group, "step_in_ms_mean"), figure(group, "step_in_ms_per_seq") * longer,
+      group["global_batch_size"].get<int>(), figure(group, "total_throughput_tokens_per_second") / longer,
+      figure(group, "bw_per_device_GB_per_second") / longer);
 }
 
 // As Python prints it: {64: 1.234, 128: 2.0}
 std::string times_by_length(const Json& stage) {
   std::vector<std::string> entries;
   for (const auto& item : stage.items()) {
-    const double rounded = std::round(figure(item.value(), "time_in_ms") * 1000) / 1000;
+    const double rounded = std::round(figure(item.value(), "time_in_ms_mean") * 1000) / 1000;
     entries.push_back(
         fmt::format("{}: {}{}", item.key(), rounded, rounded == std::floor(rounded) ? ".0" : ""));
   }
@@ -109,7 +117,8 @@ std::string maxtext_lines(const Json& groups) {
   }
   if (groups.contains("autoregressive")) {
     text += fmt::format("SYSTEM_TIME_PER_DECODE_TOKEN_MS = {}\n",
-                        figure(groups["autoregressive"], "step_in_ms_per_seq"));
+                        figure(groups["autoregressive"], "step_in_ms_per_seq") *
+                            mean_over_median(groups["autoregressive"], "step_in_ms"));
   }
   return text;
 }

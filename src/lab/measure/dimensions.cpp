@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/text.h"
+#include "config/keys.h"
 #include "lab/rows/build.h"
 
 namespace stridewise {
@@ -28,6 +29,11 @@ Overrides maxtext_dimensions(const Config& config, const SweepPoint& point) {
   dimensions.emplace_back("two_axis_order_product_id", point.pair_id);
   copy_keys(dimensions, config,
             {kPrefillOrderKey, kArOrderKey, "compute_axis_order", "reshape_q", "kv_quant_axis", "run_name"});
+  if (!point.key_value_id.empty())
+    dimensions.emplace_back("key_value_axis_order_product_id", point.key_value_id);
+  for (const OrderKeys& names : {kPrefillOrderKeys, kArOrderKeys}) {
+    if (!config.text(names.values).empty()) copy_keys(dimensions, config, {names.keys, names.values});
+  }
   dimensions.emplace_back("run_tag", point.run_tag);
   dimensions.emplace_back(kConfigDimension, dump_json(config.to_json()));
   return dimensions;
@@ -56,6 +62,8 @@ Overrides run_dimensions(const BenchSetup& setup, const Measurement& measurement
   add_verdict("fusion_verdict", setup.plan.generate ? engine.generate_fusion : engine.prefill_fusion);
   dimensions.emplace_back("no_effect", join(engine.no_effect, ","));
   dimensions.emplace_back("cache_fill", std::to_string(setup.plan.cache_fill));
+  if (measurement.check.reference)
+    dimensions.emplace_back("check_reference", measurement.check.reference->extent);
   if (measurement.quality) dimensions.emplace_back("quality_reference", measurement.quality->reference);
   return dimensions;
 }

@@ -51,8 +51,7 @@ bool EnginePool::fits_beside_anchor(const BenchSetup& setup) const {
 }
 
 void EnginePool::set_anchor(const std::optional<BenchSetup>& setup) {
-  close(anchor_);
-  close(current_);
+  close_both();
   current_setup_.reset();
   anchor_setup_ = setup;
 }
@@ -90,7 +89,15 @@ Workload& EnginePool::current() {
 
 void EnginePool::keep_apart(bool apart) {
   apart_ = apart;
-  if (!apart) return;
+  if (apart) close_both();
+}
+
+void EnginePool::make_room(const BenchSetup& setup) {
+  close(current_);
+  if (!fits_beside_anchor(setup)) close(anchor_);
+}
+
+void EnginePool::close_both() {
   close(anchor_);
   close(current_);
 }

@@ -22,6 +22,13 @@ struct Machine {
   std::function<std::unique_ptr<InstrumentedEngine>(const BenchSetup&)> open = [](const BenchSetup& setup) {
     return setup.session->open(setup.config, setup.settings);
   };
+  std::function<std::unique_ptr<LoadedModel>(const BenchSetup&, const Architecture&, const WeightSource&,
+                                             const WeightSettings&)>
+      load_miniature =
+          [](const BenchSetup& setup, const auto& architecture, const auto& source, const auto& weights) {
+            return setup.session->backend().load(architecture, source, weights, setup.settings.threads);
+          };
+  std::function<double()> others_processor_seconds = processor_seconds_of_others;
 };
 
 struct CompileCost {
@@ -57,6 +64,12 @@ class EnginePool {
   void select(const BenchSetup& setup);
   /// The workload of the latest `open` or `select`, opened again if the anchor has displaced it.
   Workload& current();
+
+  /// Closes what would be in the way of an engine like the setup's that is opened elsewhere.
+  void make_room(const BenchSetup& setup);
+
+  /// Closes both engines, so that their next use allocates them anew.
+  void close_both();
 
   /// For work that ran out of memory though its sizes fit: closes every engine, and keeps the anchor's closed
   /// beside any other until `keep_apart(false)`.

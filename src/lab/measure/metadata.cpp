@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "config/keys.h"
 
 namespace stridewise {
 namespace {
@@ -23,7 +24,7 @@ std::vector<std::string> items_of_value(const Json& value, bool commas_separate)
   return items;
 }
 
-std::vector<AxisOrder> orders_under(const Json& file, const char* key, const fs::path& path) {
+std::vector<AxisOrder> orders_under(const Json& file, const std::string& key, const fs::path& path) {
   if (!file.contains(key)) {
     throw InputError("{} has no {}; add it, with orders such as \"0,2,1,3:0,2,3,1\"", path.string(), key);
   }
@@ -42,10 +43,13 @@ std::vector<AxisOrder> orders_under(const Json& file, const char* key, const fs:
   return orders;
 }
 
-std::string orders_label(const std::vector<AxisOrder>& orders) {
-  std::vector<std::string> texts;
-  std::ranges::transform(orders, std::back_inserter(texts), order_text);
-  return join(texts, ":");
+std::vector<std::string> order_keys_of(const Json& file) {
+  std::vector<std::string> parts = {kPrefillOrderKeys.keys, kPrefillOrderKeys.values, kArOrderKeys.keys,
+                                    kArOrderKeys.values};
+  if (file.contains(kPrefillOrdersKey) || file.contains(kArOrdersKey) ||
+      std::ranges::none_of(parts, [&](const std::string& key) { return file.contains(key + "_list"); }))
+    return {kPrefillOrderKeys.cache, kArOrderKeys.cache};
+  return parts;
 }
 
 }  // namespace
@@ -56,24 +60,30 @@ Metadata read_metadata(const fs::path& path) {
     throw InputError("{} must hold a JSON object with {} and {}", path.string(), kPrefillOrdersKey,
                      kArOrdersKey);
   }
-  const std::vector<AxisOrder> prefill = orders_under(file, kPrefillOrdersKey, path);
-  const std::vector<AxisOrder> autoregressive = orders_under(file, kArOrdersKey, path);
-  std::vector<std::string> ids = items_of_value(file.value(kIdsKey, Json("")), true);
-  file[kPrefillOrdersKey] = orders_label(prefill);
-  file[kArOrdersKey] = orders_label(autoregressive);
-  if (ids.empty()) {
-    ids.resize(prefill.size());
-  } else {
-    file[kIdsKey] = join(ids, ":");
+  const std::vector<std::string> keys = order_keys_of(file);
+  const char* ids_key = keys.size() == 2 ? kIdsKey : kKeyValueIdsKey;
+  std::vector<std::string> ids = items_of_value(file.value(ids_key, Json("")), true);
+  std::vector<size_t> lengths;
+  if (!ids.empty()) {
+    file[ids_key] = join(ids, ":");
+    lengths.push_back(ids.size());
   }
-
-  const auto [fewest, most] = std::minmax({ids.size(), prefill.size(), autoregressive.size()});
+  std::map<std::string, std::vector<AxisOrder>> lists;
+  for (const std::string& key : keys) {
+    lists[key] = orders_under(file, key + "_list", path);
+    file[key + "_list"] = join(lists[key], ":", order_text);
+    lengths.push_back(lists[key].size());
+  }
+  const auto [fewest, most] = std::ranges::minmax(lengths);
   if (fewest != most) {
     warn("the lists in {} are walked in step, and the shortest has {} of the longest's {} entries",
          path.string(), fewest, most);
   }
   Metadata metadata;
-  for (size_t i = 0; i < fewest; ++i) metadata.pairs.push_back({ids[i], prefill[i], autoregressive[i]});
+  for (size_t i = 0; i < fewest; ++i) {
+    LayoutPair& pair = metadata.pairs.emplace_back(LayoutPair{ids.empty() ? "" : ids[i]});
+    for (const std::string& key : keys) pair.orders.emplace_back(key, order_text(lists[key][i]));
+  }
   for (const auto& item : file.items()) metadata.labels.emplace_back(item.key(), plain_text(item.value()));
   return metadata;
 }

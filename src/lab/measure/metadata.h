@@ -14,10 +14,12 @@ inline constexpr const char* kIdsKey = "two_axis_order_product_id_list";
 inline constexpr const char* kPrefillOrdersKey = "prefill_cache_axis_order_list";
 inline constexpr const char* kArOrdersKey = "ar_cache_axis_order_list";
 
+/// Of MaxText's first form of the file, which has a list for each cache's keys and for its values.
+inline constexpr const char* kKeyValueIdsKey = "key_value_axis_order_product_id_list";
+
 struct LayoutPair {
-  std::string id;  ///< only a label; empty if the file has none
-  AxisOrder prefill{};
-  AxisOrder autoregressive{};
+  std::string id;    ///< only a label; empty if the file has none
+  Overrides orders;  ///< of the two caches, or of their four parts
 };
 
 struct Metadata {

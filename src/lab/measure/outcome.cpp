@@ -27,7 +27,7 @@ std::optional<Fault> fault_of_running(const std::function<void()>& work) {
 
 std::optional<Fault> fault_of_output(const OutputCheck& check) {
   if (check.passed()) return std::nullopt;
-  if (!std::isfinite(check.distance))
+  if (!std::isfinite(check.distance + (check.reference ? check.reference->distance : 0)))
     return Fault{Status::wrong, "the logits are not all finite; try dtype=float32"};
   return Fault{Status::wrong, distance_text(check)};
 }

@@ -21,7 +21,8 @@ constexpr std::array kCompiledProbeLengths = {35, 33, 34};  // padded alike, so 
 constexpr int kProbeSteps = 3;
 
 // Made-up keys and values put a trained model in states that it has never met, where it magnifies rounding
-// errors many times over. Distances on filled caches are divided by this.
+// errors many times over. So this step shows only a gross fault, and `ReferenceChecker` judges the timed
+// length.
 constexpr double kFilledMagnification = 100;
 
 std::set<int> probed_slots(int slots) { return {0, slots / 2, slots - 1}; }
@@ -51,19 +52,6 @@ void probe_prompts(Engine& engine, const BenchSetup& setup, Probe& probe) {
     take_forced_step(engine, setup, step);
     for (const int slot : slots) keep_row(engine.logits(slot), probe.steps[slot]);
   }
-}
-
-double relative_distance(std::span<const float> reference, std::span<const float> logits) {
-  const double centre =
-      std::accumulate(reference.begin(), reference.end(), 0.0) / static_cast<double>(reference.size());
-  double error = 0;
-  double spread = 0;
-  for (size_t i = 0; i < reference.size(); ++i) {
-    error += std::pow(double{logits[i]} - reference[i], 2);
-    spread += std::pow(reference[i] - centre, 2);
-  }
-  if (!std::isfinite(error)) return std::numeric_limits<double>::infinity();
-  return error == 0 ? 0 : std::sqrt(error / spread);
 }
 
 // A single position can lie on a knife's edge, such as a router's choice, so the median counts.
@@ -118,15 +106,23 @@ Probe probe_logits(Workload& workload, const BenchSetup& setup) {
 }  // namespace
 
 std::string distance_text(const OutputCheck& check) {
-  return fmt::format(
-      "the logits differ from the default layout's by {:.3g}%; rounding explains up to {:.3g}%",
-      100 * check.distance, 100 * check.tolerance);
+  const auto text = [](const char* other, double distance, double tolerance) {
+    return fmt::format("from {} by {:.3g}% (rounding explains up to {:.3g}%)", other, 100 * distance,
+                       100 * tolerance);
+  };
+  const std::string layouts = text("the default layout's", check.distance, check.tolerance);
+  if (!check.reference) return "the logits differ " + layouts;
+  const std::string plain =
+      fmt::format("those of plain loops, at up to {} positions,", check.reference->length);
+  return fmt::format("the logits differ {} and {}",
+                     text(plain.c_str(), check.reference->distance, check.reference->tolerance), layouts);
 }
 
 BenchSetup in_default_layout(BenchSetup setup) {
   const EngineSettings defaults;
   setup.settings.prefill_order = defaults.prefill_order;
   setup.settings.ar_order = defaults.ar_order;
+  setup.settings.prefill_value_order = setup.settings.ar_value_order = std::nullopt;
   setup.settings.compute_order = defaults.compute_order;
   setup.settings.reshape_q = defaults.reshape_q;
   setup.settings.attention = defaults.attention;
@@ -176,7 +172,9 @@ OutputCheck OutputChecker::check(const BenchSetup& setup, const Probe& probe) {
     distance = std::max(distance, group_distance(expected, rows));
     for (size_t step = 0; step < rows.size(); ++step) divergence.add(expected[step], rows[step]);
   }
-  return {.distance = distance, .tolerance = distance_tolerance(setup), .kl = divergence.mean_kl()};
+  OutputCheck check{.distance = distance, .tolerance = distance_tolerance(setup), .kl = divergence.mean_kl()};
+  if (pool_.machine().load_miniature) check.reference = against_plain_loops_.check(setup);
+  return check;
 }
 
 }  // namespace stridewise

@@ -1,4 +1,5 @@
-// Whether a point computes what the default layout computes.
+// Whether a point's output is right: the model's own logits against the default layout's, and its kernels
+// against plain loops.
 #pragma once
 
 #include <map>
@@ -8,6 +9,7 @@
 #include <vector>
 
 #include "lab/measure/engine_pool.h"
+#include "lab/measure/reference_check.h"
 
 namespace stridewise {
 
@@ -21,13 +23,13 @@ struct Probe {
 };
 
 struct OutputCheck {
-  /// The length of the logits' error over that of the centred reference logits: the median of a group of
-  /// positions, for the worst group. Unlike KL, it shows a fault when random weights make all tokens alike.
+  /// A `relative_distance` from the default layout: the median of a group of positions, for the worst group.
   double distance = 0;
   double tolerance = 0;
   double kl = 0;
+  std::optional<ReferenceCheck> reference;  ///< nothing on a simulated machine
 
-  bool passed() const { return distance <= tolerance; }
+  bool passed() const { return distance <= tolerance && (!reference || reference->passed()); }
 };
 
 /// How far the logits are off, and how far they may be.
@@ -42,7 +44,7 @@ bool probes_agree(const BenchSetup& first, const BenchSetup& second);
 /// For references: a fault in the kernels of a point's own instruction set would agree with itself.
 Config on_anchors_isa(const Config& config, const EnginePool& pool);
 
-/// Checks outputs against the default layout's. Each call opens engines in the pool.
+/// Each call opens engines in the pool.
 class OutputChecker {
  public:
   explicit OutputChecker(EnginePool& pool) : pool_(pool) {}
@@ -57,6 +59,7 @@ class OutputChecker {
   const Probe& reference_for(const BenchSetup& probed);
 
   EnginePool& pool_;
+  ReferenceChecker against_plain_loops_{pool_};
   // Logits are large, so only the latest are kept. A sweep takes the points that share them one after
   // another.
   std::optional<std::pair<BenchSetup, Probe>> reference_;

@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "base/shell.h"
 #include "base/text.h"
+#include "config/keys.h"
 
 namespace stridewise {
 namespace {
@@ -22,9 +23,10 @@ bool is_plain_character(char character, std::string_view punctuation) {
 }
 
 SweepPoint point_of_pair(const LayoutPair& pair) {
-  return {.settings = {{kPrefillOrderKey, order_text(pair.prefill)},
-                       {kArOrderKey, order_text(pair.autoregressive)}},
-          .pair_id = pair.id};
+  if (pair.orders.size() == 2) return {.settings = pair.orders, .pair_id = pair.id};
+  const auto order = [&](size_t i) { return parse_axis_order(pair.orders[i].second, pair.orders[i].first); };
+  return {.settings = pair.orders,
+          .key_value_id = pair.id.empty() ? std::to_string(order_pair_id(order(2), order(3))) : pair.id};
 }
 
 std::vector<SweepPoint> cross(const std::vector<SweepPoint>& points, const std::vector<Overrides>& steps) {
@@ -41,22 +43,44 @@ std::vector<SweepPoint> cross(const std::vector<SweepPoint>& points, const std::
   return crossed;
 }
 
-AxisOrder order_at(const SweepPoint& point, const Config& config, const char* key) {
-  const auto swept = std::ranges::find(point.settings, key, &Overrides::value_type::first);
-  return parse_axis_order(swept != point.settings.end() ? swept->second : config.text(key), key);
+bool is_part_order_key(std::string_view key) {
+  return key.ends_with("_key_axis_order") || key.ends_with("_value_axis_order");
+}
+
+CacheOrders orders_at(const SweepPoint& point, const Config& config, const OrderKeys& names) {
+  const bool has_parts =
+      config.origin(names.values) != Origin::builtin || config.demanded(names.cache) ||
+      std::ranges::any_of(point.settings, is_part_order_key, &Overrides::value_type::first);
+  if (!has_parts) {  // which spares most sweeps a config for each point
+    const auto swept = std::ranges::find(point.settings, names.cache, &Overrides::value_type::first);
+    const AxisOrder order = parse_axis_order(
+        swept != point.settings.end() ? swept->second : config.text(names.cache), names.cache);
+    return {order, order};
+  }
+  Overrides orders = point.settings;
+  std::erase_if(orders, [](const auto& setting) { return !setting.first.ends_with("_axis_order"); });
+  const Config at = config.with(orders);
+  const char* values = at.text(names.values).empty() ? names.cache : names.values;
+  return {parse_axis_order(at.text(names.cache), names.cache), parse_axis_order(at.text(values), values)};
+}
+
+// "0213", or "0231.0213" for keys and values.
+std::string orders_tag(const CacheOrders& orders) {
+  return order_digits(orders.keys) + (orders.are_apart() ? "." + order_digits(orders.values) : "");
 }
 
 void name_points(std::vector<SweepPoint>& points, const Config& config) {
   constexpr size_t kLongestFolderName = 200;
   std::map<std::string, int> uses;
   for (SweepPoint& point : points) {
-    const AxisOrder prefill = order_at(point, config, kPrefillOrderKey);
-    const AxisOrder autoregressive = order_at(point, config, kArOrderKey);
-    if (point.pair_id.empty()) point.pair_id = std::to_string(order_pair_id(prefill, autoregressive));
-    point.run_tag =
-        fmt::format("{}-{}-{}", point.pair_id, order_digits(prefill), order_digits(autoregressive));
+    const CacheOrders prefill = orders_at(point, config, kPrefillOrderKeys);
+    const CacheOrders autoregressive = orders_at(point, config, kArOrderKeys);
+    if (point.pair_id.empty())
+      point.pair_id = std::to_string(order_pair_id(prefill.keys, autoregressive.keys));
+    point.run_tag = fmt::format("{}-{}-{}", point.key_value_id.empty() ? point.pair_id : point.key_value_id,
+                                orders_tag(prefill), orders_tag(autoregressive));
     for (const auto& [key, value] : point.settings) {
-      if (!is_order_key(key)) point.run_tag += fmt::format("-{}={}", key, value);
+      if (!is_order_key(key) && !is_part_order_key(key)) point.run_tag += fmt::format("-{}={}", key, value);
     }
     point.folder = point.run_tag.substr(0, kLongestFolderName);
     std::ranges::replace_if(
@@ -89,12 +113,14 @@ std::vector<SweepPoint> sweep_points(const Config& config, const std::vector<Lay
     note(
         "no sweep.KEY= axis or inference_metadata_file is given: sweeping the 24 orders, for both caches at "
         "once");
-    for (const AxisOrder& order : all_axis_orders()) points.push_back(point_of_pair({"", order, order}));
+    for (const AxisOrder& order : all_axis_orders())
+      points.push_back({{{kPrefillOrderKey, order_text(order)}, {kArOrderKey, order_text(order)}}});
   }
   if (points.empty()) points.emplace_back();
 
   for (const SweepAxis& axis : axes) {
-    if (!pairs.empty() && is_order_key(axis.key)) {
+    if (!pairs.empty() &&
+        (is_order_key(axis.key) || (is_part_order_key(axis.key) && pairs.front().orders.size() > 2))) {
       throw InputError("sweep.{} and inference_metadata_file both give that order; leave one out", axis.key);
     }
     if (axis.key == "run_name" || axis.key == "base_output_directory" ||

@@ -15,6 +15,8 @@ struct SweepPoint {
   std::string pair_id;  ///< `two_axis_order_product_id`
   std::string run_tag;  ///< MaxText's `74-0231-0213`, then any other swept settings
   std::string folder;   ///< the tag, and a number if an earlier point has the same
+  std::string
+      key_value_id;  ///< `key_value_axis_order_product_id`, if a metadata file lists keys and values apart
 };
 
 /// Axes that move in step.

@@ -126,6 +126,11 @@ void add_own_groups(Json& groups, const BenchSetup& setup, const Measurement& me
                      {"distance", check.distance},
                      {"tolerance", check.tolerance},
                      {"mean_kl", check.kl}};
+  if (check.reference) {
+    groups["check"].update({{"reference_distance", check.reference->distance},
+                            {"reference_tolerance", check.reference->tolerance},
+                            {"reference_length", check.reference->length}});
+  }
   if (measurement.quality) {
     const LogitDistance& distance = measurement.quality->distance;
     groups["quality"] = {{"mean_kl", distance.mean_kl()},

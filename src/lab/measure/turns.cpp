@@ -49,7 +49,10 @@ Turns time_in_turns(const Contender& point, const Contender& anchor, const Effor
     return !effort.in_blocks && turns.ratios.size() < kMostPairs && clock() < deadline &&
            median_interval(turns.ratios).relative_error() > kTargetError;
   };
-  while (turns.ratios.size() < least_pairs || wants_more()) take_pair_of_turns(point, anchor, calls, turns);
+  while (turns.ratios.size() < least_pairs || wants_more()) {
+    take_pair_of_turns(point, anchor, calls, turns);
+    if (effort.allocate_anew && turns.anchor.back() < kCacheSensitiveSeconds) effort.allocate_anew();
+  }
   return turns;
 }
 

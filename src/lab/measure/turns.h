@@ -21,6 +21,9 @@ struct Effort {
   double seconds = 1.5;
   /// For contenders that cannot be in memory together: few long turns in place of many single calls.
   bool in_blocks = false;
+  /// Has both contenders allocated anew. Where their data may stay in the processor's caches, the place of
+  /// its pages can matter more than any setting, so each pair of turns draws that luck again.
+  std::function<void()> allocate_anew;
 };
 
 struct Turns {

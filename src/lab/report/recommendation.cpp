@@ -79,7 +79,10 @@ std::string tuning_html(const Points& points) {
   std::string html = fmt::format("<p class=verdict>{}</p>\n", escaped(tuning.value("summary", "")));
   if (points.best() != nullptr) html += tiles_of(points, *points.best());
   html += to_copy("What changes", tuning.value("changed_arguments", ""));
-  html += to_copy("Arguments for MaxText", tuning.value("maxtext_arguments", ""));
+  const bool on_cpu = points.best() != nullptr && points.best()->row->ran_on_a_cpu();
+  html += to_copy(on_cpu ? "All tuned settings. They are this CPU's, and say little about a TPU or GPU"
+                         : "Arguments for MaxText",
+                  tuning.value("maxtext_arguments", ""));
   if (tuning.value("config_file", Json()).is_string())
     html += to_copy("Config file", tuning.value("config_file", ""));
   std::string notes;

@@ -60,6 +60,8 @@ struct Row {
 
   /// Whether Stridewise wrote it.
   bool is_ours() const { return !dimension("row_format").empty(); }
+  bool ran_on_a_cpu() const { return dimension("backend") == "cpu" || dimension("isa") == "cpu"; }
+
   /// Nothing if that dimension is no axis order.
   std::optional<AxisOrder> order(std::string_view name) const;
   /// The settings of what the point was timed in turns with; nothing if they are absent or damaged.

@@ -36,6 +36,16 @@ RunFiles run_files(const Config& config) {
       .history_file = config.text("history_file")};
 }
 
+std::string claim_run_name(const RunFiles& files) {
+  if (!files.is_named_by_clock) return files.name;
+  std::error_code error;  // the first write reports it
+  fs::create_directories(files.folder().parent_path(), error);
+  for (int count = 1;; ++count) {
+    std::string name = count == 1 ? files.name : fmt::format("{}-{}", files.name, count);
+    if (fs::create_directory(files.root.local / name, error) || error) return name;
+  }
+}
+
 void save_config(const Config& config) {
   write_file(run_files(config).folder() / "config.yml", config.to_yaml());
 }

@@ -33,6 +33,9 @@ struct RunFiles {
 /// Throws InputError for a `gs://` address that could not be uploaded to.
 RunFiles run_files(const Config& config);
 
+/// The run's name. One from the clock is made unique, with `-2` and so on, by creating its folder.
+std::string claim_run_name(const RunFiles& files);
+
 /// Writes `config.yml`, without secrets, in the run's folder.
 void save_config(const Config& config);
 

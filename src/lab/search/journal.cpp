@@ -6,9 +6,13 @@
 #include <system_error>
 #include <utility>
 
+#include <cstring>
+
 #include "base/log.h"
 #include "base/numbers.h"
 #include "base/progress.h"
+#include "config/keys.h"
+#include "lab/search/inputs.h"
 
 namespace stridewise {
 namespace {
@@ -18,6 +22,11 @@ std::string sweep_id_of(const Config& config, const std::vector<SweepPoint>& poi
   for (const char* place :
        {"run_name", "base_output_directory", "tensorboard_dir", "checkpoint_dir", "metrics_dir"}) {
     settings.erase(place);
+  }
+  // Keys that came after release 0.1.0 count only when set, so that its sweeps can still be resumed.
+  for (const char* added :
+       {kPrefillOrderKeys.keys, kPrefillOrderKeys.values, kArOrderKeys.keys, kArOrderKeys.values}) {
+    if (config.text(added) == find_key(added)->default_value) settings.erase(added);
   }
   std::string text = dump_json(settings);
   text += config.origin("weight_dtype") == Origin::builtin ? "as stored" : "converted";
@@ -59,11 +68,13 @@ std::string run_name_for(const RunFiles& given, const std::string& sweep_id, siz
   fs::path latest;  // names end in the time, so the latest sorts last
   std::error_code unreadable;
   for (const auto& entry : fs::directory_iterator(given.root.local, unreadable)) {
-    if (is_present(entry.path() / marker_name(sweep_id))) latest = std::max(latest, entry.path());
+    if (is_present(entry.path() / marker_name(sweep_id)) &&
+        strverscmp(entry.path().c_str(), latest.c_str()) > 0)
+      latest = entry.path();
   }
   const bool unfinished =
       !latest.empty() && !is_finished(latest, sweep_id, latest_pass(latest, sweep_id, points), points);
-  return unfinished ? latest.filename().string() : given.name;
+  return unfinished ? latest.filename().string() : claim_run_name(given);
 }
 
 }  // namespace
@@ -78,14 +89,22 @@ Journal::Journal(const Config& config, std::vector<SweepPoint> points)
       log_(folder_ / kRowsFile),
       pass_(latest_pass(folder_, sweep_id_, points_.size())) {
   if (given_.is_named_by_clock) write_file(folder_ / marker_name(sweep_id_), "");
+  const Json inputs = sweep_inputs(config);
+  const fs::path mark = folder_ / unsaved_mark_name(sweep_id_, pass_);
+  const std::string changed = is_present(mark) ? changed_inputs(read_bytes(mark), inputs) : "";
   if (is_finished(folder_, sweep_id_, pass_, points_.size())) {
     note("{} holds a finished run of this sweep: measuring again, and keeping its rows", folder_.string());
     pass_ = {.number = pass_.number + 1};
+  } else if (!pass_.rows.empty() && !changed.empty()) {
+    warn("not resuming the sweep in {}, because {} changed: measuring all points again, and keeping its rows",
+         folder_.string(), changed);
+    pass_ = {.number = pass_.number + 1};
+    fs::remove(mark);
   } else if (!pass_.rows.empty()) {
     note("resuming the sweep in {}: {} of {} points are done", folder_.string(), pass_.rows.size(),
          points_.size());
   }
-  write_file(folder_ / unsaved_mark_name(sweep_id_, pass_), "");
+  write_file(folder_ / unsaved_mark_name(sweep_id_, pass_), dump_json(inputs));
   save_config(config_);
 }
 
@@ -95,19 +114,18 @@ Config Journal::config_of(const SweepPoint& point, const std::string& folder) co
   return config_.with(settings);
 }
 
-SweepResult Journal::complete(const std::string& activity, std::span<const size_t> order,
-                              const std::function<FinishedPoint(const SweepPoint&, const Config&)>& run) {
+SweepResult Journal::complete(
+    const std::string& activity, std::span<const size_t> order,
+    const std::function<Row(const SweepPoint&, const Config&, const SweepPlace&)>& run) {
   const auto done = [&] { return static_cast<double>(pass_.rows.size()); };
   Progress progress(activity, static_cast<double>(points_.size()), done());
   for (const size_t index : order) {
     if (pass_.rows.contains(index)) continue;
     const SweepPoint& point = points_[index];
-    FinishedPoint finished = run(point, config_of(point, point.folder));
-    finished.row.set_place({sweep_id_, pass_.number, index});
-    log_.append(finished.row);
-    const Row& row = pass_.rows[index] = std::move(finished.row);
+    const Row& row = pass_.rows[index] =
+        run(point, config_of(point, point.folder), {sweep_id_, pass_.number, index});
+    log_.append(row);
     if (!row.reason().empty()) warn("at {}: {}", arguments_text(point.settings), row.reason());
-    finished.save_files();
     progress.update(done(), fmt::format("{} of {} points", pass_.rows.size(), points_.size()));
   }
   SweepResult result{

@@ -30,11 +30,6 @@ struct SweepResult {
   fs::path unsaved_mark;
 };
 
-struct FinishedPoint {
-  Row row;
-  std::function<void()> save_files;  ///< called once the row is on the disk
-};
-
 /// Holds `results.jsonl` in the run's folder.
 class Journal {
  public:
@@ -51,8 +46,9 @@ class Journal {
   Config config_of(const SweepPoint& point, const std::string& folder) const;
 
   /// Calls `run` for each point of `order` that has no row yet, and records its row before the next begins.
+  /// `run` writes the point's files, so a point that has a row has those too.
   SweepResult complete(const std::string& activity, std::span<const size_t> order,
-                       const std::function<FinishedPoint(const SweepPoint&, const Config&)>& run);
+                       const std::function<Row(const SweepPoint&, const Config&, const SweepPlace&)>& run);
 
  private:
   std::vector<SweepPoint> points_;

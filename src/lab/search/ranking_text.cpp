@@ -36,14 +36,14 @@ std::vector<Column> setting_columns(const SweepResult& result) {
   std::vector<Column> columns;
   for (size_t i = 0; i < keys.size(); ++i) {
     if (one_order && i == autoregressive) continue;
-    const bool is_order = i == prefill || i == autoregressive;
+    const bool is_order = keys[i].first.ends_with("_axis_order") && keys[i].first != "compute_axis_order";
     const auto cell = [&result, i, is_order](const Standing& standing) -> std::string {
       const auto& [key, value] = result.points[standing.point].settings[i];
       const std::optional<AxisOrder> order = is_order ? result.rows[standing.point].order(key) : std::nullopt;
       if (!order) return value.empty() ? "(none)" : value;
       return order_digits(*order) + " " + order_names(*order);
     };
-    columns.push_back({one_order && is_order ? "order of both caches" : keys[i].first, false, cell});
+    columns.push_back({one_order && i == prefill ? "order of both caches" : keys[i].first, false, cell});
   }
   return columns;
 }

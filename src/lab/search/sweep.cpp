@@ -27,9 +27,10 @@ Outcome measure_point(Lab& lab, const BenchSetup& setup, bool with_quality, cons
   return fault ? Outcome{fault} : outcome;
 }
 
-void save_point_files(const BenchSetup& setup, const Measurement& measurement) {
+// With the row's own dimensions, the history knows the file and the row for one measurement.
+void save_point_files(const BenchSetup& setup, const Measurement& measurement, const Row& row) {
   const RunFiles files = run_files(setup.config);
-  const Json document = result_document(setup, measurement, run_dimensions(setup, measurement));
+  const Json document = result_document(setup, measurement, row.dimensions);
   write_file(files.folder() / "result.json", dump_json(document, 2) + '\n');
   if (measurement.turns) save_operations(files, measurement.ranked_profile);
   save_profiles(files, measurement.profiles);
@@ -111,15 +112,17 @@ SweepResult sweep(const Config& given, Lab& lab, const Aborts& aborts) {
   for (const size_t place : survey.order) {
     if (own.contains(place)) order.push_back(place - own.first);
   }
-  SweepResult result = journal.complete("sweep", order, [&](const SweepPoint& point, const Config& config) {
-    const BenchSetup setup = lab.prepare(config);
-    save_config(config);
-    const Outcome outcome = measure_point(lab, setup, survey.with_quality, aborts);
-    if (outcome.measurement) warn_of_large_loss(*outcome.measurement, arguments_text(point.settings));
-    return FinishedPoint{point_row(point, setup, outcome, metadata.labels, anchor), [setup, outcome] {
-                           if (outcome.measurement) save_point_files(setup, *outcome.measurement);
-                         }};
-  });
+  SweepResult result = journal.complete(
+      "sweep", order, [&](const SweepPoint& point, const Config& config, const SweepPlace& place) {
+        const BenchSetup setup = lab.prepare(config);
+        save_config(config);
+        const Outcome outcome = measure_point(lab, setup, survey.with_quality, aborts);
+        if (outcome.measurement) warn_of_large_loss(*outcome.measurement, arguments_text(point.settings));
+        Row row = point_row(point, setup, outcome, metadata.labels, anchor);
+        row.set_place(place);
+        if (outcome.measurement) save_point_files(setup, *outcome.measurement, row);
+        return row;
+      });
   result.anchor = anchor;
   return result;
 }

@@ -72,17 +72,20 @@ SweepResult sweep_target(const Config& given) {
   TargetCompiler compiler;
   std::vector<size_t> order(points.size());
   std::iota(order.begin(), order.end(), 0);
-  return journal.complete("compiling", order, [&](const SweepPoint& point, const Config& named) {
-    const Config config = with_dumps_of_its_own(named, point);
-    save_config(config);
-    const TargetSetup setup = prepare_target(config);
-    const CompiledPoint compiled = compile_point(setup, compiler);
-    const Json document = compiled.estimate ? estimate_document(setup, *compiled.estimate) : Json();
-    return FinishedPoint{estimate_row(config, point, setup, compiled, metadata.labels),
-                         [document, file = run_files(config).folder() / "estimate.json"] {
-                           if (!document.is_null()) write_file(file, dump_json(document, 2) + '\n');
-                         }};
-  });
+  return journal.complete("compiling", order,
+                          [&](const SweepPoint& point, const Config& named, const SweepPlace& place) {
+                            const Config config = with_dumps_of_its_own(named, point);
+                            save_config(config);
+                            const TargetSetup setup = prepare_target(config);
+                            const CompiledPoint compiled = compile_point(setup, compiler);
+                            if (compiled.estimate) {
+                              write_file(run_files(config).folder() / "estimate.json",
+                                         dump_json(estimate_document(setup, *compiled.estimate), 2) + '\n');
+                            }
+                            Row row = estimate_row(config, point, setup, compiled, metadata.labels);
+                            row.set_place(place);
+                            return row;
+                          });
 }
 
 }  // namespace stridewise

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/log.h"
 #include "model/gguf_file.h"
 #include "text/tokenizer/named_splitters.h"
 #include "text/tokenizer/readers.h"
@@ -29,10 +30,15 @@ Pipeline gguf_sentencepiece(const GgufFile& file, const std::vector<int64_t>& ty
 
 Pipeline gguf_byte_level(const GgufFile& file, BpeData data) {
   const auto name = file.text(ggml_key("pre"));
-  if (!name) throw InputError("it names no pre-tokenizer (tokenizer.ggml.pre), as only old converters did");
+  if (name.value_or("").empty()) {
+    warn(
+        "the GGUF file names no pre-tokenizer (tokenizer.ggml.pre), so llama.cpp's default is used, and the "
+        "ids may "
+        "not be those that the model was trained on; convert the model again");
+  }
   for (const std::string& line : file.texts(ggml_key("merges"))) data.add_merge(parse_merge_rule(line));
   if (data.merges.empty()) throw InputError("it has no tokenizer.ggml.merges");
-  return byte_level_pipeline(*name, std::move(data));
+  return byte_level_pipeline(name.value_or("").empty() ? "default" : *name, std::move(data));
 }
 
 void add_gguf_special_tokens(const GgufFile& file, bool is_sentencepiece, Pipeline& pipeline) {
@@ -44,16 +50,40 @@ void add_gguf_special_tokens(const GgufFile& file, bool is_sentencepiece, Pipeli
   const auto eos = gguf_token_id(file, "eos");
   if (eos && file.flag(ggml_key("add_eos_token")).value_or(false)) pipeline.after = {*eos};
 
-  for (const char* role : {"eos", "eot", "eom"}) {
+  for (const char* role : {"eos", "eot", "eom", "fim_pad", "fim_rep", "fim_sep"}) {
     if (const auto id = gguf_token_id(file, role)) pipeline.end_tokens.push_back(*id);
   }
-  // A converter keeps one id of generation_config.json's list, so the others are known only by their text.
-  constexpr std::array<std::string_view, 6> kEndTexts = {"<|endoftext|>", "<|end_of_text|>", "<|eot_id|>",
-                                                         "<|eom_id|>",    "<|im_end|>",      "<end_of_turn>"};
-  for (const AddedToken& token : pipeline.added_tokens) {
-    if (std::ranges::find(kEndTexts, token.text) != kEndTexts.end()) {
-      pipeline.end_tokens.push_back(token.id);
-    }
+}
+
+// A converter keeps one id of generation_config.json's list, so as in llama.cpp the others are known by their
+// text. Some converters type them as ordinary pieces.
+void add_end_tokens_by_text(Pipeline& pipeline) {
+  const bool is_harmony =
+      pipeline.find("<|return|>") && pipeline.find("<|call|>");  // where <|end|> closes a part
+  for (const std::string_view text : {"<|endoftext|>",
+                                      "<|end_of_text|>",
+                                      "<|eot_id|>",
+                                      "<|eom_id|>",
+                                      "<|eot|>",
+                                      "<|im_end|>",
+                                      "<|end|>",
+                                      "<|return|>",
+                                      "<|call|>",
+                                      "<end_of_turn>",
+                                      "<turn|>",
+                                      "<eos>",
+                                      "<end_of_utterance>",
+                                      "<EOT>",
+                                      "[EOT]",
+                                      "[EOS]",
+                                      "<｜end▁of▁sentence｜>",
+                                      "<|fim_pad|>",
+                                      "<|repo_name|>",
+                                      "<|file_sep|>"}) {
+    const std::optional<int32_t> id = pipeline.find(text);
+    if (!id) continue;
+    pipeline.added_tokens.push_back({std::string(text), *id});
+    if (!is_harmony || text != "<|end|>") pipeline.end_tokens.push_back(*id);
   }
 }
 
@@ -80,6 +110,7 @@ std::optional<Pipeline> read_gguf_tokenizer(const fs::path& path) {
     }
   }
   add_gguf_special_tokens(file, kind == "llama", pipeline);
+  add_end_tokens_by_text(pipeline);
   return pipeline;
 }
 

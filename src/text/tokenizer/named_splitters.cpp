@@ -9,6 +9,11 @@
 namespace stridewise {
 namespace {
 
+// DeepSeek LLM's words are runs of letters that have a case, but for these.
+constexpr std::string_view kLettersThatDeepSeekLeavesOut =
+    R"(\x{560}-\x{588}\x{10C7}-\x{10FF}\x{1C80}-\x{1C88}\x{2D00}-\x{2D2D}\x{A790}-\x{AB68})"
+    R"(\x{10570}-\x{105BC}\x{16E40}-\x{1DF1E})";
+
 struct NamedSplitter {
   std::vector<std::string> names;
   std::vector<std::string> patterns;  ///< each cuts the words of the one before
@@ -19,6 +24,7 @@ struct NamedSplitter {
 // Each entry follows the tokenizer.json of the models that llama.cpp's converter gives that name.
 std::vector<NamedSplitter> named_splitters() {
   const std::string gpt2(kGpt2Pattern);
+  const std::string gpt2_without_last = gpt2.substr(0, gpt2.rfind('|'));
   const std::string endings = "(?i:'s|'t|'re|'ve|'m|'ll|'d)";
   const std::string lead = R"([^\r\n\p{L}\p{N}]?)";
   const std::string upper = R"([\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}])";
@@ -48,6 +54,14 @@ std::vector<NamedSplitter> named_splitters() {
       {.names = {"gpt-4o", "llama4"},
        .patterns = {cased_words_and(endings + "?", three_digits)},
        .whole_words_first = true},
+      {{"falcon"}, {R"([\p{P}$+<=>^~|`]+)", gpt2, "[0-9]{3}"}},
+      // What llama.cpp does for a file that names none.
+      {{"default"}, {R"([\p{P}$+<=>^~|]+)", gpt2_without_last, R"(\p{N}+)", "[0-9]{3}"}},
+      {{"deepseek-llm"},
+       {R"([\r\n])",
+        fmt::format(R"(\s?(?:(?![{}])[\p{{Lu}}\p{{Ll}}\p{{Lt}}])+)", kLettersThatDeepSeekLeavesOut),
+        R"(\s?[!-/:-~\x{FF01}-\x{FF0F}\x{FF1A}-\x{FF5E}\x{2018}-\x{201F}\x{3000}-\x{3002}]+)", R"(\s+$)",
+        R"([\x{800}-\x{9FA5}\x{AC00}-\x{D7FF}]+)", digit}},
       {{"deepseek-coder"},
        {R"([\r\n])", R"(\s?\p{L}+)", R"(\s?\p{P}+)", R"([\x{800}-\x{9FA5}\x{AC00}-\x{D7FF}]+)", digit}},
   };

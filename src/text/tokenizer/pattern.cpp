@@ -76,7 +76,7 @@ bool find_match(const pcre2_code* code, std::string_view text, size_t from, pcre
   if (status == PCRE2_ERROR_JIT_STACKLIMIT) status = run(PCRE2_NO_JIT);  // the interpreter uses the heap
   if (status < 0 && status != PCRE2_ERROR_NOMATCH) {
     throw InputError(
-        "the tokenizer's pattern is past its limit on this text ({}); fetch the tokenizer again, or cut the "
+        "the tokenizer's pattern is past its limit on this text ({}); cut the "
         "text",
         pcre_message(status));
   }

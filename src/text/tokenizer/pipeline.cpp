@@ -18,7 +18,8 @@ void require_utf8(std::string_view text) {
 
 void spend_bytes(size_t bytes, size_t& left) {
   if (bytes > left)
-    throw InputError("the tokenizer's steps multiply the text past their limit; fetch the tokenizer again");
+    throw InputError(
+        "the tokenizer's steps multiply the text past their limit; check that it is the right file");
   left -= bytes;
 }
 
@@ -64,6 +65,8 @@ class PipelineTokenizer final : public Tokenizer {
   bool is_end(int32_t token) const override {
     return std::ranges::find(pipeline_.end_tokens, token) != pipeline_.end_tokens.end();
   }
+
+  std::span<const int32_t> start_tokens() const override { return pipeline_.before; }
 
   bool adds_leading_space() const override { return pipeline_.adds_leading_space; }
 

@@ -50,6 +50,9 @@ struct Pipeline {
 
   Spelling spelling;
   bool adds_leading_space = false;
+  /// The step that puts it there, which tokenizer_config.json can overrule.
+  std::optional<size_t> space_normalizer;
+  std::optional<size_t> space_splitter;
 
   std::vector<int32_t> before;  ///< put around a text by `add_special`
   std::vector<int32_t> after;

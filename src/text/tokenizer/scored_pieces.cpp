@@ -42,7 +42,10 @@ Pipeline scored_pipeline(ScoredPieces model) {
   pipeline.vocabulary = make_bpe(std::move(data));
   pipeline.spelling = sentencepiece_spelling();
   pipeline.adds_leading_space = model.adds_leading_space;
-  if (model.adds_leading_space) pipeline.normalizers.push_back(prepend_normalizer(" "));
+  if (model.adds_leading_space) {
+    pipeline.space_normalizer = 0;
+    pipeline.normalizers.push_back(prepend_normalizer(" "));
+  }
   pipeline.normalizers.push_back(replace_normalizer(Pattern::literal(" "), std::string(kSpaceMark)));
   return pipeline;
 }

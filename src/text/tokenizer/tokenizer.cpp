@@ -38,8 +38,8 @@ TokenizerSettings tokenizer_settings(const Config& config) {
 template <typename Read>
 auto reading(const std::string& source, Read read) {
   const auto refusal = [&](std::string_view cause) {
-    return InputError("cannot use the tokenizer of {}: {}; fetch it again, or {}", source,
-                      replace_every(cause, "\n", "\\n"), kTokenizerPathHelp);
+    return InputError("cannot use the tokenizer of {}: {}; {}", source, replace_every(cause, "\n", "\\n"),
+                      kTokenizerPathHelp);
   };
   try {
     return read();

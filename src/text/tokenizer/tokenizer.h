@@ -26,6 +26,9 @@ class Tokenizer {
   /// Whether generation stops at this token.
   virtual bool is_end(int32_t token) const = 0;
 
+  /// What `add_special` puts before a text: BOS, or nothing.
+  virtual std::span<const int32_t> start_tokens() const { return {}; }
+
   /// Whether `encode` puts a space before a text, which decoding the whole text takes off again.
   virtual bool adds_leading_space() const { return false; }
 };

@@ -87,14 +87,18 @@ std::string prepend_scheme_of(const Node& metaspace) {
   return scheme;
 }
 
-void add_metaspace(const Node& step, std::vector<Splitter>& splitters) {
+void add_metaspace(const Node& step, Pipeline& pipeline) {
+  std::vector<Splitter>& splitters = pipeline.splitters;
   const std::string mark = text_field(step, "replacement");
   if (mark.empty() || mark.size() > 4)
     throw InputError("the `replacement` of Metaspace is not one character");
   const std::string scheme = prepend_scheme_of(step);
   splitters.push_back(
       rewriting_splitter([mark](std::string_view text) { return replace_every(text, " ", mark); }));
-  if (scheme != "never") splitters.push_back(prefix_splitter(mark, scheme == "first"));
+  if (scheme != "never") {
+    pipeline.space_splitter = splitters.size();
+    splitters.push_back(prefix_splitter(mark, scheme == "first"));
+  }
   if (field_or(step, "split", true)) {
     splitters.push_back(pattern_splitter(Pattern::literal(mark), Matches::merged_with_next));
   }
@@ -107,7 +111,10 @@ void add_pre_tokenizer(const Node& step, Pipeline& pipeline) {
   };
   const std::string type = text_field(step, "type");
   if (type == "ByteLevel") {
-    if (field_or(step, "add_prefix_space", true)) splitters.push_back(prefix_splitter(" ", false));
+    if (field_or(step, "add_prefix_space", true)) {
+      pipeline.space_splitter = splitters.size();
+      splitters.push_back(prefix_splitter(" ", false));
+    }
     if (field_or(step, "use_regex", true)) split_at(kGpt2Pattern, Matches::isolated);
     splitters.push_back(rewriting_splitter(to_byte_alphabet));
     pipeline.spelling.byte_alphabet = true;
@@ -115,7 +122,7 @@ void add_pre_tokenizer(const Node& step, Pipeline& pipeline) {
     splitters.push_back(
         pattern_splitter(pattern_of(step), behavior_of(step), field_or(step, "invert", false)));
   } else if (type == "Metaspace") {
-    add_metaspace(step, splitters);
+    add_metaspace(step, pipeline);
   } else if (type == "Digits") {
     split_at(R"(\p{N})",
              field_or(step, "individual_digits", false) ? Matches::isolated : Matches::contiguous);
@@ -216,6 +223,8 @@ Pipeline read_tokenizer_json(std::string_view text) {
     pipeline.added_tokens.push_back(std::move(token));
   }
   for (const Node& step : steps_of(root, "normalizer", "normalizers")) {
+    if (field_or<std::string>(step, "prepend", "") == kSpaceMark)
+      pipeline.space_normalizer = pipeline.normalizers.size();
     pipeline.normalizers.push_back(normalizer_of(step));
   }
   for (const Node& step : steps_of(root, "pre_tokenizer", "pretokenizers")) add_pre_tokenizer(step, pipeline);

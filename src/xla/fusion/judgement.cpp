@@ -71,7 +71,8 @@ Verdict judge_process(const ProcessDump& process, const FusionRules& rules) {
   const std::string word(fusion_verdict(total));
   if (word != "fused") return {word, reason_for(word, total, process)};
   if (!rules.require_backward || !total.fused_backward.empty()) return {word};
-  return {"no_backward", fmt::format("{} has no fused backward call; give --evaluate if no gradient is taken",
+  return {"no_backward", fmt::format("{} has no fused backward call; if no gradient is taken, give --require "
+                                     "forward in place of any other --require",
                                      process.source)};
 }
 

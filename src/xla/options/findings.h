@@ -48,6 +48,7 @@ struct Finding {
   std::string origin;
   std::string word;  ///< what was given
   std::string message;
+  std::optional<Flag> meant;  ///< where there can be no doubt of it
 
   bool is_fault() const { return problem < Problem::no_effect; }
   /// "XLA_FLAGS: --name=1: message", on one line.

@@ -9,10 +9,6 @@
 namespace stridewise::xla {
 namespace {
 
-bool is_one_of(std::string_view value, std::initializer_list<std::string_view> words) {
-  return std::ranges::count(words, to_lower(value)) > 0;
-}
-
 /// libtpu's parser is Abseil's, which takes more spellings than XLA's and ignores blanks around them.
 std::optional<bool> boolean_in(std::string_view value, Channel channel) {
   const bool abseil = channel == Channel::libtpu;
@@ -86,6 +82,10 @@ std::string added_up(std::string_view first, std::string_view second) {
 }
 
 }  // namespace
+
+bool is_one_of(std::string_view value, std::initializer_list<std::string_view> words) {
+  return std::ranges::count(words, to_lower(value)) > 0;
+}
 
 std::string_view type_name(FlagType type) {
   switch (type) {

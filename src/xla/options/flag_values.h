@@ -9,6 +9,9 @@
 
 namespace stridewise::xla {
 
+/// In any letter case. `words` are in lower case.
+bool is_one_of(std::string_view value, std::initializer_list<std::string_view> words);
+
 /// "bool", "tri-state", "int", "string", "duration" and so on.
 std::string_view type_name(FlagType type);
 

@@ -180,4 +180,42 @@ Findings check_flags(const Config& config, const std::optional<Target>& target,
   return findings;
 }
 
+MendedFlags mend_flags(const FlagVariables& variables, Referee& referee) {
+  MendedFlags mended;
+  SourcedFlags flags;
+  for (const auto& [channel, text] : variables) {
+    Findings findings;
+    // Line ends and tabs were meant as separators, though libtpu does not take them so.
+    std::string spaced = text;
+    std::ranges::replace_if(
+        spaced, [](unsigned char letter) { return std::isspace(letter) != 0; }, ' ');
+    std::ranges::move(read_flags(spaced, channel, variable_name(channel), findings),
+                      std::back_inserter(flags));
+    for (const Finding& finding : findings) {
+      if (finding.meant) flags.push_back({*finding.meant, channel, FlagSource::variable, finding.origin});
+      if (!finding.meant && finding.problem != Problem::blank) mended.left_out.push_back(finding);
+    }
+  }
+  for (SourcedFlag& given : flags) {
+    const std::optional<Finding> finding = referee.judge(given);
+    if (finding && finding->problem == Problem::misspelt)
+      given.flag.name = misspelt_flag(given.flag.name).value();
+    const FlagSpec* spec = find_flag(given.flag.name);
+    const bool takes_truth = spec != nullptr && spec->type <= FlagType::auto_boolean;
+    const std::string value = to_lower(given.flag.value.value_or(""));
+    if (takes_truth && is_one_of(value, {"1", "t", "y", "yes", "on"})) given.flag.value = "true";
+    if (takes_truth && is_one_of(value, {"0", "f", "n", "no", "off"})) given.flag.value = "false";
+  }
+  Findings moved;
+  sort_into_channels(flags, referee, moved);
+  std::erase_if(flags, [&](const SourcedFlag& given) {
+    const std::optional<Finding> finding = referee.judge(given);
+    if (finding && finding->is_fault()) mended.left_out.push_back(*finding);
+    return finding && finding->is_fault();
+  });
+  for (const Channel channel : kChannels)
+    mended.variables[channel] = flags_text(flags_in(flags, channel), channel);
+  return mended;
+}
+
 }  // namespace stridewise::xla

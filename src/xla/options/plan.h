@@ -29,4 +29,13 @@ SourcedFlags winning_flags(const SourcedFlags& flags);
 Findings check_flags(const Config& config, const std::optional<Target>& target,
                      const FlagVariables& variables, Referee& referee);
 
+struct MendedFlags {
+  FlagVariables variables;
+  Findings left_out;  ///< faults whose right form cannot be known
+};
+
+/// The variables with every flag in the one that reads it, and with misspelt names, malformed words and truth
+/// values put right.
+MendedFlags mend_flags(const FlagVariables& variables, Referee& referee);
+
 }  // namespace stridewise::xla

@@ -156,6 +156,7 @@ class FlagReader {
     report(Problem::malformed, word,
            meant ? fmt::format("malformed; did you mean {}?", flag_word(*meant))
                  : "malformed; write --name=value");
+    findings_.back().meant = meant;
   }
 
   void report(Problem problem, const std::string& word, const std::string& message) {

@@ -56,7 +56,7 @@ TEST(CpuLayouts, ElementsLieWhereMaxTextsExampleSays) {
   Architecture architecture = odd_llama(2, 1, 8);
   Arena arena(1 << 20, false);
   for (const auto& [order, offset] : {std::pair{AxisOrder{1, 2, 0, 3}, 171}, {AxisOrder{2, 0, 1, 3}, 659}}) {
-    const CachePlane plane = take_cache(arena, architecture, {}, {4, 16, order}).keys[0];
+    const CachePlane plane = take_cache(arena, architecture, {}, {4, 16, {order, order}}).keys[0];
     std::vector<float> row(16);
     row[8 + 3] = 42;
     available_kernels()[0]->store_in_cache(plane, 1, 2, row.data());
@@ -81,6 +81,30 @@ TEST(CpuLayouts, LongSequencesAndWindowsOnEveryInstructionSet) {
           << isa << " " << order_text(orders[i]);
     }
   }
+}
+
+TEST(CpuLayouts, AllPairsOfOrdersForKeysAndValues) {
+  const Scenario scenario(odd_llama(), 13, 5);
+  std::vector<std::unique_ptr<LoadedModel>> models;
+  for (const std::string& isa : available_isas()) models.push_back(scenario.load({.isa = isa}));
+  EngineSettings settings = scenario.settings(3);
+  size_t turn = 0;
+  for (const AxisOrder& keys : all_axis_orders()) {
+    for (const AxisOrder& values : all_axis_orders()) {
+      settings.ar_value_order = settings.prefill_order = keys;
+      settings.prefill_value_order = settings.ar_order = values;
+      ASSERT_LT(scenario.worst_error(*models[turn++ % models.size()]->open(settings)), kRoundingError)
+          << order_text(keys) << " " << order_text(values);
+    }
+    ++turn;
+  }
+}
+
+TEST(CpuLayouts, KeysAndValuesEachLieInTheirOwnOrder) {
+  Arena arena(1 << 20, false);
+  const KvCache cache = take_cache(arena, odd_llama(2, 1, 8), {}, {4, 16, {{0, 2, 3, 1}, {0, 2, 1, 3}}});
+  EXPECT_THAT(cache.keys[0].strides, ::testing::ElementsAre(256, 1, 128, 16));
+  EXPECT_THAT(cache.values[0].strides, ::testing::ElementsAre(256, 8, 128, 1));
 }
 
 }  // namespace

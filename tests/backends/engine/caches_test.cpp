@@ -80,5 +80,23 @@ TEST_P(Caches, BlockwiseAttentionOverALongPrompt) {
   EXPECT_LT(scenario.worst_error(*scenario.load()->open(settings)), 1e-4);
 }
 
+TEST_P(Caches, KeysAndValuesInOrdersOfTheirOwnChangeNoAnswer) {
+  const Scenario scenario(odd_llama(3, 3, 20), 16, 5, backend());
+  const std::array types = {CacheType::f32, CacheType::int8, CacheType::int4};
+  for (int turn = 0; turn < std::ssize(types); ++turn) {
+    const auto model = scenario.load({.scan_layers = turn == 1});
+    EngineSettings settings = scenario.settings(6);
+    settings.key_type = settings.value_type = types.at(turn);
+    const double in_one_order = scenario.worst_error(*model->open(settings));
+    for (const AxisOrder& order : orders_to_try(backend(), 7 * turn, 24)) {
+      settings.ar_order = settings.prefill_order = order;
+      settings.prefill_value_order = {order[0], order[1], order[3], order[2]};
+      settings.ar_value_order = {order[2], order[3], order[1], order[0]};
+      EXPECT_NEAR(scenario.worst_error(*model->open(settings)), in_one_order, 1e-4 + in_one_order / 10)
+          << order_text(order);
+    }
+  }
+}
+
 }  // namespace
 }  // namespace stridewise::testing

@@ -127,5 +127,103 @@ TEST_F(Check, PassesAGainAStrayRunAndAMendedSlowdown) {
   EXPECT_EQ(checked(0)["recovered"].at(0)["run"]["build"], "c30");
 }
 
+// Daily runs at a point of their own, which the filter `case=NAME` selects.
+void add_case(std::vector<Json>& rows, const std::string& name, const std::vector<double>& times) {
+  for (size_t day = 0; day < times.size(); ++day) {
+    rows.push_back({{"metrics", {{kStep, times[day]}}},
+                    {"dimensions", {{"case", name}, {"run_id", fmt::format("{}-{}", name, day)}}}});
+  }
+}
+
+class SeededChecks : public WithHistory {
+ protected:
+  // Of 100 series with noise of this spread, a share of which carries over to the next run.
+  int alerts_in_100(const Levels& levels, double spread, double carried, int most_outliers) {
+    std::vector<Json> rows;
+    for (int trial = 0; trial < 100; ++trial) {
+      std::vector<double> times;
+      double error = noise_(spread) - 1;
+      for (const auto& [runs, time] : levels) {
+        for (int i = 0; i < runs; ++i) {
+          error = carried * error + std::sqrt(1 - carried * carried) * (noise_(spread) - 1);
+          times.push_back(time * (1 + error));
+        }
+      }
+      for (int i = 0; i < trial % (most_outliers + 1); ++i) {
+        const double factor = 1.5 + static_cast<double>(mix_bits(draws_++) % 251) / 100;
+        times[mix_bits(draws_++) % times.size()] *= factor;
+      }
+      add_case(rows, std::to_string(cases_ + trial), times);
+    }
+    import_text(json_lines(rows));
+    int alerts = 0;
+    for (int trial = 0; trial < 100; ++trial)
+      alerts += run({"history", "check", fmt::format("case={}", cases_++)}).status;
+    return alerts;
+  }
+
+ private:
+  Noise noise_{7};
+  uint64_t draws_ = 0;
+  int cases_ = 0;
+};
+
+TEST_F(SeededChecks, FindAStepOf15PercentAmongOutliersAndLingeringNoise) {
+  EXPECT_GE(alerts_in_100({{20, 100}, {10, 115}}, 0.03, 0, 3), 95);
+  EXPECT_GE(alerts_in_100({{20, 100}, {10, 115}}, 0.03, 0.5, 3), 95);
+}
+
+TEST_F(SeededChecks, SeldomAlertOnAFlatSeries) {
+  EXPECT_LE(alerts_in_100({{30, 100}}, 0.03, 0.5, 3), 3);
+  EXPECT_LE(alerts_in_100({{40, 100}}, 0.05, 0.7, 0), 3);
+}
+
+TEST_F(Check, AlertsOnEachOfTheSharedSeries) {
+  SKIP_WITHOUT_SHARED();
+  for (const std::string name : {"step-outlier", "creep", "slash-newest-first"}) {
+    const std::string own_history = "history_file=" + name;
+    answer({"history", "import", shared_path("faults/" + name + ".jsonl"), own_history});
+    EXPECT_EQ(checked(1, {own_history})["alerts"].size(), 1) << name;
+  }
+}
+
+TEST_F(Check, AddsUpStepsThatEachStayUnderTheThreshold) {
+  Noise noise(8);
+  std::vector<double> times(36);
+  for (int day = 0; day < 36; ++day) {
+    const int steps = day / 6;
+    times[day] = 100 * std::pow(1.04, steps) * noise(0.005);
+  }
+  std::vector<Json> rows;
+  add_case(rows, "creep", times);
+  import_text(json_lines(rows));
+  const Json series = checked(1)["alerts"].at(0)["series"].at(0);
+  EXPECT_NEAR(series["slowdown"], 0.217, 0.02);
+  EXPECT_EQ(series["gradual"], true);
+}
+
+TEST_F(Check, NamesLostFusionAsWhatChanged) {
+  Noise noise(9);
+  std::vector<Json> rows;
+  for (const double time : noisy_times(noise, {{10, 100}, {4, 200}})) {
+    rows.push_back(step_row(time, {{"run_id", std::to_string(rows.size())},
+                                   {"fusion_verdict", time < 150 ? "fused" : "unfused"}}));
+  }
+  import_text(json_lines(rows));
+  checked(1);
+  EXPECT_THAT(run({"history", "check"}).out, HasSubstr("fusion_verdict: fused -> unfused"));
+}
+
+TEST_F(Check, KeepsRequestRatesApart) {
+  std::vector<Json> rows;
+  rows.reserve(16);
+  for (int run = 0; run < 16; ++run) {
+    rows.push_back({{"metrics", {{"request_rate", run < 8 ? 1 : 5}, {"mean_ttft_ms", run < 8 ? 100 : 300}}},
+                    {"dimensions", {{"run_id", std::to_string(run)}}}});
+  }
+  import_text(json_lines(rows));
+  EXPECT_EQ(checked(0)["series_checked"], 2);
+}
+
 }  // namespace
 }  // namespace stridewise::testing

@@ -1,3 +1,4 @@
+#include "base/utc.h"
 #include "lab/history/export.h"
 #include "rows.h"
 
@@ -108,6 +109,24 @@ TEST(CsvField, KeepsTextAsText) {
   EXPECT_EQ(csv_field("-1"), "-1");
   for (const std::string formula : {"=A1", "+A1", "-1+A1", "@A1", " =A1"})
     EXPECT_EQ(csv_field(formula), "'" + formula);
+}
+
+TEST(Dates, AreReadInEveryUsualSpelling) {
+  for (const char* text :
+       {"2025-03-15T10:15:00Z", "20250315-101500", "20250315T101500", "20250315101500", "2025/03/15 10:15",
+        "2025/3/15 10:15 AM", "15.03.2025 10:15", "15/03/2025 10:15", "03/15/2025 10:15", "2025-03-15-10-15",
+        "15 Mar 2025 11:15 +0100", "March 15, 2025 10:15", "Sat Mar 15 10:15:00 2025", "1742033700"})
+    EXPECT_EQ(utc_time_of(text), "2025-03-15 10:15:00") << text;
+  for (const char* text : {"2025-02-30", "yesterday", "12345"}) EXPECT_EQ(utc_time_of(text), "") << text;
+}
+
+TEST_F(Import, NamesAnAmbiguousDateAndTakesAnOrderForIt) {
+  const std::string rows = folder.write("rows.jsonl", json_lines({step_row(60, {{"Date", "01/02/2025"}})}));
+  const ProgramResult refused = run({"history", "import", rows});
+  EXPECT_EQ(refused.status, 2);
+  EXPECT_THAT(refused.err, HasSubstr("01/02/2025 may be 2025-02-01 or 2025-01-02"));
+  answer({"history", "import", rows, "date_order=dmy"});
+  EXPECT_EQ(sql("SELECT time FROM runs"), "2025-02-01 00:00:00");
 }
 
 }  // namespace

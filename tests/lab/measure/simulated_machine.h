@@ -36,6 +36,7 @@ struct Simulation {
   std::function<EngineFault(const BenchSetup&)> fault = [](const BenchSetup&) { return EngineFault::none; };
   std::function<void(const BenchSetup&)> on_open = [](const BenchSetup&) {};
   double faulty_steps_take = 1;  ///< a share of their time: work that is left out makes a step quicker
+  double other_load = 0;         ///< cores that other programs keep busy
   int64_t memory = int64_t{1} << 33;
 
   double now = 0;
@@ -159,7 +160,9 @@ inline Machine Simulation::machine() {
               [this](const BenchSetup& setup) {
                 on_open(setup);
                 return std::make_unique<SimulatedEngine>(*this, setup);
-              }};
+              },
+          .load_miniature = nullptr,
+          .others_processor_seconds = [this] { return now * other_load; }};
 }
 
 /// The tiny Llama: 2 layers of width 32 and MLP 48, 4 query and 2 KV heads of 16, 96 tokens. 2 slots of 64

@@ -83,7 +83,7 @@ TEST_F(Shortlist, IsAMetadataFileForEachChoiceOfTheOtherKeys) {
   EXPECT_EQ(file["two_axis_order_product_id_list"], "75:200");
   EXPECT_EQ(file["prefill_cache_axis_order_list"], "0,2,3,1:1,2,0,3");
   EXPECT_EQ(file["ar_cache_axis_order_list"], "0,2,3,1:1,2,0,3");
-  EXPECT_EQ(read_metadata(files[0].path).pairs.at(1).autoregressive, kDefaultCacheOrder);
+  EXPECT_EQ(read_metadata(files[0].path).pairs.at(1).orders.back().second, "1,2,0,3");
 
   const std::string text = target_ranking_text(result_, ranking, files);
   for (const char* part :

@@ -247,5 +247,38 @@ TEST_F(SweepTest, PointsThatShareWeightsFollowEachOther) {
   EXPECT_EQ(loaded, "int8 int8 int8 int8w int8w ");  // the anchor, then the four points
 }
 
+TEST_F(SweepTest, AChangedInputFileStartsANewPass) {
+  const std::vector<std::string> arguments = {
+      "per_device_batch_size=1", "sweep.per_device_batch_size=1:2", "quantization=intmp",
+      "quant_cfg_path=" + folder.write("rules.json", R"({".*": {"w_bits": 8}})").string()};
+  run_until_two_slots(arguments);
+  folder.write("rules.json", R"({".*": {"w_bits": 4}})");
+  ::testing::internal::CaptureStderr();
+  EXPECT_THAT(dimension_of(run(arguments), "sweep_pass"), ElementsAre("2", "2"));
+  EXPECT_THAT(::testing::internal::GetCapturedStderr(), HasSubstr("because the content of quant_cfg_path"));
+  EXPECT_EQ(stored_rows(), 3);
+}
+
+TEST_F(SweepTest, ChangedWeightsStartANewPass) {
+  const auto model = folder.path() / "model";
+  std::filesystem::copy(data_path("tiny-models/llama"), model);
+  const std::vector<std::string> arguments = {"per_device_batch_size=1", "sweep.per_device_batch_size=1:2",
+                                              "model=" + model.string()};
+  run_until_two_slots(arguments);
+  std::string weights = read_bytes(model / "model.safetensors");
+  ++weights[weights.size() - 4];
+  write_file(model / "model.safetensors", weights);
+  EXPECT_THAT(dimension_of(run(arguments), "sweep_pass"), ElementsAre("2", "2"));
+}
+
+TEST_F(SweepTest, OtherCoresStartANewPass) {
+  const std::vector<std::string> arguments = {"per_device_batch_size=1", "sweep.per_device_batch_size=1:2"};
+  run_until_two_slots(arguments);
+  for (const std::filesystem::path& file : std::filesystem::directory_iterator(folder.path() / "run")) {
+    if (file.string().ends_with("-unsaved")) write_file(file, R"({"the number of usable cores": 5000})");
+  }
+  EXPECT_THAT(dimension_of(run(arguments), "sweep_pass"), ElementsAre("2", "2"));
+}
+
 }  // namespace
 }  // namespace stridewise::testing

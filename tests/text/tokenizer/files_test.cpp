@@ -52,14 +52,16 @@ TEST_F(TokenizerFiles, ASentencePieceFolderFollowsItsSettings) {
   EXPECT_EQ(encoded("<tool></s>"), (Ids{900, 2, 2}));
 }
 
-TEST_F(TokenizerFiles, EndTokensComeFromEveryFile) {
+TEST_F(TokenizerFiles, EndTokensFollowTransformersPrecedence) {
   write("tokenizer.json", fixture("gpt2.json"));
   write("tokenizer_config.json", R"({"eos_token": "</s>", "pad_token": null})");
   write("generation_config.json", R"({"eos_token_id": [7, 9]})");
   write("config.json", R"({"eos_token_id": 11})");
   const auto tokenizer = tokenizer_for({model()});
-  for (const int32_t id : {2, 7, 9, 11}) EXPECT_TRUE(tokenizer->is_end(id)) << id;
-  for (const int32_t id : {0, 1, 8}) EXPECT_FALSE(tokenizer->is_end(id)) << id;
+  for (const int32_t id : {2, 7, 9}) EXPECT_TRUE(tokenizer->is_end(id)) << id;
+  for (const int32_t id : {0, 1, 8, 11}) EXPECT_FALSE(tokenizer->is_end(id)) << id;
+  write("generation_config.json", "{}");
+  EXPECT_TRUE(tokenizer_for({model()})->is_end(11));
   EXPECT_TRUE(tokenizer_for({path_of("gpt2.gguf")})->is_end(2));
   EXPECT_TRUE(tokenizer_for({path_of("bpe.model")})->is_end(2));
 }
@@ -117,7 +119,7 @@ TEST_F(TokenizerFiles, ADamagedFileIsNamed) {
         std::string(), repeated("{\"a\":", 1000)}) {
     write("tokenizer.model", content);
     EXPECT_THAT(refusal_of({model()}),
-                AllOf(HasSubstr(path("tokenizer.model")), HasSubstr("fetch it again")));
+                AllOf(HasSubstr(path("tokenizer.model")), HasSubstr("tokenizer_path")));
   }
 }
 
@@ -136,6 +138,42 @@ TEST_F(TokenizerFiles, TheModelsOwnTokenizerComesBeforeAConfigFiles) {
   EXPECT_EQ(tokenizer_for({path("base.yml"), model()})->encode("", true), Ids{});
   EXPECT_EQ(tokenizer_for({model(), path_of("gpt2.gguf")})->encode("", true), Ids{});
   EXPECT_THAT(refusal_of({model(), path_of("bpe.model")}), HasSubstr("contradicts"));
+}
+
+TEST_F(TokenizerFiles, LegacyFalsePutsNoSpaceAfterASpecialToken) {
+  SKIP_WITHOUT_SHARED();
+  write("tokenizer.model", read_bytes(shared_path("reference/tokenizers/tokenizer.llama2")));
+  write("tokenizer_config.json", R"({"legacy": false, "add_bos_token": true, "bos_token": "<s>",
+      "added_tokens_decoder": {"32000": {"content": "<|im_end|>", "special": true},
+                               "32001": {"content": "<|im_start|>", "special": true}}})");
+  EXPECT_EQ(encoded("<|im_start|>user\nHi<|im_end|>\n"), (Ids{1, 32001, 1792, 13, 18567, 32000, 13}));
+}
+
+TEST_F(TokenizerFiles, ASettingThatIsNotAppliedIsNamed) {
+  write("tokenizer.json", fixture("gpt2.json"));
+  write("tokenizer_config.json", R"({"do_lower_case": true, "keep_accents": false, "model_max_length": 9})");
+  ::testing::internal::CaptureStderr();
+  encoded("");
+  EXPECT_THAT(::testing::internal::GetCapturedStderr(),
+              ::testing::EndsWith("transformers': do_lower_case\n"));
+}
+
+TEST_F(TokenizerFiles, AGgufThatNamesNoPreTokenizerLoadsWithAWarning) {
+  write("model.gguf", replace_every(fixture("gpt2.gguf"), "tokenizer.ggml.pre", "tokenizer.ggml.xyz"));
+  ::testing::internal::CaptureStderr();
+  EXPECT_EQ(encoded("the keys"), tokenizer_for({path_of("gpt2.gguf")})->encode("the keys", true));
+  EXPECT_THAT(::testing::internal::GetCapturedStderr(), HasSubstr("names no pre-tokenizer"));
+}
+
+TEST_F(TokenizerFiles, AGgufsEndTokenIsKnownByItsTextThoughTypedAsNormal) {
+  std::string file = fixture("bpe.gguf");
+  const std::string five_bytes("\5\0\0\0\0\0\0\0", 8);  // the length before a text
+  file.replace(file.find(five_bytes + "\xE2\x96\x81") + 8, 5, "<eos>");
+  write("model.gguf", file);
+  const auto tokenizer = tokenizer_for({model()});
+  const Ids ids = tokenizer->encode("<eos>", false);
+  ASSERT_EQ(ids.size(), 1);
+  EXPECT_TRUE(tokenizer->is_end(ids[0]));
 }
 
 }  // namespace

@@ -36,6 +36,9 @@ TEST(FusionDumps, BackwardIsDemandedOnlyOnRequest) {
   EXPECT_EQ(outcome(run_fusion({sample_path("gpu-cudnn-forward")})), "0 fused 1 0 0");
   EXPECT_EQ(outcome(run_fusion({"--require", "backward", sample_path("gpu-cudnn-forward")})),
             "1 no_backward 1 0 0");
+  EXPECT_THAT(run_fusion({"--require", "backward", sample_path("gpu-cudnn-forward")}).err,
+              HasSubstr("give --require forward"));
+  EXPECT_EQ(outcome(run_fusion({"--require", "forward", sample_path("gpu-cudnn-forward")})), "0 fused 1 0 0");
   EXPECT_EQ(outcome(run_fusion({sample_path("tpu-splash-train"), "--require=backward"})), "0 fused 1 1 0");
 }
 

@@ -278,5 +278,22 @@ TEST(List, GivesTypesChannelsAndReplacements) {
   EXPECT_EQ(level->at("variable"), "XLA_FLAGS");
 }
 
+TEST(FlagsCheck, ReadsAScriptAndPrintsItsLinesCorrected) {
+  const ScratchFolder folder;
+  const std::string script =
+      folder.write("flags.sh",
+                   "#!/bin/sh\n  # for v6e\nexport LIBTPU_INIT_ARGS='--xla_enable_async_all_gather=1 \\\n"
+                   "  --xla_dump_to=d'  # it's slow\n");
+  EXPECT_THAT(problems_in(flags_by_catalogue({"--check", script, "--json"}).json()["faults"]),
+              ::testing::UnorderedElementsAre("bad_value", "wrong_variable"));
+  const ProgramResult fixed = flags_by_catalogue({"--fix", script});
+  EXPECT_EQ(fixed.status, 0) << fixed.err;
+  EXPECT_EQ(
+      fixed.out,
+      "export LIBTPU_INIT_ARGS='--xla_enable_async_all_gather=true'\nexport XLA_FLAGS='--xla_dump_to=d'\n");
+  EXPECT_EQ(flags_by_catalogue({"--check", folder.write("fixed.sh", fixed.out)}).status, 0);
+  EXPECT_EQ(flags_by_catalogue({"--fix", "--xla_gpu_graph_level=0"}).status, 1);
+}
+
 }  // namespace
 }  // namespace stridewise::testing

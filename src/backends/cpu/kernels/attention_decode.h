@@ -66,15 +66,15 @@ HWY_INLINE const uint8_t* span_start(const DecodeAttention& task, const CachePla
 }
 
 /// A product with one part of the span, which meanwhile asks for the like-shaped span at `next`.
-HWY_INLINE CacheProduct span_product(const DecodeAttention& task, const CachePlane& plane, const LaneMap& map,
-                                     int part, const uint8_t* next) {
+HWY_INLINE CacheProduct span_product(const DecodeAttention& task, const CachePlane& plane, PlaneWalk walk,
+                                     const LaneMap& map, int part, const uint8_t* next) {
   const int64_t bytes = element_bytes(plane.type);
   const uint8_t* start = span_start(task, plane);
   return {.cache = start,
-          .y_bytes = plane.strides[task.dims_inside ? kSequenceAxis : kDimAxis] * bytes,
-          .vector_bytes = bytes * map.steps * task.period,
-          .y_count = task.dims_inside ? task.positions : plane.stored_dims(),
-          .x_vectors = ceil_div(task.dims_inside ? plane.stored_dims() : task.positions, map.steps),
+          .y_bytes = plane.strides[walk.dims_inside ? kSequenceAxis : kDimAxis] * bytes,
+          .vector_bytes = bytes * map.steps * walk.period,
+          .y_count = walk.dims_inside ? task.positions : plane.stored_dims(),
+          .x_vectors = ceil_div(walk.dims_inside ? plane.stored_dims() : task.positions, map.steps),
           .nibble_shift = 4 * part,
           .ahead = next != nullptr ? address_of(next) - address_of(start) : 0};
 }
@@ -147,7 +147,13 @@ inline void scatter_output(const DecodeAttention& task, int head, const float* o
 inline void attend_decode(const DecodeAttention& task, float* memory) {
   const CachePlane& keys = *task.keys;
   const CachePlane& values = *task.values;
-  const LaneMap map = map_lanes(task.lane_count, task.period);
+  const LaneMap key_map = map_lanes(task.lane_count, task.key_walk.period);
+  const bool same_period = task.value_walk.period == task.key_walk.period;
+  const LaneMap value_map = same_period ? key_map : map_lanes(task.lane_count, task.value_walk.period);
+  // Weights must be padded with zeros for the wider of the two maps.
+  const LaneMap& map = value_map.steps > key_map.steps ? value_map : key_map;
+  // A product can fetch ahead only a span of its own shape.
+  const bool alike = task.next_values == nullptr;
   const DecodeScratch scratch = divide_scratch(task, memory);
   if (is_quantized(keys.type)) gather_scales(task, keys, scratch.key_scales);
   if (is_quantized(values.type)) gather_scales(task, values, scratch.value_scales);
@@ -157,17 +163,19 @@ inline void attend_decode(const DecodeAttention& task, float* memory) {
     const int heads = ceil_div(task.group - first, passes);
     for (int part = 0; part < keys.parts(); ++part) {
       for (int h = 0; h < heads; ++h) gather_query(task, first + h, part, scratch.queries[part].row(h));
-      CacheProduct product = span_product(task, keys, map, part, span_start(task, values));
+      CacheProduct product = span_product(task, keys, task.key_walk, key_map, part,
+                                          alike ? span_start(task, values) : task.next_keys);
       product.factors = scratch.queries[part];
       product.out = scratch.scores[part];
-      multiply_cache(keys.type, product, map, heads, /*folds=*/task.dims_inside);
+      multiply_cache(keys.type, product, key_map, heads, /*folds=*/task.key_walk.dims_inside);
     }
     for (int h = 0; h < heads; ++h) weigh_span(task, map, scratch, h, first + h);
     for (int part = 0; part < values.parts(); ++part) {
-      CacheProduct product = span_product(task, values, map, part, task.next_keys);
+      CacheProduct product = span_product(task, values, task.value_walk, value_map, part,
+                                          alike ? task.next_keys : task.next_values);
       product.factors = scratch.scores[0];
       product.out = {scratch.outputs.data + part * values.stored_dims() * map.pairs, scratch.outputs.stride};
-      multiply_cache(values.type, product, map, heads, /*folds=*/!task.dims_inside);
+      multiply_cache(values.type, product, value_map, heads, /*folds=*/!task.value_walk.dims_inside);
     }
     for (int h = 0; h < heads; ++h) scatter_output(task, first + h, scratch.outputs.row(h));
     first += heads;

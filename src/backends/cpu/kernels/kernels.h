@@ -76,19 +76,26 @@ struct AttentionLane {
   float* partials = nullptr;       ///< [group, head_dim + 2]: unnormalised output, top score (base 2), sum
 };
 
+/// What attention must know of the order of keys, or of values.
+struct PlaneWalk {
+  bool dims_inside = true;  ///< whether the dimension axis lies inside the sequence axis
+  int period = 1;           ///< how many pairs lie inside both; 1 if one of the two is innermost
+};
+
 /// One-token attention over a span of one cache, for (slot, head) pairs that are neighbours in memory.
 struct DecodeAttention {
   const CachePlane* keys = nullptr;
   const CachePlane* values = nullptr;
-  bool dims_inside = true;  ///< whether the dimension axis lies inside the sequence axis
-  int period = 1;           ///< how many pairs lie inside both; 1 if one of the two is innermost
+  PlaneWalk key_walk;
+  PlaneWalk value_walk;
   int first_position = 0;
   int positions = 0;
   int group = 1;
   ScoreRule rule;
   int lane_count = 1;
   std::array<AttentionLane, kMostLanes> lanes;
-  const uint8_t* next_keys = nullptr;  ///< where this thread will probably read next; may be null
+  const uint8_t* next_keys = nullptr;    ///< where this thread will probably read next; may be null
+  const uint8_t* next_values = nullptr;  ///< likewise; only where values do not lie as keys do
 };
 
 /// The partial results of one head over neighbouring spans.

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/host.h"
+#include "config/keys.h"
 #include "lab/measure/points.h"
 
 namespace stridewise {
@@ -17,17 +18,44 @@ Choice choice_of_key(const std::string& key, const std::vector<std::string>& val
   return choice;
 }
 
-Choice cache_choice(const char* key) {
+// Orders that give the same bytes are one candidate, and `own` stands for those like it.
+std::vector<std::string> distinct_orders(std::span<const AxisOrder> orders, const BenchSetup& start,
+                                         const AxisOrder& own) {
+  const auto bytes_of = [&](const AxisOrder& order) {
+    return axes_that_matter(order, start.settings.slots, start.architecture().kv_heads);
+  };
+  std::set<std::vector<int>> seen;
   std::vector<std::string> values;
-  std::ranges::transform(orders_by_promise(), std::back_inserter(values), order_text);
-  return choice_of_key(key, values);
+  for (const AxisOrder& order : orders) {
+    if (seen.insert(bytes_of(order)).second)
+      values.push_back(order_text(bytes_of(order) == bytes_of(own) ? own : order));
+  }
+  return values;
 }
 
-// Half of the processors leaves out a core's second thread. Memory may be saturated by fewer still.
+Choice cache_choice(const BenchSetup& start, const OrderKeys& names, const CacheOrders& own) {
+  Choice choice = choice_of_key(names.cache, distinct_orders(orders_by_promise(), start, own.keys));
+  for (Overrides& option : choice.options) {
+    if (own.are_apart()) option.insert(option.end(), {{names.keys, ""}, {names.values, ""}});
+  }
+  return choice;
+}
+
+// For the keys of both caches, or for their values: the orders that keep a head of a slot in one piece.
+Choice part_choice(const BenchSetup& start, const char* OrderKeys::*part) {
+  constexpr std::array<AxisOrder, 4> kOrders = {{{0, 2, 3, 1}, {0, 2, 1, 3}, {2, 0, 3, 1}, {2, 0, 1, 3}}};
+  Choice choice{.name = fmt::format("{} and {}", kPrefillOrderKeys.*part, kArOrderKeys.*part)};
+  for (const std::string& order : distinct_orders(kOrders, start, kOrders.front()))
+    choice.options.push_back({{kPrefillOrderKeys.*part, order}, {kArOrderKeys.*part, order}});
+  return choice;
+}
+
+// A core's second thread may help or not. Memory may be saturated by fewer threads than there are cores.
 Choice thread_choice() {
   const int cores = usable_cores();
   std::vector<std::string> values;
-  for (const int count : std::set<int, std::greater<>>{cores, cores * 3 / 4, cores / 2, cores / 4}) {
+  for (const int count :
+       std::set<int, std::greater<>>{cores, default_threads(), cores * 3 / 4, cores / 2, cores / 4}) {
     if (count > 0) values.push_back(std::to_string(count));
   }
   return choice_of_key("threads", values);
@@ -45,12 +73,13 @@ Choice attention_choice(const BenchSetup& start, const EngineInfo& engine) {
 
 // A cache that the timed call leaves empty would get its order by chance.
 std::vector<Choice> cache_choices(const BenchSetup& start) {
-  if (!start.plan.generate) return {cache_choice(kPrefillOrderKey)};
+  if (!start.plan.generate) return {cache_choice(start, kPrefillOrderKeys, start.settings.prefill_orders())};
   const int prefilled = std::min(start.plan.cache_fill, start.settings.prefill_capacity);
   const int generated = start.plan.cache_fill - prefilled;
   std::vector<Choice> choices;
-  if (prefilled > 0) choices.push_back(cache_choice(kPrefillOrderKey));
-  if (generated > 0) choices.push_back(cache_choice(kArOrderKey));
+  if (prefilled > 0)
+    choices.push_back(cache_choice(start, kPrefillOrderKeys, start.settings.prefill_orders()));
+  if (generated > 0) choices.push_back(cache_choice(start, kArOrderKeys, start.settings.ar_orders()));
   if (generated > prefilled) std::ranges::reverse(choices);
   return choices;
 }
@@ -134,11 +163,20 @@ BuiltInChoices built_in_choices(const BenchSetup& start, const EngineInfo& engin
     });
     return choices;
   };
-  return {.before_caches = worth_racing({thread_choice()}),
-          .caches = worth_racing(cache_choices(start)),
-          .after_caches = worth_racing({attention_choice(start, engine),
-                                        choice_of_key("compute_axis_order", {"0,1,2,3", "0,2,1,3"}),
-                                        choice_of_key("reshape_q", {"False", "True"})})};
+  BuiltInChoices choices = {
+      .before_caches = worth_racing({thread_choice()}),
+      .caches = worth_racing(cache_choices(start)),
+      .after_caches = worth_racing({attention_choice(start, engine),
+                                    choice_of_key("compute_axis_order", {"0,1,2,3", "0,2,1,3"}),
+                                    choice_of_key("reshape_q", {"False", "True"})})};
+  const bool orders_are_given = std::ranges::any_of(given, [](const Choice& choice) {
+    return choice.name.ends_with("_axis_order") && !choice.sets("compute_axis_order");
+  });
+  if (start.plan.generate && !orders_are_given) {
+    choices.after_caches.insert(choices.after_caches.begin(), {part_choice(start, &OrderKeys::keys),
+                                                               part_choice(start, &OrderKeys::values)});
+  }
+  return choices;
 }
 
 }  // namespace stridewise

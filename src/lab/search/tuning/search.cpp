@@ -28,11 +28,23 @@ double weight_of(const std::vector<Choice>& choices) {
   return weight;
 }
 
+// Equal for setups whose caches lie in memory alike.
+std::vector<std::vector<int>> cache_bytes_of(const BenchSetup& setup) {
+  std::vector<std::vector<int>> all;
+  for (const CacheOrders& orders : {setup.settings.prefill_orders(), setup.settings.ar_orders()}) {
+    for (const AxisOrder& order : {orders.keys, orders.values})
+      all.push_back(axes_that_matter(order, setup.settings.slots, setup.architecture().kv_heads));
+  }
+  return all;
+}
+
 bool changes_nothing(const BenchSetup& tried, const BenchSetup& held, const Overrides& option) {
   return tried.session == held.session && std::ranges::all_of(option, [&](const auto& setting) {
-           return setting.first == "threads"
-                      ? tried.settings.threads == held.settings.threads
-                      : tried.config.text(setting.first) == held.config.text(setting.first);
+           const std::string& key = setting.first;
+           if (key == "threads") return tried.settings.threads == held.settings.threads;
+           if (key.ends_with("_axis_order") && key != "compute_axis_order")
+             return cache_bytes_of(tried) == cache_bytes_of(held);
+           return tried.config.text(key) == held.config.text(key);
          });
 }
 

@@ -7,6 +7,7 @@
 #include <csignal>
 
 #include "base/error.h"
+#include "base/log.h"
 #include "base/process.h"
 #include "base/text.h"
 #include "lab/rows/row_log.h"
@@ -53,7 +54,7 @@ void compile_for(const Config& config, const std::string& target, double seconds
     }
   };
   const ChildResult child = run_forked(work, {.capture = true});
-  fmt::print(stderr, "{}", child.err);
+  write_to_standard_error(child.err);
   if (child.status == kBadInputStatus) throw InputError("{}", child.out);
   if (child.status != 0 && child.signal != SIGALRM) {
     throw RunError("compiling for {} ended with {}; try estimate with the same settings", target,

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/log.h"
+#include "base/text.h"
 #include "lab/measure/points.h"
 #include "lab/search/tuning/precision.h"
 #include "lab/search/tuning/starting_point.h"
@@ -30,6 +32,8 @@ class Tuner {
         aim_(settings) {}
 
   Tuning run(const std::vector<Overrides>& shortlist) {
+    const double began = now();
+    const double others_before = machine_.others_processor_seconds();
     const SearchResult found = search_settings(prepare_search(shortlist), aim_, machine_);
     note_what_was_left_out(found);
 
@@ -45,6 +49,7 @@ class Tuner {
       tuning_.trial_rows.push_back(trial_row(trial, start_, tuning_.start, start_tokens_, aim_));
     }
     if (tuning_.start_fault && tuning_.change.empty()) tuning_.verdict = Verdict::nothing_meets;
+    note_load(std::max(machine_.others_processor_seconds() - others_before, 0.0), now() - began);
     return std::move(tuning_);
   }
 
@@ -211,6 +216,18 @@ class Tuner {
       tuning_.profiles = std::move(measurement->profiles);
     }
     return std::nullopt;
+  }
+
+  void note_load(double others_seconds, double seconds) {
+    constexpr double kShortestTelling = 1;  // the kernel counts in hundredths of a second
+    if (seconds < kShortestTelling) return;
+    tuning_.other_load = others_seconds / seconds;
+    if (tuning_.other_load < std::max(0.3, 0.05 * usable_cores())) return;
+    warn("{}",
+         tuning_.notes.emplace_back(fmt::format(
+             "other programs kept {:.1f} of {} busy meanwhile, so the result, and above all its threads, may "
+             "not suit a quiet machine; tune again there",
+             tuning_.other_load, count_text(usable_cores(), "core"))));
   }
 
   void note_what_was_left_out(const SearchResult& found) {

@@ -31,6 +31,7 @@ struct Tuning {
   std::vector<Row> trial_rows;
   std::vector<Profile> profiles;  ///< of the result
   std::vector<std::string> notes;
+  double other_load = 0;    ///< cores that other programs kept busy meanwhile
   double least_budget = 0;  ///< for a first race and its confirmation
 };
 

@@ -22,10 +22,7 @@ constexpr double kCompilingShare = 0.4;   // of the budget, where the device can
 
 std::vector<Overrides> pairs_of_metadata(const Config& config) {
   std::vector<Overrides> pairs;
-  for (const LayoutPair& pair : sweep_metadata(config).pairs) {
-    pairs.push_back(
-        {{kPrefillOrderKey, order_text(pair.prefill)}, {kArOrderKey, order_text(pair.autoregressive)}});
-  }
+  std::ranges::transform(sweep_metadata(config).pairs, std::back_inserter(pairs), &LayoutPair::orders);
   return pairs;
 }
 

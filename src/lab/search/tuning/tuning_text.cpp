@@ -85,6 +85,8 @@ Json tuning_json(const Tuning& tuning, const TuneSettings& settings) {
                    {"budget", settings.budget},
                    {"trial_count", tuning.trial_rows.size()},
                    {"run_tag", tuning.run_tag},
+                   {"other_load", tuning.other_load},
+                   {"timed_on_cpu", !tuning.rows.empty() && tuning.rows.front().ran_on_a_cpu()},
                    {"notes", tuning.notes}};
   if (tuning.speedup && tuning.verdict != Verdict::no_gain) {
     document["speedup"] = tuning.speedup->value;
@@ -103,13 +105,18 @@ std::string tuning_text(const Json& document) {
     const auto shown = [](const Json& value) {
       return value.get<std::string>().empty() ? "(none)" : value.get<std::string>();
     };
-    const Json before = document["start"].value(item.key(), item.value());
+    const Json before = document["start"].value(item.key(), Json(""));
     text += before == item.value()
                 ? fmt::format("  {:<26} {}\n", item.key(), shown(before))
                 : fmt::format("  {:<26} {:<13} was {}\n", item.key(), shown(item.value()), shown(before));
   }
   if (!document["best"].empty()) {
-    text += fmt::format("\nMaxText arguments:\n  {}\n\n", document.value("maxtext_arguments", ""));
+    text +=
+        fmt::format("\n{}:\n  {}\n\n",
+                    document.value("timed_on_cpu", false)
+                        ? "As MaxText arguments (fastest on this CPU, which says little about a TPU or GPU)"
+                        : "MaxText arguments",
+                    document.value("maxtext_arguments", ""));
   }
   for (const Json& note : document["notes"]) text += fmt::format("Note: {}\n", note.get<std::string>());
   if (document["config_file"].is_string())

@@ -37,7 +37,7 @@ TEST(Tune, LeavesAConfigThatRunsFromAnotherFolderWithRowsHistoryAndAReport) {
 
   EXPECT_THAT(read_text(folder.path() / "maxtext_output/run/results.jsonl"),
               HasSubstr(R"("run_tag":"start")"));
-  EXPECT_THAT(read_text(result["report_file"].get<std::string>()), HasSubstr("Arguments for MaxText"));
+  EXPECT_THAT(read_text(result["report_file"].get<std::string>()), HasSubstr("say little about a TPU"));
   const Json again =
       run_json({"report", "run", history, "output=" + (folder.path() / "again.html").string()});
   EXPECT_EQ(again["run_name"], "run");

@@ -342,5 +342,34 @@ TEST_F(TunerTest, TheConfigHoldsTheResultAndNothingOfTheRun) {
   EXPECT_THAT(read_text(file), Not(::testing::AnyOf(HasSubstr("hf_secret"), HasSubstr("budget"))));
 }
 
+TEST_F(TunerTest, FindsTransposedKeysBesidePlainValues) {
+  simulation.step_seconds = [](const EngineSettings& settings) {
+    const CacheOrders orders = settings.ar_orders();
+    return 0.05 - (orders.keys == AxisOrder{0, 2, 3, 1} ? 0.005 : 0) - (orders.values == kBestAr ? 0.01 : 0);
+  };
+  const Json result = run({});
+  EXPECT_NEAR(result["speedup"], 0.05 / 0.035, 1e-6);
+  const Config tuned = config_of({result["config_file"]});
+  EXPECT_EQ(tuned.text("ar_key_axis_order"), "0,2,3,1");
+  EXPECT_EQ(tuned.text("ar_value_axis_order"), "0,2,1,3");
+}
+
+TEST_F(TunerTest, RacesOneOfTheOrdersThatGiveTheSameBytes) {
+  std::set<AxisOrder> raced;
+  simulation.on_open = [&](const BenchSetup& setup) {
+    if (!setup.settings.ar_orders().are_apart()) raced.insert(setup.settings.ar_order);
+  };
+  run({"per_device_batch_size=1"});
+  EXPECT_EQ(raced.size(), 6);  // the orders of the other three axes
+}
+
+TEST_F(TunerTest, SaysHowBusyTheMachineWas) {
+  EXPECT_THAT(run({})["notes"].dump(), Not(HasSubstr("other programs")));
+  simulation.other_load = 64;
+  const Json result = run({});
+  EXPECT_NEAR(result["other_load"], 64, 1e-6);
+  EXPECT_THAT(result["notes"].dump(), HasSubstr("other programs kept 64.0"));
+}
+
 }  // namespace
 }  // namespace stridewise::testing

@@ -1,0 +1,67 @@
+#include "lab/search/inputs.h"
+
+#include <fmt/format.h>
+
+#include <nlohmann/json.hpp>
+#include <set>
+
+#include "base/files.h"
+#include "base/host.h"
+#include "base/process.h"
+#include "base/text.h"
+#include "lab/rows/ids.h"
+
+namespace stridewise {
+namespace {
+
+// Weights are too large to read for this, so their size and time stand for them.
+std::string file_stamp(const fs::path& file) {
+  constexpr uintmax_t kLargestRead = 4'000'000;
+  std::error_code no_file;
+  const uintmax_t size = fs::file_size(file, no_file);
+  if (no_file) return "";
+  if (size <= kLargestRead) return sha256_text(read_bytes(file));
+  return fmt::format("{} {}", size, fs::last_write_time(file).time_since_epoch().count());
+}
+
+// A model is a file, with any further parts beside it, or a folder.
+std::string stamp_of(const fs::path& path) {
+  const bool is_split = path.filename().string().find("-of-") != std::string::npos;
+  if (!is_folder(path) && !is_split) return file_stamp(path);
+  std::set<std::string> stamps;
+  std::error_code unreadable;
+  for (const auto& entry :
+       fs::directory_iterator(is_split ? fs::absolute(path).parent_path() : path, unreadable)) {
+    const fs::path& file = entry.path();
+    if (file.extension() == ".safetensors" || file.extension() == ".gguf" || file.filename() == "config.json")
+      stamps.insert(file.filename().string() + file_stamp(file));
+  }
+  return sha256_text(fmt::format("{}", fmt::join(stamps, " ")));
+}
+
+}  // namespace
+
+Json sweep_inputs(const Config& config) {
+  Json inputs = {{"the processor", processor_name()}, {"the number of usable cores", usable_cores()}};
+  for (const char* variable : {"XLA_FLAGS", "LIBTPU_INIT_ARGS", "CUDA_VISIBLE_DEVICES"})
+    inputs[variable] = environment_value(variable);
+  for (const std::string key : {"model", "load_parameters_path", "quant_cfg_path", "pjrt_plugin"}) {
+    const auto axis = std::ranges::find(config.sweep_axes(), key, &SweepAxis::key);
+    for (const std::string& path :
+         axis != config.sweep_axes().end() ? axis->values : std::vector{config.text(key)}) {
+      if (is_present(path)) inputs[fmt::format("the content of {}={}", key, path)] = stamp_of(path);
+    }
+  }
+  return inputs;
+}
+
+std::string changed_inputs(std::string_view earlier, const Json& now) {
+  const Json before = try_parse_json(earlier, "a sweep's inputs");
+  std::vector<std::string> names;
+  for (const auto& item : now.items()) {
+    if (before.contains(item.key()) && before[item.key()] != item.value()) names.push_back(item.key());
+  }
+  return join(names, " and ");
+}
+
+}  // namespace stridewise

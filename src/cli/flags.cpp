@@ -40,8 +40,7 @@ std::vector<Option> flags_options(FlagsRequest& request) {
   return {{"--explain", &request.explain, "Add each flag's origin and purpose, as shell comments"},
           {"--check", &request.check,
            "Report each fault of the given flags, else of the variables; exit 1 if any"},
-          {"--fix", &request.fix,
-           "As --check, but print the corrected variables; exit 1 if a flag had to be left out"},
+          {"--fix", &request.fix, "Print the corrected variables; exit 1 if a flag had to be left out"},
           {"--list", &request.list, "Print the catalogue of flags and the groups"},
           {"--no-plugin", &request.no_plugin, "Judge by the catalogue, even if a plugin is installed"}};
 }

@@ -97,7 +97,7 @@ TEST(Json, PythonsNonFiniteNumbersBecomeNull) {
   EXPECT_EQ(dump_json(value), R"([null,null,null,-100.0,"NaN \" Infinity\\",null])");
   for (const char* text : {"[NaN", "[True]", "NaNs"})
     EXPECT_TRUE(parse_python_json(text, "text").is_discarded()) << text;
-  EXPECT_THROW(parse_json("[NaN]", "text"), InputError);
+  EXPECT_FALSE(parse_json("[NaN]", "text")[0].is_null());  // which would stand for a default
 }
 
 TEST(Json, AnErrorNamesTheSourceAndTheLine) {

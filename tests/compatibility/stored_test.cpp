@@ -63,6 +63,17 @@ TEST_P(Stored, TheHistoryHoldsItsRowsAndTakesNewOnes) {
   with_history({"history", "check"}, "history.sqlite");
 }
 
+TEST_P(Stored, ItsSweepIsKnownAgainThoughKeysWereAdded) {
+  const Json rows = run_json(
+      split("sweep run_name=layouts threads=1 base_emb_dim=32 base_mlp_dim=64 base_num_decoder_layers=2 "
+            "base_num_query_heads=4 base_num_kv_heads=2 head_dim=16 vocab_size=96 "
+            "max_prefill_predict_length=16 max_target_length=32 inference_microbenchmark_prefill_lengths=16 "
+            "sweep.ar_cache_axis_order=0213:1203 sweep.per_device_batch_size=2:100000000",
+            ' '),
+      {.folder = folder.path()});
+  EXPECT_EQ(rows[0]["dimensions"]["sweep_id"], stored_rows()[0]["dimensions"]["sweep_id"]);
+}
+
 TEST_P(Stored, ATunedConfigKeepsEveryValue) {
   const Config config = load_config(std::vector{stored("tuned.yml")});
   const std::vector<YamlEntry> entries = read_yaml_entries(stored("tuned.yml"));

@@ -60,9 +60,8 @@ TEST_F(SavedWork, NeedsNoStandardError) {
 }
 
 TEST_F(SavedWork, OfUnnamedRunsLiesInAFolderEach) {
-  for (const Arguments& run :
-       {sweep(), sweep() + Arguments{"cache_fill=3"}, sweep(), small("tune") + Arguments{"budget=0.1"},
-        small("tune") + Arguments{"budget=0.1"}})
+  for (const Arguments& run : {sweep(), sweep() + Arguments{"cache_fill=3"}, sweep(),
+                               small("tune") + Arguments{"budget=1"}, small("tune") + Arguments{"budget=1"}})
     ASSERT_EQ(run_with("", run), 0);
   EXPECT_EQ(std::distance(fs::directory_iterator(output), {}), 5);
 }

@@ -90,7 +90,7 @@ TEST_F(JobFile, XlmlsSweepGivesXlmlsRequests) {
   const std::vector<Arguments> commands = jobs[0]["commands"];
   for (const char* verb : {"create", "delete"})
     EXPECT_EQ(std::ranges::count_if(
-                  commands, [&](const Arguments& c) { return c[4] == "queued-resources" && c[5] == verb; }),
+                  commands, [&](const Arguments& c) { return c[3] == "queued-resources" && c[4] == verb; }),
               8);
   // 60 minutes to wait, 360 to run, and an hour.
   EXPECT_THAT(
@@ -115,7 +115,7 @@ TEST_F(JobFile, ReadsEverySpellingOfAVersion) {
   const Json versions = {4, "v4", "5litepod", "v5litepod", "5e", "V5E", "5p", "v5p", "6e", "v6e"};
   Arguments seen;
   for (const Json& job : dry_run(small_job(Json::object(), {{"tpu_version", versions}})))
-    seen.push_back(join(Arguments{job["commands"][0][8], job["commands"][0][9]}, " "));
+    seen.push_back(join(Arguments{job["commands"][0][7], job["commands"][0][8]}, " "));
   const std::string v4 = "--accelerator-type=v4-8 --runtime-version=tpu-ubuntu2204-base";
   const std::string v5e = "--accelerator-type=v5litepod-8 --runtime-version=v2-alpha-tpuv5-lite";
   const std::string v5p = "--accelerator-type=v5p-8 --runtime-version=v2-alpha-tpuv5";

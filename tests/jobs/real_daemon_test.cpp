@@ -125,7 +125,7 @@ TEST_P(RealDaemon, APlaceThatIsNotThereIsReported) {
 
 TEST_P(RealDaemon, AWorkerHasItsWholeNodeWhateverTheUsersSlurmDefaults) {
   const std::string wants_all =
-      R"sh([ -z "${SLURM_JOB_ID-}" ] || scontrol show job "$SLURM_JOB_ID" | grep 'TRES=cpu=2,mem=1000M' || exit 2)sh";
+      R"sh([ -z "${SLURM_JOB_ID-}" ] || { scontrol show job "$SLURM_JOB_ID" | grep 'TRES=cpu=2,mem=1000M' && [ "$(nproc)" -ge 2 ]; } || exit 2)sh";
   write_job({{"build", "installed"}, {"run_model_cmds", {wants_all, "sleep 3", kLeaveRow}}});
   const ChildResult result = beside_daemon("SQUEUE_USERS=nobody stridewise job run job.yml --json");
   ASSERT_EQ(result.status, 0) << result.err;

@@ -1,11 +1,24 @@
 #include "model/hub.h"
 
+#include <sys/syscall.h>
+#include <unistd.h>
 #include <atomic>
+#include <cerrno>
 #include <chrono>
 #include <cstdlib>
 
 #include "helpers.h"
 #include "loopback_server.h"
+
+namespace {
+bool locks_fail = false;
+}
+
+// Takes the C library's place, to play a cluster's file system that has no locks.
+extern "C" int flock(int file, int operation) {
+  errno = ENOSYS;
+  return locks_fail ? -1 : static_cast<int>(syscall(SYS_flock, file, operation));
+}
 
 namespace stridewise::testing {
 namespace {
@@ -143,6 +156,15 @@ TEST_F(Hub, NoDamagedFileBecomesTheWeights) {
 TEST_F(Hub, AnotherProgramsPartialFileIsNotResumedWhereNoHashIsGiven) {
   cache.write("models--owner--tiny/blobs/e-model.safetensors.incomplete", std::string(5000, '\0'));
   expect_whole_weights();
+}
+
+TEST_F(Hub, WithoutLocksAPartialFileThatAnotherProcessMayHoldIsLeftAlone) {
+  const auto others = cache.write("models--owner--tiny/blobs/e-model.safetensors.stridewise", "another's");
+  locks_fail = true;
+  const std::string fetched = read_bytes(fetch_weights());
+  locks_fail = false;
+  EXPECT_TRUE(fetched == read_bytes(served("model.safetensors")));
+  EXPECT_EQ(read_bytes(others), "another's");
 }
 
 TEST_F(Hub, BytesWithAnotherHashAreDiscarded) {

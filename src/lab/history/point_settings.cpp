@@ -97,11 +97,8 @@ void put_config_settings(PointSettings& settings, const Row& row) {
 PointSettings settings_of_row(const Row& row) {
   PointSettings settings;
   put_config_settings(settings, row);
-  const bool has_our_config = row.is_ours() && row.has_dimension(kConfigDimension);
   for (const auto& [name, value] : row.dimensions) {
-    // Our own rows' config says what was asked for, which may be `auto`.
-    const bool only_ran = has_our_config && (name == "backend" || name == "isa" || name == "threads");
-    if (is_setting(name) && !value.empty() && !only_ran) put_setting(settings, name, value);
+    if (is_setting(name) && !value.empty()) put_setting(settings, name, value);
   }
   // Benchmarks of servers file their workload among the metrics.
   for (const char* name :
@@ -112,6 +109,16 @@ PointSettings settings_of_row(const Row& row) {
   // Only this tells a file's own type from a demanded float32. For quantized weights it is the build's
   // choice.
   if (settings.contains("quantization")) settings.erase("weight_format");
+  return settings;
+}
+
+PointSettings asked_settings_of_row(const Row& row) {
+  PointSettings settings = settings_of_row(row);
+  if (!row.is_ours() || !row.has_dimension(kConfigDimension)) return settings;
+  const Json config = row.config();
+  for (const char* key : {"backend", "isa", "threads"}) {
+    if (config.contains(key)) put_setting(settings, key, plain_text(config[key]));
+  }
   return settings;
 }
 

@@ -23,6 +23,9 @@ inline constexpr std::array kWhatRanKeys = {
 /// The row's settings and machine: not its run's name, build, paths or time, nor what a build made of them.
 PointSettings settings_of_row(const Row& row);
 
+/// The same, but with `auto` where the config left the back end, instruction set or threads to the build.
+PointSettings asked_settings_of_row(const Row& row);
+
 /// The value as the config would spell it, or as it is if the config would refuse it.
 std::string canonical_setting(const std::string& key, const std::string& value);
 

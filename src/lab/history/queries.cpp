@@ -167,18 +167,25 @@ StoredSeries stored_series(const Database& database, int64_t series) {
 }
 
 std::map<int64_t, int64_t> series_successors(const Database& database) {
-  std::map<PointSettings, int64_t> latest;
-  std::map<int64_t, int64_t> successors;
+  // Rows are slow to read, so only those of series that differ in nothing but what ran are asked.
+  std::map<PointSettings, std::vector<StoredPoint>> alike;
   for (Statement all =
            database.prepare("SELECT series, max(job_uuid) FROM points GROUP BY series ORDER BY series DESC");
        all.next();) {
-    const int64_t id = all.integer(0);
-    PointSettings settings = stored_series(database, id).settings;
-    if (settings.contains("isa") || settings.contains("fusion_verdict")) {
-      visit_rows(database, {{.job_uuid = all.text(1)}},
-                 [&](const StoredPoint& /*point*/, const Row& row) { settings = settings_of_row(row); });
-    }
-    successors[id] = latest.emplace(std::move(settings), id).first->second;
+    PointSettings settings = stored_series(database, all.integer(0)).settings;
+    for (const char* key : kWhatRanKeys) settings.erase(key);
+    StoredPoint& point = alike[settings].emplace_back();
+    point.series = all.integer(0);
+    point.job_uuid = all.text(1);
+  }
+  std::map<int64_t, int64_t> successors;
+  for (const auto& [settings, points] : alike) {
+    successors[points.front().series] = points.front().series;
+    if (points.size() == 1) continue;
+    std::map<PointSettings, int64_t> latest;
+    visit_rows(database, points, [&](const StoredPoint& point, const Row& row) {
+      successors[point.series] = latest.emplace(asked_settings_of_row(row), point.series).first->second;
+    });
   }
   return successors;
 }

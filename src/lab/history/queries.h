@@ -68,8 +68,7 @@ struct StoredSeries {
 
 StoredSeries stored_series(const Database& database, int64_t series);
 
-/// For each series, the latest that measures the same point by today's rules; mostly itself. Release 0.1.0
-/// began a new series whenever something else ran.
+/// For each series, the latest one that asked for the same, whatever then ran; mostly itself.
 std::map<int64_t, int64_t> series_successors(const Database& database);
 
 /// The key for each `StoredTiming::metric`.

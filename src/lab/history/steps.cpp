@@ -57,7 +57,7 @@ Inliers without_outliers(std::span<const double> values) {
 // Minus twice the log-likelihood of what a fit leaves, as noise of which a share carries over to the next
 // run. With no limit on that share, any step would pass for noise.
 double misfit(std::span<const double> residues) {
-  constexpr double kMostCarriedOver = 0.8;
+  constexpr double kMostCarriedOver = 0.65;
   const double squares = std::inner_product(residues.begin(), residues.end(), residues.begin(), 0.0);
   const double products = std::inner_product(residues.begin() + 1, residues.end(), residues.begin(), 0.0);
   const double inner = squares - residues.front() * residues.front() - residues.back() * residues.back();
@@ -163,7 +163,7 @@ double misfit_of_levels(std::span<const double> values, const Bounds& bounds) {
 
 Bounds likeliest_bounds(std::span<const double> values, const RunningSums& sums, double false_alarm_rate) {
   // Lingering noise makes the estimate of its own size less sure than Student's test takes it to be.
-  constexpr double kCaution = 1;
+  constexpr double kCaution = 1.25;
   const double price =
       price_of_parameter(values.size(), kCaution * static_cast<double>(values.size() - 5), false_alarm_rate);
   const auto cost = [&](const Bounds& bounds) {
@@ -211,7 +211,7 @@ std::vector<LevelStep> find_level_steps(std::span<const double> values, double f
 }
 
 std::optional<LevelStep> find_drift(std::span<const double> values, double false_alarm_rate) {
-  constexpr double kCaution = 30;  // lingering noise looks much like a drift
+  constexpr double kCaution = 100;  // lingering noise looks much like a drift
   if (values.size() < kFewestRunsInSeries) return std::nullopt;
   const Inliers kept = without_outliers(values);
   const size_t count = kept.values.size();

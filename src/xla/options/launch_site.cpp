@@ -18,12 +18,12 @@ namespace {
 // One line, without what a script has around its words. A comment starts with a word, as in a shell.
 std::string without_comments(std::string_view script) {
   std::string text;
+  char quote = 0;
   each_line(script, [&](std::string_view line) {
-    char quote = 0;
     size_t end = 0;
     for (; end < line.size(); ++end) {
-      if (line[end] == '#' && quote == 0 &&
-          (end == 0 || std::isspace(static_cast<unsigned char>(line[end - 1])) != 0))
+      if (line[end] == '#' &&
+          (end == 0 || (quote == 0 && std::isspace(static_cast<unsigned char>(line[end - 1])) != 0)))
         break;
       if (line[end] == '"' || line[end] == '\'')
         quote = quote == 0 ? line[end] : quote == line[end] ? '\0' : quote;

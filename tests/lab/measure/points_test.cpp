@@ -41,7 +41,8 @@ TEST(Points, KeysOfOneAxisMoveInStepWhichIsAlsoTheDefault) {
 TEST(Points, EachHasAFolderOfItsOwnInsideTheRun) {
   EXPECT_THAT(folders_of({"sweep.ar_cache_axis_order=0213:1203:0213"}),
               ElementsAre("194-1203-0213", "200-1203-1203", "194-1203-0213+2"));
-  EXPECT_THAT(folders_of({}, {{"../x", {0, 1, 2, 3}, {0, 1, 2, 3}}}), ElementsAre(".._x-0123-0123"));
+  EXPECT_THAT(folders_of({}, {{"../x", {{kPrefillOrderKey, "0,1,2,3"}, {kArOrderKey, "0,1,2,3"}}}}),
+              ElementsAre(".._x-0123-0123"));
 }
 
 TEST(Points, SettingsAreQuotedForAShell) {

@@ -85,5 +85,13 @@ TEST_F(TurnTaking, BlocksSwitchSeldom) {
   EXPECT_EQ(order, "ppaaaappppaaaapp");
 }
 
+TEST_F(TurnTaking, OneUnluckyAllocationMakesNoWinner) {
+  int allocation = 0;
+  const Turns turns = time_in_turns(contender('p', [] { return 0.001; }),
+                                    contender('a', [&] { return allocation == 0 ? 0.0012 : 0.001; }),
+                                    {.allocate_anew = [&] { ++allocation; }}, clock);
+  EXPECT_DOUBLE_EQ(speedup_interval(turns.ratios).value, 1);
+}
+
 }  // namespace
 }  // namespace stridewise

@@ -8,6 +8,7 @@
 #include "base/files.h"
 #include "base/json.h"
 #include "text/tokenizer/helpers.h"
+#include "text/tokenizer/named_splitters.h"
 
 namespace stridewise::testing {
 namespace {
@@ -57,6 +58,24 @@ TEST(Encoding, TextThatIsNotUtf8IsRefusedWithItsLine) {
     const auto encode = [&] { return tokenizer->encode(std::string("one\ntwo ") + bad, false); };
     EXPECT_THAT(encode, ::testing::ThrowsMessage<InputError>(::testing::ContainsRegex("not UTF-8.*line 2")));
   }
+}
+
+// Words are in the byte alphabet, where a space is Ġ.
+std::vector<std::string> words_under(const std::string& name, const std::string& text) {
+  std::vector<std::string> words = {text};
+  for (const Splitter& splitter : byte_level_pipeline(name, {.pieces = {"a"}}).splitters) {
+    for (const std::string& word : std::exchange(words, {}))
+      splitter({word}, [&](Word part) { words.emplace_back(part.text); });
+  }
+  return words;
+}
+
+TEST(Encoding, FalconAndDeepSeekCutWordsWhereLlamaCppsTestsDo) {
+  using ::testing::ElementsAre;
+  EXPECT_THAT(words_under("falcon", "Hello, y'all 3333333"),
+              ElementsAre("Hello", ",", "Ġy", "'", "all", "Ġ", "333", "333", "3"));
+  EXPECT_THAT(words_under("deepseek-llm", "Hello, y'all 333"),
+              ElementsAre("Hello", ",", "Ġy", "'", "all", "Ġ", "3", "3", "3"));
 }
 
 void expect_llama_cpp_ids(const std::string& file, const std::string& cases) {

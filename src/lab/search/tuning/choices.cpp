@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/host.h"
+#include "base/text.h"
 #include "config/keys.h"
 #include "lab/measure/points.h"
 
@@ -41,12 +42,16 @@ Choice cache_choice(const BenchSetup& start, const OrderKeys& names, const Cache
   return choice;
 }
 
-// For the keys of both caches, or for their values: the orders that keep a head of a slot in one piece.
+// For the keys of the caches, or for their values: the orders that keep a head of a slot in one piece.
 Choice part_choice(const BenchSetup& start, const char* OrderKeys::*part) {
   constexpr std::array<AxisOrder, 4> kOrders = {{{0, 2, 3, 1}, {0, 2, 1, 3}, {2, 0, 3, 1}, {2, 0, 1, 3}}};
-  Choice choice{.name = fmt::format("{} and {}", kPrefillOrderKeys.*part, kArOrderKeys.*part)};
-  for (const std::string& order : distinct_orders(kOrders, start, kOrders.front()))
-    choice.options.push_back({{kPrefillOrderKeys.*part, order}, {kArOrderKeys.*part, order}});
+  std::vector<std::string> keys = {kPrefillOrderKeys.*part};
+  if (start.plan.cache_fill > start.settings.prefill_capacity) keys.emplace_back(kArOrderKeys.*part);
+  Choice choice{.name = join(keys, " and ")};
+  for (const std::string& order : distinct_orders(kOrders, start, kOrders.front())) {
+    Overrides& option = choice.options.emplace_back();
+    for (const std::string& key : keys) option.emplace_back(key, order);
+  }
   return choice;
 }
 
@@ -172,7 +177,7 @@ BuiltInChoices built_in_choices(const BenchSetup& start, const EngineInfo& engin
   const bool orders_are_given = std::ranges::any_of(given, [](const Choice& choice) {
     return choice.name.ends_with("_axis_order") && !choice.sets("compute_axis_order");
   });
-  if (start.plan.generate && !orders_are_given) {
+  if (start.plan.generate && start.plan.cache_fill > 0 && !orders_are_given) {
     choices.after_caches.insert(choices.after_caches.begin(), {part_choice(start, &OrderKeys::keys),
                                                                part_choice(start, &OrderKeys::values)});
   }

@@ -41,7 +41,7 @@ TEST(Tune, LeavesAConfigThatRunsFromAnotherFolderWithRowsHistoryAndAReport) {
   const Json again =
       run_json({"report", "run", history, "output=" + (folder.path() / "again.html").string()});
   EXPECT_EQ(again["run_name"], "run");
-  EXPECT_THAT(read_text(folder.path() / "again.html"), HasSubstr("Arguments for MaxText"));
+  EXPECT_THAT(read_text(folder.path() / "again.html"), HasSubstr("say little about a TPU"));
 }
 
 TEST(Tune, FailsIfNothingMeetsTheLimits) {

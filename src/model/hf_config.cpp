@@ -58,47 +58,22 @@ constexpr std::string_view kUnbuiltFields = R"({
 /// Fields that change no logit: names, ids, the tokenizer's and training's settings, and how transformers
 /// runs.
 bool leaves_logits_alone(std::string_view key) {
-  constexpr std::array kNames = {"architectures",
-                                 "use_cache",
-                                 "pretraining_tp",
-                                 "n_ctx",
-                                 "is_llama_config",
-                                 "label2id",
-                                 "id2label",
-                                 "problem_type",
-                                 "task_specific_params",
-                                 "reorder_and_upcast_attn",
-                                 "gradient_checkpointing",
-                                 "return_dict",
-                                 "torchscript",
-                                 "torch_dtype",
-                                 "tokenizer_class",
-                                 "router_aux_loss_coef",
-                                 "router_jitter_noise",
-                                 "max_length",
-                                 "min_length",
-                                 "do_sample",
-                                 "temperature",
-                                 "top_k",
-                                 "top_p",
-                                 "sliding_window_size",
-                                 "max_window_layers",
-                                 "sliding_window",
-                                 "hidden_act",
-                                 "name_or_path",
-                                 "is_decoder",
-                                 "finetuning_task",
-                                 "chunk_size_feed_forward",
-                                 "num_local_experts",
-                                 "rope_theta",
-                                 "max_sequence_length",
-                                 "n_embd",
-                                 "n_head",
-                                 "n_layer",
-                                 "n_positions"};
+  static const std::vector<std::string> names = split(
+      "architectures use_cache pretraining_tp n_ctx is_llama_config label2id id2label problem_type "
+      "task_specific_params reorder_and_upcast_attn gradient_checkpointing return_dict torchscript "
+      "torch_dtype "
+      "tokenizer tokenizer_class router_aux_loss_coef router_jitter_noise sliding_window_size "
+      "max_window_layers "
+      "sliding_window hidden_act name_or_path is_decoder finetuning_task chunk_size_feed_forward "
+      "num_local_experts rope_theta max_sequence_length n_embd n_head n_layer n_positions "
+      // Defaults for generation, which transformers 4 wrote here.
+      "max_length min_length do_sample temperature top_k top_p typical_p num_beams num_beam_groups "
+      "diversity_penalty repetition_penalty length_penalty no_repeat_ngram_size encoder_no_repeat_ngram_size "
+      "num_return_sequences early_stopping bad_words_ids suppress_tokens begin_suppress_tokens",
+      ' ');
   const auto starts = [&](const char* start) { return key.starts_with(start); };
   const auto ends = [&](const char* end) { return key.ends_with(end); };
-  return std::ranges::count(kNames, key) > 0 ||
+  return std::ranges::count(names, key) > 0 ||
          std::ranges::any_of(std::array{"_", "output_", "summary_", "transformers", "unsloth", "base_model_"},
                              starts) ||
          std::ranges::any_of(

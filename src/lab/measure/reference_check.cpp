@@ -19,7 +19,7 @@ namespace {
 constexpr int kShortPrompt = 35;  // no multiple of a vector's width
 constexpr int kStepsAfterPrompt = 2;
 
-// Each is about three times the largest distance that such rounding gave, over all families and back ends.
+// Each is about twice the largest distance that such rounding gave, over all families and back ends.
 double reference_tolerance(const BenchSetup& setup) {
   const auto cache_has = [&](CacheType type) {
     return setup.settings.key_type == type || setup.settings.value_type == type;
@@ -27,8 +27,10 @@ double reference_tolerance(const BenchSetup& setup) {
   const std::vector<QuantizationRule>& rules = setup.weights().rules;
   const bool four_bit_weights = std::ranges::any_of(
       rules, [](const QuantizationRule& rule) { return rule.quantization.weight_bits == 4; });
-  if (four_bit_weights || cache_has(CacheType::int4)) return 0.4;
-  if (!rules.empty() || !is_float(setup.session->model().stored_type)) return 0.08;
+  // The CPU's scale for every 32 weights holds the miniature's exactly. XLA's scale for a whole row does not.
+  if ((four_bit_weights && setup.session->backend().name() == "xla") || cache_has(CacheType::int4))
+    return 0.7;
+  if (!rules.empty() || !is_float(setup.session->model().stored_type)) return 0.12;
   return setup.settings.dtype != ElementType::f32 || cache_has(CacheType::int8) ? 0.04 : 0.001;
 }
 

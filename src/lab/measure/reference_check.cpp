@@ -30,7 +30,9 @@ double reference_tolerance(const BenchSetup& setup) {
   // The CPU's scale for every 32 weights holds the miniature's exactly. XLA's scale for a whole row does not.
   if ((four_bit_weights && setup.session->backend().name() == "xla") || cache_has(CacheType::int4))
     return 0.7;
-  if (!rules.empty() || !is_float(setup.session->model().stored_type)) return 0.12;
+  // A norm after attention magnifies its rounding.
+  if (!rules.empty() || !is_float(setup.session->model().stored_type))
+    return setup.architecture().post_attention_norm ? 0.13 : 0.09;
   return setup.settings.dtype != ElementType::f32 || cache_has(CacheType::int8) ? 0.04 : 0.001;
 }
 

@@ -11,7 +11,7 @@ enum class DateOrder { unknown, day_first, month_first };
 
 /// From a date in any usual spelling, with or without a time and a zone, or from seconds or milliseconds
 /// since 1970. Empty for any other text. Throws InputError for one that can be read as two dates.
-std::string utc_time_of(const std::string& text, DateOrder order = DateOrder::unknown);
+std::string utc_time_of(const std::string& typed, DateOrder order = DateOrder::unknown);
 
 std::string utc_time_now();
 

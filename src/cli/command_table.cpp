@@ -137,32 +137,51 @@ bool Command::uses(std::string_view key) const {
          }));
 }
 
-void name_unused_keys(const Command& command, const Config& config) {
-  const bool saves_config = command.run != nullptr && config.flag("save_config_to_gcs");
-  for (const std::string& key : config.demanded_keys()) {
-    const KeyUse use = find_key(key)->use;
-    if (use == KeyUse::ignored || use == KeyUse::refused) continue;  // loading has dealt with these
-    const bool is_general = command.run != nullptr && (key == "log_config" || key == "save_config_to_gcs");
-    if (is_general || command.uses(key) ||
-        (saves_config && (key == "run_name" || key == "base_output_directory")))
-      continue;
-    std::vector<std::string> users;
-    for (const Command& other : commands()) {
-      if (other.uses(key)) users.emplace_back(other.name);
-    }
-    warn("{} has no effect on {}{}{}", key, command.name, users.empty() ? "" : "; it is for ",
-         join(users, ", "));
+void name_unused_key(const Command& command, const std::string& key) {
+  const Key* known = find_key(key);
+  // Loading has dealt with MaxText's other keys.
+  if (known == nullptr || known->use == KeyUse::ignored || known->use == KeyUse::refused) return;
+  const bool is_general = command.run != nullptr && (key == "log_config" || key == "save_config_to_gcs");
+  if (is_general || command.uses(key)) return;
+  std::vector<std::string> users;
+  for (const Command& other : commands()) {
+    if (other.uses(key)) users.emplace_back(other.name);
   }
+  warn("{} has no effect on {}{}{}", key, command.name, users.empty() ? "" : "; it is for ",
+       join(users, ", "));
+}
+
+void name_unused_keys(const Command& command, const Config& config) {
+  const std::vector<std::string> given = config.demanded_keys();
+  const bool saves_config = command.run != nullptr && config.flag("save_config_to_gcs");
+  for (const std::string& key : given) {
+    if (!saves_config || (key != "run_name" && key != "base_output_directory")) name_unused_key(command, key);
+  }
+  const auto is_given = [&](const char* key) {
+    return command.uses(key) && std::ranges::count(given, key) > 0;
+  };
+  const auto is_swept = [&](const char* key) {
+    return std::ranges::count(config.sweep_axes(), key, &SweepAxis::key) > 0;
+  };
   const auto needs = [&](const char* key, const char* other, const char* value) {
-    const bool may_vary =
-        command.name == "tune" || std::ranges::count(config.sweep_axes(), other, &SweepAxis::key) > 0;
-    if (command.uses(key) && config.demanded(key) && !may_vary && config.text(other) != value &&
-        config.text(key) != find_key(key)->default_value)
+    const bool is_neutral =
+        !is_swept(key) && (config.text(key).empty() || config.text(key) == find_key(key)->default_value);
+    const bool may_vary = command.name == "tune" || is_swept(other);
+    if (is_given(key) && !is_neutral && !may_vary &&
+        std::ranges::count(split(config.text(other), ','), value) == 0)
       warn("{} has no effect without {}={}", key, other, to_lower(value));
   };
   needs("kv_quant_dtype", "quantize_kvcache", "True");
-  if (!config.text("kv_quant_axis").empty()) needs("kv_quant_axis", "quantize_kvcache", "True");
+  needs("kv_quant_axis", "quantize_kvcache", "True");
   needs("quant_cfg_path", "quantization", "intmp");
+  needs("cache_fill", "inference_microbenchmark_stages", "generate");
+  needs("inference_microbenchmark_num_samples", "inference_microbenchmark_stages", "prefill-multisampling");
+  if (config.text("inference_microbenchmark_stages") == "generate")
+    needs("inference_microbenchmark_prefill_lengths", "inference_microbenchmark_stages", "prefill");
+  for (const OrderKeys& names : {kPrefillOrderKeys, kArOrderKeys}) {
+    if (is_given(names.cache) && !is_swept(names.cache) && is_given(names.keys) && is_given(names.values))
+      warn("{} has no effect beside {} and {}", names.cache, names.keys, names.values);
+  }
 }
 
 std::vector<std::string> command_names() {

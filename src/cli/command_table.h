@@ -30,6 +30,9 @@ struct Command {
 std::span<const Command> commands();
 std::vector<std::string> command_names();
 
+/// Warns if the command does not use the key.
+void name_unused_key(const Command& command, const std::string& key);
+
 /// Warns of each argument and `M_` variable that can have no effect on the command.
 void name_unused_keys(const Command& command, const Config& config);
 

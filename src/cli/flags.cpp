@@ -147,6 +147,7 @@ std::string flags_usage() {
 void run_flags(std::vector<std::string> words, Output& output) {
   const FlagsRequest request = read_flags_request(std::move(words));
   if (request.list) {
+    if (!request.settings.empty()) warn("--list prints the whole catalogue, whatever the other arguments");
     output.write(xla::catalogue_text());
     output.set_document(xla::catalogue_json());
     return;

@@ -12,6 +12,7 @@
 #include "lab/history/listing.h"
 #include "lab/history/recorder.h"
 #include "lab/rows/result_files.h"
+#include "lab/rows/row_log.h"
 
 namespace stridewise {
 namespace {
@@ -45,6 +46,13 @@ void import_into_history(const fs::path& path, Arguments& arguments, Output& out
       throw InputError("there is no file or folder {}; nothing was imported", word);
     for (fs::path& file : result_files(expand_home(word))) files.push_back(std::move(file));
   }
+  // A point's own file repeats its sweep's row.
+  std::erase_if(files, [all = files](const fs::path& file) {
+    return file.filename() == "result.json" && std::ranges::any_of(all, [&](const fs::path& other) {
+             std::error_code absent;
+             return fs::equivalent(file.parent_path() / ".." / kRowsFile, other, absent);
+           });
+  });
   const Database database = open_history_to_write(path);
   RecordedCounts total;
   for (const fs::path& file : files) {

@@ -5,6 +5,7 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "cli/arguments.h"
+#include "cli/command_table.h"
 #include "cli/commands.h"
 #include "cli/options.h"
 #include "jobs/delivery/conclusion.h"
@@ -48,6 +49,10 @@ void job_run(std::vector<std::string> words, Output& output) {
     throw InputError("job run takes one job file, then key=value; quote a value that has spaces");
   const std::vector<jobs::PlannedJob> planned =
       jobs::plan_jobs(expand_home(arguments.words.front()), arguments.keys);
+  for (const auto& [job, recipe] : planned) {
+    for (const auto& [key, value] : job.own_sweep ? recipe.arguments : Overrides())
+      name_unused_key(find_command("sweep"), key);
+  }
   if (!dry) return print_endings(jobs::run_jobs(planned), /*judged=*/true, output);
   Json documents = Json::array();
   for (const jobs::PlannedJob& job : planned) {

@@ -36,6 +36,7 @@ ConfigFile read_config_file(const Path& path, Origin origin) {
   LayerBuilder builder(origin);
   std::string base_config;
   std::set<std::string> seen;
+  std::vector<std::string> faults;
   constexpr int kMostSuggestions = 50;  // each searches all keys
   int unknown = 0;
   const std::vector<YamlEntry> entries = read_yaml_entries(path);
@@ -55,9 +56,10 @@ ConfigFile read_config_file(const Path& path, Origin origin) {
         warn("{}: ignoring unknown key {}", place, entry.name);
       }
     } catch (const InputError& error) {
-      throw InputError("{}: {}", place, error.what());
+      faults.push_back(fmt::format("{}: {}", place, error.what()));
     }
   }
+  if (!faults.empty()) refuse_together(std::move(faults), builder.layer());
   return {builder.layer(), base_config};
 }
 

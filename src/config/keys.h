@@ -66,6 +66,10 @@ inline constexpr OrderKeys kPrefillOrderKeys = {"prefill_cache_axis_order", "pre
                                                 "prefill_value_axis_order"};
 inline constexpr OrderKeys kArOrderKeys = {"ar_cache_axis_order", "ar_key_axis_order", "ar_value_axis_order"};
 
+constexpr bool is_part_order_key(std::string_view key) {
+  return key.ends_with("_key_axis_order") || key.ends_with("_value_axis_order");
+}
+
 /// The axes of MaxText's mesh that a back end can split along.
 inline constexpr std::array<std::string_view, 4> kBuiltMeshKeys = {
     "ici_data_parallelism", "ici_fsdp_parallelism", "ici_tensor_parallelism",

@@ -171,7 +171,8 @@ void refuse_together(std::vector<std::string> faults, const Layer& layer) {
   std::ranges::move(unsupported_values(layer), std::back_inserter(faults));
   std::ranges::move(unbuilt_parallelism(layer), std::back_inserter(faults));
   faults.resize(std::min(faults.size(), kMostNamed));
-  throw InputError("{}", join(faults, ". Also, "));
+  for (size_t i = 0; i + 1 < faults.size(); ++i) faults[i] += faults[i].ends_with('?') ? "" : ".";
+  throw InputError("{}", join(faults, " Also, "));
 }
 
 Layer layer_of(const Overrides& pairs, Origin origin) {

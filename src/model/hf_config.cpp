@@ -65,7 +65,8 @@ bool leaves_logits_alone(std::string_view key) {
       "tokenizer tokenizer_class router_aux_loss_coef router_jitter_noise sliding_window_size "
       "max_window_layers "
       "sliding_window hidden_act name_or_path is_decoder finetuning_task chunk_size_feed_forward "
-      "num_local_experts rope_theta max_sequence_length n_embd n_head n_layer n_positions "
+      "use_bfloat16 use_sliding_window use_mrope use_flash_attn num_local_experts rope_theta "
+      "max_sequence_length n_embd n_head n_layer n_positions "
       // Defaults for generation, which transformers 4 wrote here.
       "max_length min_length do_sample temperature top_k top_p typical_p num_beams num_beam_groups "
       "diversity_penalty repetition_penalty length_penalty no_repeat_ngram_size encoder_no_repeat_ngram_size "
@@ -124,13 +125,13 @@ class HfFields {
     return value(key).get<std::string>();
   }
 
-  /// Names those that were never looked at and are switched on: the model's own code may use them.
+  /// Names those that were never looked at and switch something on or off: the model's own code may use them.
   void warn_of_unread_fields() const {
     std::vector<std::string> names;
     for (const auto& item : object_.items()) {
       const Json& value = item.value();
       if (!looked_at_.contains(item.key()) && !leaves_logits_alone(item.key()) && !value.empty() &&
-          value != false)
+          (value != false || item.key().starts_with("use_")))
         names.push_back(printable(item.key()));
     }
     if (names.empty()) return;

@@ -50,10 +50,11 @@ std::optional<ElementType> safetensors_type(std::string_view label) {
 
 // torch.compile and the wrappers for training put their own attributes into every name.
 std::string unwrapped_name(const std::string& name) {
-  std::vector<std::string> parts = split(name, '.');
+  constexpr std::string_view kPeft = "base_model.model.";
+  std::vector<std::string> parts = split(name.substr(name.starts_with(kPeft) ? kPeft.size() : 0), '.');
   std::erase_if(parts, [](const std::string& part) {
-    return part == "_orig_mod" || part == "module" || part == "_checkpoint_wrapped_module" ||
-           part == "_fsdp_wrapped_module";
+    return part == "_orig_mod" || part == "module" || part == "_forward_module" ||
+           part == "_checkpoint_wrapped_module" || part == "_fsdp_wrapped_module";
   });
   return join(parts, ".");
 }

@@ -155,5 +155,32 @@ TEST(Bench, TheAverageThatItPrintsIsTheMeanOfItsSamples) {
   EXPECT_THAT(out, HasSubstr(fmt::format("AR step average time: {:.3f} ms", mean)));
 }
 
+TEST(Sweep, ItsReportGivesTheValuesOrderThoughOnlyTheKeysVaried) {
+  const ScratchFolder folder;
+  run_json(
+      small_measurement("sweep") + Arguments{"sweep.ar_key_axis_order=0231:2031", "ar_value_axis_order=0213"},
+      {.folder = folder.path()});
+  EXPECT_THAT(read_text(folder.path() / "maxtext_output/run/report.html"),
+              ::testing::ContainsRegex("ar_key_axis_order=[0-9,]+ ar_value_axis_order=0,2,1,3"));
+}
+
+TEST(Sweep, NamesAnAxisAndArgumentsThatCannotMatter) {
+  const ScratchFolder folder;
+  const ProgramResult result = run_program(
+      small_measurement("sweep") + Arguments{"sweep.kv_quant_dtype=int8:int4", "ar_key_axis_order=0231",
+                                             "ar_value_axis_order=0213", "sweep.ar_cache_axis_order=0123"},
+      {.folder = folder.path()});
+  EXPECT_THAT(result.err, HasSubstr("kv_quant_dtype has no effect without quantize_kvcache=true"));
+  EXPECT_THAT(result.err, HasSubstr("ar_key_axis_order and ar_value_axis_order have no effect"));
+}
+
+TEST(Bench, NamesAllRefusedKeysOfAFileAtOnce) {
+  const ScratchFolder folder;
+  EXPECT_THAT(run_program({"bench", folder.write("bad.yml",
+                                                 "capacity_factor: 1\nattention_type: mla\nrope_type: yarn")})
+                  .err,
+              ::testing::AllOf(HasSubstr("capacity_factor"), HasSubstr("mla"), HasSubstr("yarn")));
+}
+
 }  // namespace
 }  // namespace stridewise::testing

@@ -98,11 +98,14 @@ PointSettings settings_of_row(const Row& row) {
   PointSettings settings;
   put_config_settings(settings, row);
   for (const auto& [name, value] : row.dimensions) {
-    if (is_setting(name) && !value.empty()) put_setting(settings, name, value);
+    // Our config has a part's order only where keys and values really lie apart.
+    if (is_setting(name) && !value.empty() && !(row.is_ours() && is_part_order_key(name)))
+      put_setting(settings, name, value);
   }
   // Benchmarks of servers file their workload among the metrics.
-  for (const char* name :
-       {"request_rate", "num_prompts", "max_concurrency", "concurrency", "burstiness", "max_output_length"}) {
+  for (const char* name : {"request_rate", "num_prompts", "max_concurrency", "concurrency", "burstiness",
+                           "max_output_length", "max_input_length", "input_len", "output_len", "batch_size",
+                           "best_of", "num_clients", "num_threads"}) {
     if (const std::optional<double> value = row.metric(name))
       settings.emplace(name, fmt::format("{}", *value));
   }

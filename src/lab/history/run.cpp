@@ -60,12 +60,21 @@ std::string RunSplitter::stated_time(const Row& row) {
       if (to_lower(name) == wanted) candidates.emplace_back(name, value);
     }
   }
+  // Under other names a time may as well be a duration, so there only a date that can be read counts.
+  const size_t sure = candidates.size();
+  for (const auto& [name, value] : row.dimensions) {
+    const std::string last = split(to_lower(name), '_').back();
+    if (last == "time" || last == "date" || last == "timestamp" || last == "at" || last == "day" ||
+        last == "created")
+      candidates.emplace_back(name, value);
+  }
   std::string trouble;
-  for (const auto& [name, text] : candidates) {
+  for (size_t i = 0; i < candidates.size(); ++i) {
+    const auto& [name, text] = candidates[i];
     try {
       if (std::string time = utc_time_of(text, date_order_.value_or(DateOrder::unknown)); !time.empty())
         return time;
-      if (!text.empty())
+      if (!text.empty() && i < sure)
         trouble =
             fmt::format("{}={:.60} is no date that can be read; write it as 2025-01-28 17:05", name, text);
     } catch (const InputError& ambiguous) {

@@ -97,9 +97,9 @@ Samples Lab::time_ranked_call(const BenchSetup& setup, Measurement& measurement)
   const Contender anchor{[&] { return pool_.anchor().ranked_call(); },
                          static_cast<double>(anchor_setup->ranked_tokens())};
   Effort effort{.least_samples = setup.plan.iterations, .in_blocks = !pool_.fits_beside_anchor(setup)};
-  constexpr int64_t kLargestCachedBytes = 16 << 20;
-  if (pool_.current().engine().info().backend == "cpu" &&
-      std::max(setup.engine_bytes().cache, anchor_setup->engine_bytes().cache) <= kLargestCachedBytes)
+  // Smaller caches stay in the processor's own wherever they lie, and larger ones never do.
+  const int64_t bytes = std::max(setup.engine_bytes().cache, anchor_setup->engine_bytes().cache);
+  if (pool_.current().engine().info().backend == "cpu" && bytes >= 128 << 10 && bytes <= 16 << 20)
     effort.allocate_anew = [&] { pool_.close_both(); };
   if (effort.in_blocks)
     note("a point and the anchor do not fit in memory together: they alternate in blocks");

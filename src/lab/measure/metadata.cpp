@@ -61,6 +61,10 @@ Metadata read_metadata(const fs::path& path) {
                      kArOrdersKey);
   }
   const std::vector<std::string> keys = order_keys_of(file);
+  for (const auto& item : file.items()) {
+    if (keys.size() == 2 && is_part_order_key(item.key().substr(0, item.key().rfind("_list"))))
+      warn("{}: {} is only a label beside the lists for whole caches", path.string(), item.key());
+  }
   const char* ids_key = keys.size() == 2 ? kIdsKey : kKeyValueIdsKey;
   std::vector<std::string> ids = items_of_value(file.value(ids_key, Json("")), true);
   std::vector<size_t> lengths;

@@ -95,8 +95,7 @@ Miniature miniature_of(const Model& model, MiniatureUse use, int length, int cap
   small.experts = small.experts_per_token = std::min(small.experts, 2);
   if (small.learned_positions > 0) small.learned_positions = capacity;
   small.layers = miniature_layers(small, use, length);
-  const auto kinds = std::ranges::unique(small.windows);
-  std::fill(kinds.begin(), kinds.end(), small.window(0));
+  std::ranges::fill(std::ranges::unique(small.windows), small.window(0));
   small.windows.resize(std::min<size_t>(small.windows.size(), small.layers));
 
   // An average over n unrelated values has the size 1 / sqrt(n), and would be lost beside the rest. Within a

@@ -43,10 +43,6 @@ std::vector<SweepPoint> cross(const std::vector<SweepPoint>& points, const std::
   return crossed;
 }
 
-bool is_part_order_key(std::string_view key) {
-  return key.ends_with("_key_axis_order") || key.ends_with("_value_axis_order");
-}
-
 CacheOrders orders_at(const SweepPoint& point, const Config& config, const OrderKeys& names) {
   const bool has_parts =
       config.origin(names.values) != Origin::builtin || config.demanded(names.cache) ||
@@ -71,6 +67,12 @@ std::string orders_tag(const CacheOrders& orders) {
 
 void name_points(std::vector<SweepPoint>& points, const Config& config) {
   constexpr size_t kLongestFolderName = 200;
+  for (const OrderKeys& names : {kPrefillOrderKeys, kArOrderKeys}) {
+    const std::vector<std::string> given = config.demanded_keys();
+    if (std::ranges::count(given, names.keys) > 0 && std::ranges::count(given, names.values) > 0 &&
+        std::ranges::count(points.front().settings, names.cache, &Overrides::value_type::first) > 0)
+      warn("{} and {} have no effect: each point's {} replaces them", names.keys, names.values, names.cache);
+  }
   std::map<std::string, int> uses;
   for (SweepPoint& point : points) {
     const CacheOrders prefill = orders_at(point, config, kPrefillOrderKeys);

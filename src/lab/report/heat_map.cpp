@@ -156,8 +156,9 @@ std::string heat_map_section(const Points& points) {
   const std::string remedy = "run " + code("tune") + ", or " + code("sweep") + " with " +
                              code("sweep.prefill_cache_axis_order=all sweep.ar_cache_axis_order=all") + ".";
   if (grid.tried < 2 || range.best_row < 0) {
-    return section("layouts", "Cache layouts",
-                   how_to_get("This run compares no cache orders. For the map, " + remedy));
+    return section(
+        "layouts", "Cache layouts",
+        how_to_get("This run compares no cache orders that keys and values share. For the map, " + remedy));
   }
   std::string svg = axes_svg(grid, range) + legend_svg(points, range);
   for (int row = 0; row < kOrders; ++row) {

@@ -34,6 +34,17 @@ std::vector<std::string> keys_that_vary(const std::vector<Row>& rows) {
       if (first != value && std::ranges::count(keys, key) == 0 && is_setting(key)) keys.push_back(key);
     }
   }
+  // Where keys and values lie apart, one of a cache's three orders says nothing without the others.
+  for (const OrderKeys& names : {kPrefillOrderKeys, kArOrderKeys}) {
+    const auto orders = [&](const Row& row) {
+      return std::tie(row.dimension(names.cache), row.dimension(names.keys), row.dimension(names.values));
+    };
+    if (std::ranges::all_of(rows, [&](const Row& row) { return orders(row) == orders(rows.front()); }))
+      continue;
+    for (const char* key : {names.cache, names.keys, names.values}) {
+      if (first_values.contains(key) && std::ranges::count(keys, key) == 0) keys.emplace_back(key);
+    }
+  }
   std::ranges::stable_sort(keys, {}, [](const std::string& key) {
     return std::pair(key != kPrefillOrderKey, key != kArOrderKey);
   });

@@ -10,6 +10,7 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "lab/rows/ids.h"
+#include "model/model_files.h"
 
 namespace stridewise {
 namespace {
@@ -39,6 +40,15 @@ std::string stamp_of(const fs::path& path) {
   return sha256_text(fmt::format("{}", fmt::join(stamps, " ")));
 }
 
+// The cache keeps each commit's files in a folder of that name.
+std::string commit_of(const std::string& id, const Config& config) {
+  const ModelFiles files = locate_model(id, model_settings(config).hub_token);
+  return find_file(files, files.gguf.empty() ? "config.json" : files.gguf)
+      .value_or("")
+      .parent_path()
+      .filename();
+}
+
 }  // namespace
 
 Json sweep_inputs(const Config& config) {
@@ -46,10 +56,14 @@ Json sweep_inputs(const Config& config) {
   for (const char* variable : {"XLA_FLAGS", "LIBTPU_INIT_ARGS", "CUDA_VISIBLE_DEVICES"})
     inputs[variable] = environment_value(variable);
   for (const std::string key : {"model", "load_parameters_path", "quant_cfg_path", "pjrt_plugin"}) {
+    const bool names_weights = key == "model" || key == "load_parameters_path";
     const auto axis = std::ranges::find(config.sweep_axes(), key, &SweepAxis::key);
     for (const std::string& path :
          axis != config.sweep_axes().end() ? axis->values : std::vector{config.text(key)}) {
-      if (is_present(path)) inputs[fmt::format("the content of {}={}", key, path)] = stamp_of(path);
+      if (is_present(path))
+        inputs[fmt::format("the content of {}={}", key, path)] = stamp_of(path);
+      else if (names_weights && is_hub_id(path))
+        inputs[fmt::format("the commit of {}={}", key, path)] = commit_of(path, config);
     }
   }
   return inputs;

@@ -57,6 +57,9 @@ void add_listed_tokens(const ModelFiles& files, nlohmann::json& settings, Pipeli
     for (const nlohmann::json& token : is_table ? settings[key] : listed(settings[key])) {
       const std::string text = token_text(token);
       if (const auto id = pipeline.vocabulary->find(text)) add({text, *id});
+      if (!text.empty() && !known.contains(text))
+        warn("tokenizer_config.json: {:.40} of {} has no id, so it is read as plain text", printable(text),
+             key);
     }
   }
 }
@@ -81,6 +84,8 @@ void settle_leading_space(nlohmann::json& settings, Pipeline& pipeline) {
       pipeline.splitters.insert(pipeline.splitters.begin(), prefix_splitter(" ", false));
     if (is_gpt2 && wanted == false && has_step)
       pipeline.splitters.erase(pipeline.splitters.begin() + *pipeline.space_splitter);
+    if (!is_gpt2 && wanted.is_boolean() && wanted != has_step)
+      warn("add_prefix_space of tokenizer_config.json contradicts the tokenizer's steps, and is not applied");
     return;
   }
   if (!has_step) {
@@ -127,7 +132,7 @@ void warn_of_unapplied_settings(const nlohmann::json& settings) {
     const std::string& key = item.key();
     const auto holds = [&](const char* part) { return key.find(part) != std::string::npos; };
     const bool is_known =
-        key != "split_special_tokens" &&
+        key != "split_special_tokens" && key != "fill_token" &&
         (std::ranges::count(kKnown, key) > 0 ||
          std::ranges::any_of(std::array{"_token", "_class", "_file", "max_len", "pad", "truncation"}, holds));
     if (!is_known && !item.value().empty() && item.value() != false) names.push_back(printable(key));

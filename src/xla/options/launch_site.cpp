@@ -10,53 +10,30 @@
 #include "base/text.h"
 #include "config/keys.h"
 #include "xla/options/catalogue.h"
+#include "xla/options/script.h"
 #include "xla/options/settings.h"
 
 namespace stridewise::xla {
 namespace {
 
-// One line, without what a script has around its words. A comment starts with a word, as in a shell.
-std::string without_comments(std::string_view script) {
-  std::string text;
-  char quote = 0;
-  each_line(script, [&](std::string_view line) {
-    size_t end = 0;
-    for (; end < line.size(); ++end) {
-      if (line[end] == '#' &&
-          (end == 0 || (quote == 0 && std::isspace(static_cast<unsigned char>(line[end - 1])) != 0)))
-        break;
-      if (line[end] == '"' || line[end] == '\'')
-        quote = quote == 0 ? line[end] : quote == line[end] ? '\0' : quote;
-    }
-    line = trim(line.substr(0, end));
-    if (line.ends_with('\\')) line.remove_suffix(1);
-    text.append(line) += ' ';
+// A script's assignments go into the variables. Any other file is a list, which is returned as one line.
+std::string read_flag_file(const std::string& path, FlagVariables& variables) {
+  std::string text = read_text(path, kLargestFlagFile);
+  std::erase(text, '\r');
+  std::string list;
+  each_line(text, [&](std::string_view line) {
+    line = trim(line.substr(0, std::min(line.find(" #"), line.find("\t#"))));
+    if (line.ends_with('\\')) line.remove_suffix(1);  // as copied from a script
+    if (!line.starts_with('#')) list.append(line) += ' ';
   });
-  return text;
-}
-
-// Moves each `export NAME='...'` of the two variables into them, and returns the rest.
-std::string take_assignments(std::string text, FlagVariables& variables) {
+  if (trim(list).empty() || trim(list).starts_with('-')) return list;
+  const std::array<std::string, 2> names = {variable_name(Channel::libtpu), variable_name(Channel::xla)};
+  const std::map<std::string, std::string> values = script_assignments(text, names);
   for (auto& [channel, held] : variables) {
-    const std::string name = variable_name(channel);
-    for (size_t at = 0; (at = text.find(name + '=')) != std::string::npos ||
-                        (at = text.find(name + "+=")) != std::string::npos;) {
-      const size_t start = text.find('=', at) + 1;
-      const bool is_quoted = text[start] == '"' || text[start] == '\'';
-      const size_t end = text.find(is_quoted ? text[start] : ' ', is_quoted ? start + 1 : start);
-      if (end == std::string::npos) throw InputError("the quote after {}= is never closed", name);
-      std::string value = text.substr(start, end - start).substr(is_quoted ? 1 : 0);
-      if (text[start - 2] == '+') value.insert(0, "$" + name + ' ');
-      for (const std::string& earlier : {"$" + name, "${" + name + "}", "${" + name + ":-}"}) {
-        if (const size_t place = value.find(earlier); place != std::string::npos)
-          value.replace(place, earlier.size(), held);
-      }
-      held = trim(value);
-      if (trim(std::string_view(text).substr(0, at)).ends_with("export")) at = text.rfind("export", at);
-      text.erase(at, text.find_first_not_of(';', end + 1) - at);
-    }
+    if (const auto value = values.find(variable_name(channel)); value != values.end())
+      held += (held.empty() ? "" : " ") + std::string(trim(value->second));
   }
-  return text;
+  return values.empty() ? list : "";
 }
 
 }  // namespace
@@ -77,10 +54,7 @@ FlagVariables variables_of_list(const std::vector<std::string>& items) {
   FlagVariables variables = {{Channel::libtpu, ""}, {Channel::xla, ""}};
   std::string text;
   for (const std::string& item : items)
-    text += (item.starts_with('-')
-                 ? item
-                 : take_assignments(without_comments(read_text(item, kLargestFlagFile)), variables)) +
-            ' ';
+    text += (item.starts_with('-') ? item : read_flag_file(item, variables)) + ' ';
   XlaWords words = split_xla_flags(text);
   words.read.insert(words.read.end(), words.dropped.begin(), words.dropped.end());
   if (words.unclosed_quote) throw InputError("a quote is never closed in {:.80}", words.read.back());

@@ -93,7 +93,7 @@ TEST_F(Check, AlertsOnceAtTheFirstSlowCommitAndKeepsMachinesApart) {
 TEST_F(Check, TellsRunsOfOneNameApartByDateIdOrCommit) {
   Noise noise(6);
   const std::vector<double> times = noisy_times(noise, {{20, 100}, {5, 130}});
-  for (const std::string key : {"date", "run_id", "git_sha"}) {
+  for (const std::string key : {"date", "created_at", "run_id", "git_sha"}) {
     std::vector<Json> rows;
     for (const double time : times) {
       const std::string day = fmt::format("2025-01-{:02}", rows.size() + 1);

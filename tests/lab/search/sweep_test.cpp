@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/numbers.h"
+#include "base/process.h"
 #include "base/text.h"
 #include "lab/measure/simulated_machine.h"
 #include "lab/search/ranking_text.h"
@@ -268,6 +269,21 @@ TEST_F(SweepTest, ChangedWeightsStartANewPass) {
   std::string weights = read_bytes(model / "model.safetensors");
   ++weights[weights.size() - 4];
   write_file(model / "model.safetensors", weights);
+  EXPECT_THAT(dimension_of(run(arguments), "sweep_pass"), ElementsAre("2", "2"));
+}
+
+TEST_F(SweepTest, AnotherCommitOnTheHubStartsANewPass) {
+  change_environment({{"HF_HUB_CACHE", folder.path()}, {"HF_HUB_OFFLINE", "1"}});
+  const auto use_commit = [&](const std::string& commit) {
+    folder.write("models--me--m/refs/main", commit);
+    std::filesystem::create_directories(folder.path() / "models--me--m/snapshots");
+    std::filesystem::copy(data_path("tiny-models/llama"), folder.path() / "models--me--m/snapshots" / commit);
+  };
+  const std::vector<std::string> arguments = {"per_device_batch_size=1", "sweep.per_device_batch_size=1:2",
+                                              "model=me/m"};
+  use_commit("c1");
+  run_until_two_slots(arguments);
+  use_commit("c2");
   EXPECT_THAT(dimension_of(run(arguments), "sweep_pass"), ElementsAre("2", "2"));
 }
 

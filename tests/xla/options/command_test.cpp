@@ -280,10 +280,10 @@ TEST(List, GivesTypesChannelsAndReplacements) {
 
 TEST(FlagsCheck, ReadsAScriptAndPrintsItsLinesCorrected) {
   const ScratchFolder folder;
-  const std::string script =
-      folder.write("flags.sh",
-                   "#!/bin/sh\n  # for v6e\nexport LIBTPU_INIT_ARGS='--xla_enable_async_all_gather=1 \\\n"
-                   "  --xla_dump_to=d'  # it's slow\n");
+  const std::string script = folder.write("flags.sh",
+                                          "#!/bin/sh\nset -e; D=d  # for v6e\nexport TF_XLA_FLAGS=--other\n"
+                                          "export LIBTPU_INIT_ARGS=\"--xla_enable_async_all_gather=1 \\\n"
+                                          "  --xla_dump_to=${D}\"  # it's slow\npython train.py\n");
   EXPECT_THAT(problems_in(flags_by_catalogue({"--check", script, "--json"}).json()["faults"]),
               ::testing::UnorderedElementsAre("bad_value", "wrong_variable"));
   const ProgramResult fixed = flags_by_catalogue({"--fix", script});
@@ -293,6 +293,21 @@ TEST(FlagsCheck, ReadsAScriptAndPrintsItsLinesCorrected) {
       "export LIBTPU_INIT_ARGS='--xla_enable_async_all_gather=true'\nexport XLA_FLAGS='--xla_dump_to=d'\n");
   EXPECT_EQ(flags_by_catalogue({"--check", folder.write("fixed.sh", fixed.out)}).status, 0);
   EXPECT_EQ(flags_by_catalogue({"--fix", "--xla_gpu_graph_level=0"}).status, 1);
+}
+
+TEST(FlagsCheck, FindsTheFaultsThatAShellWouldLeaveInAVariable) {
+  const ScratchFolder folder;
+  const auto status_of = [&](const std::string& value) {
+    return flags_by_catalogue({"--check", folder.write("f.sh", "export LIBTPU_INIT_ARGS=" + value)}).status;
+  };
+  const std::string first = "--xla_enable_async_all_gather=true";
+  const std::string second = "--xla_tpu_scoped_vmem_limit_kib=1";
+  EXPECT_EQ(status_of('"' + first + " \\\n" + second + '"'), 0);
+  EXPECT_EQ(status_of('"' + first + "\n" + second + '"'), 1);
+  EXPECT_EQ(status_of('"' + first + "\\\n" + second + '"'), 1);
+  EXPECT_EQ(status_of('\'' + first + " \\\n " + second + '\''), 1);
+  EXPECT_EQ(status_of("--xla_tpu_scoped_vmem_limit_kib=${NEVER_SET:-1}"), 0);
+  EXPECT_EQ(status_of("--xla_tpu_scoped_vmem_limit_kib=$NEVER_SET"), 2);
 }
 
 }  // namespace

@@ -50,7 +50,8 @@ std::string tuned_yaml(const Config& config) {
 
 std::string maxtext_arguments(Overrides settings) {
   std::erase_if(settings, [](const auto& setting) {
-    return std::ranges::count(kKeysUnknownToMaxText, setting.first) > 0 || is_compiler_flag(setting.first);
+    return std::ranges::count(kKeysUnknownToMaxText, setting.first) > 0 || is_compiler_flag(setting.first) ||
+           (is_part_order_key(setting.first) && setting.second.empty());
   });
   return arguments_text(settings);
 }

@@ -7,6 +7,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "config/keys.h"
 #include "lab/measure/points.h"
 #include "lab/search/tuning/precision.h"
 #include "lab/search/tuning/starting_point.h"
@@ -128,6 +129,11 @@ class Tuner {
                               built_in.before_caches.end());
 
     tuning_.start = tuned_keys(start_, plan.before_caches);
+    for (const OrderKeys& names : {kPrefillOrderKeys, kArOrderKeys}) {
+      if (start_.text(names.values).empty()) continue;
+      tuning_.start = merged(
+          tuning_.start, {{names.keys, start_.text(names.keys)}, {names.values, start_.text(names.values)}});
+    }
     for (auto& [key, value] : tuning_.start) {
       if (key == "threads") value = std::to_string(setup.settings.threads);
     }

@@ -95,7 +95,10 @@ Miniature miniature_of(const Model& model, MiniatureUse use, int length, int cap
   small.experts = small.experts_per_token = std::min(small.experts, 2);
   if (small.learned_positions > 0) small.learned_positions = capacity;
   small.layers = miniature_layers(small, use, length);
-  std::ranges::fill(std::ranges::unique(small.windows), small.window(0));
+  // The second layer gets the model's other kind of window, if it has one.
+  const auto other =
+      std::ranges::find_if(small.windows, [&](int window) { return window != small.window(0); });
+  if (other != small.windows.end()) small.windows[1] = *other;
   small.windows.resize(std::min<size_t>(small.windows.size(), small.layers));
 
   // An average over n unrelated values has the size 1 / sqrt(n), and would be lost beside the rest. Within a

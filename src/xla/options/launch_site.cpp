@@ -19,7 +19,8 @@ namespace {
 // A script's assignments go into the variables. Any other file is a list, which is returned as one line.
 std::string read_flag_file(const std::string& path, FlagVariables& variables) {
   std::string text = read_text(path, kLargestFlagFile);
-  std::erase(text, '\r');
+  if (text.find('\n') != std::string::npos) std::erase(text, '\r');
+  std::ranges::replace(text, '\r', '\n');
   std::string list;
   each_line(text, [&](std::string_view line) {
     line = trim(line.substr(0, std::min(line.find(" #"), line.find("\t#"))));

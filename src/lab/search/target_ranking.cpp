@@ -48,11 +48,12 @@ std::vector<RankedProgram> distinct_programs(const SweepResult& result) {
 TargetRanking rank_estimates(const SweepResult& result) {
   TargetRanking ranking;
   for (std::vector<RankedProgram> left = distinct_programs(result); !left.empty();) {
-    const auto others = std::ranges::stable_partition(
-        left,
+    // NOLINTNEXTLINE(modernize-use-ranges): clang 14, of the sanitizers, cannot compile a subrange
+    const auto others = std::stable_partition(
+        left.begin(), left.end(),
         [target = left.front().target](const RankedProgram& program) { return program.target == target; });
     std::vector<Row> rows;
-    for (const RankedProgram& program : std::span(left.begin(), others.begin()))
+    for (const RankedProgram& program : std::span(left.begin(), others))
       rows.push_back(result.rows[program.points.front()]);
     for (const Standing& standing : rank_rows(rows, basis_of(rows))) {
       RankedProgram& program = ranking.programs.emplace_back(left[standing.point]);
@@ -60,9 +61,9 @@ TargetRanking rank_estimates(const SweepResult& result) {
       if (standing.score) program.cost = 1 / standing.score->value;
     }
     ranking.measure = cycles_rule(rows.front()).name;
-    left.erase(left.begin(), others.begin());
+    left.erase(left.begin(), others);
   }
-  std::ranges::stable_partition(ranking.programs, &RankedProgram::rank);
+  std::ranges::stable_sort(ranking.programs, {}, [](const RankedProgram& program) { return !program.rank; });
   return ranking;
 }
 

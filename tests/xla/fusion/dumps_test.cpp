@@ -158,7 +158,9 @@ TEST(FusionDumps, MemoryDoesNotGrowWithConstantsAndConfigs) {
   const ProgramResult small = run_fusion({sample_path("gpu-cudnn-train")});
   const ProgramResult large = run_fusion({folder.path()});
   EXPECT_EQ(outcome(large), "0 fused 1 1 0");
+#ifndef STRIDEWISE_SANITIZED  // AddressSanitizer holds on to freed memory
   EXPECT_LT(large.peak_memory_bytes, small.peak_memory_bytes + (16 << 20));
+#endif
 }
 
 TEST(FusionDumps, BadUsageNamesTheCause) {

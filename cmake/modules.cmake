@@ -56,7 +56,7 @@ stridewise_headers(stridewise_headers "${STRIDEWISE_COVERAGE}")
 stridewise_headers(stridewise_unoptimized_headers -O0)
 
 # With STRIDEWISE_QUICK, only the libraries that touch every weight, token or logit are optimized.
-set(hot_modules base model tokenizer engine cpu inference)
+set(hot_modules base model tokenizer jinja engine cpu inference)
 
 # stridewise_module(NAME LIBRARIES...): the library stridewise_NAME, from every source file of this folder.
 function(stridewise_module name)

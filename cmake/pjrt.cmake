@@ -2,14 +2,17 @@
 
 set(STRIDEWISE_PJRT_INCLUDE "" CACHE PATH "The folder of pjrt_c_api.h, if it is not where set-up puts it")
 
+# Where scripts/common.sh puts what it fetches.
+if(NOT "$ENV{STRIDEWISE_PLUGINS}" STREQUAL "")
+  set(set_up_folder "$ENV{STRIDEWISE_PLUGINS}")
+elseif(NOT "$ENV{XDG_CACHE_HOME}" STREQUAL "")
+  set(set_up_folder "$ENV{XDG_CACHE_HOME}/stridewise/plugins")
+else()
+  set(set_up_folder "$ENV{HOME}/.cache/stridewise/plugins")
+endif()
+
 function(find_pjrt_header result)
-  if(NOT "$ENV{STRIDEWISE_PLUGINS}" STREQUAL "")
-    set(packages "$ENV{STRIDEWISE_PLUGINS}")
-  elseif(NOT "$ENV{XDG_CACHE_HOME}" STREQUAL "")
-    set(packages "$ENV{XDG_CACHE_HOME}/stridewise/plugins")
-  else()
-    set(packages "$ENV{HOME}/.cache/stridewise/plugins")
-  endif()
+  set(packages "${set_up_folder}")
   foreach(variable VIRTUAL_ENV CONDA_PREFIX)
     if(NOT "$ENV{${variable}}" STREQUAL "")
       file(GLOB found "$ENV{${variable}}/lib/python3*/site-packages")

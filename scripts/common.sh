@@ -9,7 +9,7 @@ build_packages=(
   g++ cmake ninja-build 'pkgconf|pkg-config' ca-certificates
   libhwy-dev libfmt-dev nlohmann-json3-dev libyaml-cpp-dev 'libcurl4-openssl-dev|libcurl4-gnutls-dev'
   libssl-dev libpcre2-dev libutf8proc-dev libsentencepiece-dev libprotozero-dev liblzma-dev zlib1g-dev
-  libsqlite3-dev libcli11-dev libboost-dev
+  libsqlite3-dev libcli11-dev libboost-dev libedit-dev
 )
 test_packages=(libgtest-dev libgmock-dev librapidcheck-dev)
 
@@ -79,10 +79,33 @@ fetch_wheel() (
     cp -RPlf -- "$staging/files/." "$plugin_folder" && mv -- "$staging/$record" "$plugin_folder"
 )
 
-fetch_cpu_plugin() {
+fetch_libraries() {
+  build_xgrammar || echo "Could not build XGrammar, which serve's response_format needs. Everything else is built." >&2
   fetch_wheel "$cpu_wheel" ||
     echo "Could not fetch $cpu_wheel, which the XLA back end needs. Everything else is built." >&2
 }
+
+# XGrammar's wheels hold no library that another compiler can link, so its source is compiled, once for all builds.
+build_xgrammar() (
+  name=xgrammar-0.1.27
+  [[ ! -d $plugin_folder/$name ]] || return 0
+  mkdir -p -- "$plugin_folder" && exec 9>"$plugin_folder/.lock" && flock 9 || return
+  [[ ! -d $plugin_folder/$name ]] || return 0
+  python3 -m pip --version &>/dev/null || install_missing python3-pip || return
+
+  echo "Building $name into $plugin_folder" >&2
+  staging=$plugin_folder/.staging
+  rm -rf -- "$staging"
+  trap 'rm -rf -- "$staging"' EXIT
+  PIP_REQUIRE_VIRTUALENV=0 python3 -m pip download --quiet --retries 2 --disable-pip-version-check --no-deps \
+    --no-binary xgrammar --dest "$staging" "${name/-/==}" >&2 || return
+  cd "$staging" && tar -xzf $name.tar.gz && mkdir -p built/lib || return
+  printf '%s\n' $name/cpp/*.cc $name/cpp/support/*.cc |
+    xargs --max-procs="$jobs" --max-args=1 c++ -c -std=c++17 -O1 -w -fPIC -fvisibility=hidden \
+      -DXGRAMMAR_ENABLE_CPPTRACE=0 -I $name/include -I $name/3rdparty/picojson -I $name/3rdparty/dlpack/include &&
+    ar rcs built/lib/libxgrammar.a ./*.o && cp -R $name/{include,LICENSE,NOTICE} $name/3rdparty/dlpack/include built &&
+    mv built "$plugin_folder/$name"
+)
 
 has_cuda_toolkit() {
   local toolkit=${CUDA_HOME:-/usr/local/cuda}
@@ -109,13 +132,13 @@ fetch_compilers() {
 
 install_for_build() {
   install_missing "${build_packages[@]}"
-  fetch_cpu_plugin
+  fetch_libraries
 }
 
 # install_for_tests [PACKAGE...]
 install_for_tests() {
   install_missing "${build_packages[@]}" "${test_packages[@]}" "$@"
-  fetch_cpu_plugin
+  fetch_libraries
 }
 
 # Debian starts a daemon when it is installed, and at every boot. The tests of jobs start their own.

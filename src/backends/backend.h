@@ -8,6 +8,7 @@
 #include <string>
 
 #include "backends/instrumented.h"
+#include "engine/executor.h"
 #include "model/architecture.h"
 
 namespace stridewise {
@@ -33,6 +34,13 @@ class LoadedModel {
  public:
   virtual ~LoadedModel() = default;
   virtual std::unique_ptr<InstrumentedEngine> open(const EngineSettings& settings) = 0;
+
+  /// For `slots` sequences of up to `prefill_capacity + ar_capacity` tokens, in pages that lie in the
+  /// autoregressive cache's orders. Null on a back end that has no pages.
+  virtual std::unique_ptr<Executor> open_paged(const EngineSettings& /*settings*/,
+                                               const PoolShape& /*pool*/) {
+    return nullptr;
+  }
 };
 
 /// The type in which each tensor of a model is stored.

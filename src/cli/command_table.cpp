@@ -32,14 +32,31 @@ std::span<const Command> commands() {
        .run = run_decode,
        .keys = {"model", "prompt", "quantization", "max_prefill_predict_length", "max_target_length",
                 "decode_sampling_strategy", "decode_sampling_temperature", "decode_sampling_nucleus_p",
-                "decode_sampling_top_k", "autoregressive_decode_assert"},
-       .more_keys = plus(running, {"-per_device_batch_size"})},
+                "decode_sampling_top_k", "max_new_tokens", "stop", "use_chat_template"},
+       .more_keys = plus(running, {"autoregressive_decode_assert", "messages_file", "chat_template_file",
+                                   "-per_device_batch_size"})},
+      {.name = "serve",
+       .summary = "Answer OpenAI clients over HTTP",
+       .examples = {model + "port=8000", "maxtext_output/tuned/tuned.yml host=0.0.0.0 api_key=SECRET"},
+       .run = run_serve,
+       .keys = {"model", "host", "port", "api_key", "quantization", "per_device_batch_size",
+                "max_target_length", "max_memory_gb", "chat_template_file"},
+       .more_keys = plus(running, {"-max_prefill_predict_length"})},
+      {.name = "chat",
+       .summary = "Talk with a model in the terminal",
+       .examples = {model + "max_new_tokens=200"},
+       .run = run_chat,
+       .keys = {"model", "quantization", "max_new_tokens", "stop", "max_target_length", "chat_template_file",
+                "decode_sampling_strategy", "decode_sampling_temperature"},
+       .more_keys = plus(plus(running, sampling),
+                         {"max_memory_gb", "-max_prefill_predict_length", "-per_device_batch_size"})},
       {.name = "tokenize",
        .summary = "Print the token ids of a text",
        .examples = {model + "prompt=\"I love to\""},
        .run = run_tokenize,
-       .keys = {"prompt", "text_file", "model", "tokenizer_path", "tokenizer_type", "add_bos"},
-       .more_keys = {"load_parameters_path", "hf_access_token"}},
+       .keys = {"prompt", "text_file", "messages_file", "model", "tokenizer_path", "tokenizer_type",
+                "add_bos"},
+       .more_keys = {"load_parameters_path", "hf_access_token", "use_chat_template", "chat_template_file"}},
       {.name = "score",
        .summary = "Give a text's log-probabilities and perplexity, and the loss against exact mode",
        .examples = {model + "text_file=wiki.txt",
@@ -173,6 +190,8 @@ void name_unused_keys(const Command& command, const Config& config) {
   };
   needs("kv_quant_dtype", "quantize_kvcache", "True");
   needs("kv_quant_axis", "quantize_kvcache", "True");
+  if (command.uses("use_chat_template") && config.text("messages_file").empty())
+    needs("chat_template_file", "use_chat_template", "True");
   needs("quant_cfg_path", "quantization", "intmp");
   needs("cache_fill", "inference_microbenchmark_stages", "generate");
   needs("inference_microbenchmark_num_samples", "inference_microbenchmark_stages", "prefill-multisampling");
@@ -203,7 +222,7 @@ const Command& find_command(std::string_view word) {
       word.ends_with(".gguf")) {
     throw InputError("the command comes first, before any file or key: one of {}", names);
   }
-  const bool wants_text = word == "run" || word == "chat" || word == "generate";
+  const bool wants_text = word == "run" || word == "generate";
   throw InputError("unknown command {}; did you mean {}? The commands are {}", word,
                    wants_text ? "decode" : nearest(to_lower(word), spellings), names);
 }

@@ -10,6 +10,8 @@
 namespace stridewise {
 
 void run_decode(const Config& config, Output& output);
+void run_serve(const Config& config, Output& output);
+void run_chat(const Config& config, Output& output);
 void run_tokenize(const Config& config, Output& output);
 void run_score(const Config& config, Output& output);
 void run_bench(const Config& config, Output& output);

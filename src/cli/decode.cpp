@@ -11,6 +11,7 @@ const char* stop_reason_name(StopReason reason) {
   switch (reason) {
     case StopReason::end_token: return "end_token";
     case StopReason::position_limit: return "position_limit";
+    case StopReason::stop_text: return "stop_text";
     case StopReason::length: break;
   }
   return "length";
@@ -21,7 +22,9 @@ const char* stop_reason_name(StopReason reason) {
 void run_decode(const Config& config, Output& output) {
   const DecodeSettings settings = decode_settings(config);
   // The line starts with the first token, after the notes that loading prints.
-  std::string opening = fmt::format("Input `{}` -> `", settings.prompt);
+  std::string opening =
+      fmt::format("Input `{}` -> `",
+                  config.text("messages_file").empty() ? settings.prompt : config.text("messages_file"));
   const Decoded decoded = decode(config, settings, [&](std::string_view chunk) {
     output.print("{}{}", std::exchange(opening, ""), chunk);
     output.require_reader();

@@ -39,6 +39,11 @@ std::vector<Key> used_as(KeyUse use, std::vector<Key> keys) {
   return keys;
 }
 
+Key later(Key key) {
+  key.is_later = true;
+  return key;
+}
+
 std::vector<Key> model_keys() {
   return {
       path_key("model", "A Hugging Face id, a folder or a GGUF file. It gives the shape and the tokenizer"),
@@ -80,11 +85,11 @@ std::vector<Key> layout_keys() {
       {"prefill_cache_axis_order", KeyType::order, "1,2,0,3",
        "The prompt's cache, outermost axis first: 0 batch, 1 sequence, 2 head, 3 dim"},
       {"ar_cache_axis_order", KeyType::order, "1,2,0,3", "The same for generated tokens"},
-      {"prefill_key_axis_order", KeyType::order, "",
-       "For the prompt's keys alone; if empty, the cache's order"},
-      {"prefill_value_axis_order", KeyType::order, "", "Likewise for its values"},
-      {"ar_key_axis_order", KeyType::order, "", "Likewise for the keys of generated tokens"},
-      {"ar_value_axis_order", KeyType::order, "", "Likewise for their values"},
+      later({"prefill_key_axis_order", KeyType::order, "",
+             "For the prompt's keys alone; if empty, the cache's order"}),
+      later({"prefill_value_axis_order", KeyType::order, "", "Likewise for its values"}),
+      later({"ar_key_axis_order", KeyType::order, "", "Likewise for the keys of generated tokens"}),
+      later({"ar_value_axis_order", KeyType::order, "", "Likewise for their values"}),
       {"compute_axis_order", KeyType::order, "0,1,2,3", "The order in which attention computes",
        "0,1,2,3|0,2,1,3"},
       flag_key("reshape_q", false, "Double a one-token query, to steer a TPU's compiler"),
@@ -113,6 +118,23 @@ std::vector<Key> text_keys() {
   };
 }
 
+std::vector<Key> serving_keys() {
+  return {
+      later(integer_key("max_new_tokens", "0", 0,
+                        "The most tokens that `decode` or a reply of `chat` makes; 0 for no such limit")),
+      later({"stop", KeyType::text, "", "A text that ends the output, or a JSON list of them"}),
+      later(flag_key("use_chat_template", false, "Wrap `prompt` as a user's turn")),
+      later(path_key("messages_file", "A chat request's JSON, in place of `prompt`")),
+      later(path_key("chat_template_file", "A Jinja template in place of the model's")),
+      later({"host", KeyType::word, "127.0.0.1", "The address that `serve` listens on; `0.0.0.0` for all"}),
+      later(integer_key("port", "8000", 0, "Its port; 0 for any that is free", 65535)),
+      {.name = "api_key",
+       .type = KeyType::word,
+       .help = "The bearer token that clients must send. Never printed or saved",
+       .use = KeyUse::secret},
+  };
+}
+
 std::vector<Key> measuring_keys() {
   return {
       {"inference_microbenchmark_stages", KeyType::words, "prefill,generate", "What to time",
@@ -138,7 +160,8 @@ std::vector<Key> tuning_keys() {
   return {
       number_key("budget", "60.0", 1, "Seconds that `tune` may take"),
       choice_key("goal", "throughput", "throughput|latency", "Most tokens a second, or the shortest step"),
-      number_key("max_memory_gb", "-1.0", -1, "The most memory that the result may need; -1 for no limit"),
+      number_key("max_memory_gb", "-1.0", -1,
+                 "The most memory for the result of `tune`, or the cache of `serve`; -1 for none given"),
       number_key("max_step_ms", "-1.0", -1, "The longest step that the result may take; -1 for no limit"),
   };
 }
@@ -255,6 +278,7 @@ std::span<const KeyGroup> key_groups() {
       {"Precision", precision_keys()},
       {"Caches and attention", layout_keys()},
       {"Decoding and scoring", text_keys()},
+      {"Chat and serving", serving_keys()},
       {"Benchmarks and sweeps", measuring_keys()},
       {"Tuning", tuning_keys()},
       {"Output", output_keys()},

@@ -42,6 +42,8 @@ struct Key {
   double least = -std::numeric_limits<double>::infinity();
   double most = std::numeric_limits<double>::infinity();
   KeyUse use = KeyUse::setting;
+  /// Came after release 0.1.0. Results hold it only when it is set, so earlier sweeps are still known again.
+  bool is_later = false;
 };
 
 struct KeyGroup {

@@ -20,7 +20,7 @@ constexpr std::array kKeyLists = {
       attention_sink=False experimental_sa_quant_k_fp8=False experimental_sa_quant_q_fp8=False
       load_from_prefill_dir=False mlp_bias=False moba=False qk_norm_with_scale=True rope_pairwise=False
       routed_bias=False share_kv_projections=False temperature_tuning=False use_audio=False
-      use_chat_template=False use_double_wide_mlp=False use_indexer=False use_mrope=False use_multimodal=False
+      use_double_wide_mlp=False use_indexer=False use_mrope=False use_multimodal=False
       use_random_routing=False use_untrainable_positional_embedding=False v_norm_with_scale=True)"},
     KeyList{KeyUse::refused, KeyType::integer, R"(
       attention_output_dim=-1 chunk_attn_window_size=0 first_num_dense_layers=0 first_num_hash_layers=0

@@ -1,1 +1,1 @@
-stridewise_module(inference stridewise_cpu stridewise_tokenizer stridewise_options stridewise_xla_backend)
+stridewise_module(inference stridewise_cpu stridewise_chat stridewise_grammar stridewise_options stridewise_xla_backend)

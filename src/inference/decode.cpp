@@ -10,6 +10,8 @@
 #include "base/text.h"
 #include "inference/session.h"
 #include "inference/tokens.h"
+#include "text/chat/chat_template.h"
+#include "text/chat/stop_scanner.h"
 #include "text/tokenizer/tokenizer.h"
 
 namespace stridewise {
@@ -28,14 +30,11 @@ int64_t tokens_within_positions(const Model& model, int64_t prompt_size, int64_t
   return std::min(wanted, positions - prompt_size + 1);
 }
 
-std::vector<int32_t> encode_prompt(const Tokenizer& tokenizer, const std::string& prompt) {
-  std::vector<int32_t> tokens = tokenizer.encode(prompt, /*add_special=*/true);
-  const std::span<const int32_t> start = tokenizer.start_tokens();
-  if (start.size() == 1 && tokens.size() > 1 && tokens[1] == start.front()) {
-    note("the prompt begins with the start token, so no second one is added");
-    tokens.erase(tokens.begin());
-  }
-  return tokens;
+// A chat model often takes a bare question for a finished turn.
+void hint_at_chat_template(const Config& config, const Decoded& decoded) {
+  if (decoded.stop_reason == StopReason::end_token && trim(decoded.text).empty() &&
+      !find_template_files(config).source.empty())
+    note("the model ended at once; it is a chat model, so try use_chat_template=true");
 }
 
 // transformers would follow these, and so write another text.
@@ -74,8 +73,8 @@ EngineSettings settings_for_request(const Config& config, int64_t prompt_size, i
   return settings;
 }
 
-void generate_text(Engine& engine, const Tokenizer& tokenizer, int64_t limit, Decoded& decoded,
-                   const std::function<void(std::string_view)>& on_text) {
+void generate_text(Engine& engine, const Tokenizer& tokenizer, int64_t limit, StopScanner stops,
+                   Decoded& decoded, const std::function<void(std::string_view)>& on_text) {
   const auto emit = [&](const std::string& chunk) {
     decoded.text += chunk;
     on_text(chunk);
@@ -93,9 +92,14 @@ void generate_text(Engine& engine, const Tokenizer& tokenizer, int64_t limit, De
       decoded.stop_reason = StopReason::end_token;
       break;
     }
-    emit(stream.push(token));
+    emit(stops.push(stream.push(token)));
+    if (stops.has_stopped()) {
+      decoded.stop_reason = StopReason::stop_text;
+      break;
+    }
   }
-  emit(stream.finish());
+  emit(stops.push(stream.finish()));
+  emit(stops.finish());
 }
 
 }  // namespace
@@ -109,10 +113,19 @@ DecodeSettings decode_settings(const Config& config) {
           .prefill_length = config.integer("max_prefill_predict_length"),
           .target_length = config.integer("max_target_length"),
           .prefill_given = is_given("max_prefill_predict_length"),
-          .target_given = is_given("max_target_length")};
+          .target_given = is_given("max_target_length"),
+          .max_new_tokens = config.integer("max_new_tokens"),
+          .stops = stop_texts(config)};
 }
 
 int64_t tokens_to_generate(const DecodeSettings& settings, int64_t prompt_size) {
+  if (settings.max_new_tokens > 0) {
+    DecodeSettings lengths = settings;
+    lengths.max_new_tokens = 0;
+    const bool has_length = settings.prefill_given || settings.target_given;
+    return std::min(settings.max_new_tokens,
+                    has_length ? tokens_to_generate(lengths, prompt_size) : INT64_MAX);
+  }
   const int64_t prefill = settings.prefill_length;
   const int64_t target = settings.target_length;
   if (settings.prefill_given) {
@@ -137,7 +150,10 @@ Decoded decode(const Config& config, const DecodeSettings& settings,
                const std::function<void(std::string_view)>& on_text) {
   Session session(config);
   const std::unique_ptr<Tokenizer> tokenizer = open_tokenizer(config);
-  Decoded decoded{.prompt_tokens = encode_prompt(*tokenizer, settings.prompt)};
+  const std::optional<ChatPrompt> chat = chat_prompt(config, *tokenizer);
+  Decoded decoded{.prompt_tokens = chat ? chat->tokens : encode_prompt(*tokenizer, settings.prompt)};
+  if (!chat && decoded.prompt_tokens.size() < tokenizer->encode(settings.prompt, true).size())
+    note("the prompt begins with the start token, so no second one is added");
   note_generation_defaults(session.model());
   const int64_t prompt_size = std::ssize(decoded.prompt_tokens);
   if (prompt_size == 0) {
@@ -155,7 +171,8 @@ Decoded decode(const Config& config, const DecodeSettings& settings,
 
   const std::unique_ptr<Engine> engine =
       session.open(config, settings_for_request(config, prompt_size, limit));
-  generate_text(*engine, *tokenizer, limit, decoded, on_text);
+  generate_text(*engine, *tokenizer, limit, StopScanner(settings.stops), decoded, on_text);
+  if (!chat) hint_at_chat_template(config, decoded);
   decoded.engine = engine->info();
   return decoded;
 }

@@ -19,11 +19,13 @@ struct DecodeSettings {
   int64_t target_length = 0;
   bool prefill_given = false;
   bool target_given = false;
+  int64_t max_new_tokens = 0;  ///< 0 for none
+  std::vector<std::string> stops;
 };
 
 DecodeSettings decode_settings(const Config& config);
 
-enum class StopReason { length, end_token, position_limit };
+enum class StopReason { length, end_token, position_limit, stop_text };
 
 struct Decoded {
   std::vector<int32_t> prompt_tokens;
@@ -39,7 +41,8 @@ struct Decoded {
 Decoded decode(const Config& config, const DecodeSettings& settings,
                const std::function<void(std::string_view)>& on_text);
 
-/// How many tokens the two lengths allow after a prompt of this size. Refuses a prompt too long.
+/// How many tokens the lengths and `max_new_tokens` allow after a prompt of this size. Refuses a prompt too
+/// long.
 int64_t tokens_to_generate(const DecodeSettings& settings, int64_t prompt_size);
 
 /// Throws RunError unless the text starts as expected.

@@ -51,7 +51,7 @@ void Session::require_memory(const EngineSettings& settings) const {
                     bytes_text(engine.prefix + engine.buffers), bytes_text(available), remedy);
 }
 
-std::unique_ptr<InstrumentedEngine> Session::open(const Config& config, const EngineSettings& settings) {
+LoadedModel& Session::loaded_for(const EngineSettings& settings) {
   require_memory(settings);
   if (!loaded_) {
     const std::unique_ptr<WeightSource> source = open_weights(model_);
@@ -61,12 +61,28 @@ std::unique_ptr<InstrumentedEngine> Session::open(const Config& config, const En
     require_memory(settings);
     loaded_ = backend_->load(model_.architecture, *source, weight_settings_, settings.threads);
   }
-  std::unique_ptr<InstrumentedEngine> engine = loaded_->open(settings);
-  if (!std::exchange(reported_, true)) report_engine(engine->info(), model_);
-  report_notes(engine->info(), config);
-  for (const std::string& fallback : engine->info().fallbacks)
+  return *loaded_;
+}
+
+void Session::report(const EngineInfo& info, const Config& config) {
+  if (!std::exchange(reported_, true)) report_engine(info, model_);
+  report_notes(info, config);
+  for (const std::string& fallback : info.fallbacks)
     report_fallback(fallback, backend_settings(config).allow_fallback);
+}
+
+std::unique_ptr<InstrumentedEngine> Session::open(const Config& config, const EngineSettings& settings) {
+  std::unique_ptr<InstrumentedEngine> engine = loaded_for(settings).open(settings);
+  report(engine->info(), config);
   return engine;
+}
+
+std::unique_ptr<Executor> Session::open_paged(const Config& config, const EngineSettings& settings,
+                                              const PoolShape& pool) {
+  std::unique_ptr<Executor> executor =
+      loaded_for(run_settings(with_smallest_engine(config))).open_paged(settings, pool);
+  if (executor) report(executor->info(), config);
+  return executor;
 }
 
 Config with_smallest_engine(const Config& config) {

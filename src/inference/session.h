@@ -43,11 +43,18 @@ class Session {
     return open(config, run_settings(config));
   }
 
+  /// Likewise for `LoadedModel::open_paged`. Only the weights are checked, since pages are allocated as they
+  /// fill.
+  std::unique_ptr<Executor> open_paged(const Config& config, const EngineSettings& settings,
+                                       const PoolShape& pool);
+
   /// Frees the weights, which the next `open` loads again. No engine of this session may be left.
   void unload() { loaded_.reset(); }
 
  private:
   void require_memory(const EngineSettings& settings) const;
+  LoadedModel& loaded_for(const EngineSettings& settings);
+  void report(const EngineInfo& info, const Config& config);
 
   WeightSettings weight_settings_;
   Backend* backend_;

@@ -41,6 +41,13 @@ std::vector<int32_t> read_tokens(const fs::path& path) {
   return tokens;
 }
 
+std::vector<int32_t> encode_prompt(const Tokenizer& tokenizer, const std::string& prompt) {
+  std::vector<int32_t> tokens = tokenizer.encode(prompt, /*add_special=*/true);
+  const std::span<const int32_t> start = tokenizer.start_tokens();
+  if (start.size() == 1 && tokens.size() > 1 && tokens[1] == start.front()) tokens.erase(tokens.begin());
+  return tokens;
+}
+
 void check_vocabulary(std::span<const int32_t> tokens, const Model& model, std::string_view source) {
   for (size_t i = 0; i < tokens.size(); ++i) {
     if (tokens[i] < model.architecture.vocab) continue;

@@ -8,11 +8,15 @@
 
 #include "base/files.h"
 #include "model/model.h"
+#include "text/tokenizer/tokenizer.h"
 
 namespace stridewise {
 
 /// Reads a JSON array of ids, or an object with one under `tokens`, as `tokenize --json` prints.
 std::vector<int32_t> read_tokens(const fs::path& path);
+
+/// With the tokens that the tokenizer adds, but no second start token where the text has its own.
+std::vector<int32_t> encode_prompt(const Tokenizer& tokenizer, const std::string& prompt);
 
 /// Refuses an id that the model has no embedding for. `source` names where the ids came from.
 void check_vocabulary(std::span<const int32_t> tokens, const Model& model, std::string_view source);

@@ -86,8 +86,8 @@ TEST(CommandLine, HabitsFromOtherProgramsLeadToTheKey) {
   expect_failure({"decode", "-m", gguf}, 2, {"model="});
   expect_failure({"decode", "-hf", "a/b"}, 2, {"unknown option -hf"});
   expect_failure({"decode", "--ctx-size=64"}, 2, {"max_target_length="});
-  expect_failure({"decode", "max_tokens=8"}, 2, {"did you mean max_target_length"});
-  expect_failure({"chat"}, 2, {"did you mean decode"});
+  expect_failure({"decode", "max_tokens=8"}, 2, {"did you mean max_new_tokens"});
+  expect_failure({"generate"}, 2, {"did you mean decode"});
   expect_failure({"flags", "v6e-256"}, 2, {"target=v6e-256"});
   expect_failure({"fusion", "python", "train.py"}, 2, {"-- python train.py"});
   EXPECT_THAT(run_program({"estimate", "decode_sampling_temperature=0.7"}).err,

@@ -16,7 +16,7 @@ std::vector<std::string> completions_of(const std::string& line) {
 
 TEST(Completion, OffersCommandsActionsOptionsKeysAndValues) {
   using ::testing::ElementsAre;
-  EXPECT_THAT(completions_of("s"), ElementsAre("score", "sweep"));
+  EXPECT_THAT(completions_of("s"), ElementsAre("serve", "score", "sweep"));
   EXPECT_THAT(completions_of("job c"), ElementsAre("cancel", "collect"));
   EXPECT_THAT(completions_of("history e"), ElementsAre("export"));
   EXPECT_THAT(completions_of("flags --ex"), ElementsAre("--explain"));

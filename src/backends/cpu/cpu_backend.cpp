@@ -4,6 +4,7 @@
 
 #include "backends/cpu/cpu_engine.h"
 #include "backends/cpu/key_statistics.h"
+#include "backends/cpu/paged_executor.h"
 #include "base/error.h"
 #include "base/host.h"
 
@@ -20,10 +21,22 @@ class CpuModel final : public LoadedModel {
         weights_(load_weights(architecture, source, settings, kernels_, pool_of(threads))) {}
 
   std::unique_ptr<InstrumentedEngine> open(const EngineSettings& settings) override {
+    return open_engine(parts_for(settings), settings, basis_for(settings));
+  }
+
+  std::unique_ptr<Executor> open_paged(const EngineSettings& settings, const PoolShape& pool) override {
+    return open_paged_executor(parts_for(settings), settings, pool, basis_for(settings));
+  }
+
+ private:
+  ModelParts parts_for(const EngineSettings& settings) {
     if (settings.attention == AttentionChoice::cudnn_flash_te) {
       throw InputError("attention=cudnn_flash_te needs a CUDA GPU; on the CPU use flash or dot_product");
     }
-    const ModelParts parts = {architecture_, weights_, kernels_, pool_of(settings.threads), huge_pages_};
+    return {architecture_, weights_, kernels_, pool_of(settings.threads), huge_pages_};
+  }
+
+  CacheBasis basis_for(const EngineSettings& settings) {
     CacheBasis basis = {.turns_keys = settings.key_type == CacheType::int4,
                         .turns_values = settings.value_type == CacheType::int4};
     if ((basis.turns_keys || basis.turns_values) && architecture_.head_dim % 2 != 0) {
@@ -31,14 +44,13 @@ class CpuModel final : public LoadedModel {
                        architecture_.head_dim);
     }
     if (basis.turns_keys) {
-      if (key_statistics_.empty()) key_statistics_ = measure_keys(parts);
+      if (key_statistics_.empty()) key_statistics_ = measure_keys(parts_for(settings));
       fit_key_basis(architecture_, key_statistics_, int64_t{settings.prefill_capacity} + settings.ar_capacity,
                     basis);
     }
-    return open_engine(parts, settings, std::move(basis));
+    return basis;
   }
 
- private:
   // Engines share a pool, so that the threads of one do not spin while another is timed.
   ThreadPool& pool_of(int threads) { return pools_.try_emplace(threads, threads).first->second; }
 

@@ -20,6 +20,17 @@ auto allocate(Arena& arena, bool huge_pages, const Take& take) {
   return take(arena);
 }
 
+// Each slot writes at its own length, so the valid positions of a cache always start at 0.
+struct SlotState {
+  std::array<int, 2> lengths{};  // tokens in each cache
+  bool occupied = false;
+  int token = -1;  // the slot's place in the latest step; -1 if it had none
+  int32_t next_input = 0;
+  uint64_t request = 0;
+
+  int position() const { return lengths[kPrefillCache] + lengths[kArCache]; }
+};
+
 struct CpuPrefix final : Prefix {
   std::span<const float> logits() const override { return {buffers.logits.data, vocab}; }
   int32_t first_token() const override { return state.next_input; }
@@ -45,9 +56,13 @@ class CpuEngine final : public InstrumentedEngine {
                                                        model.kernels.lanes);
                           })),
         runtime_{model.architecture, model.kernels, model.pool, buffers_.scratch},
-        info_(describe_engine(model, settings, caches_, buffers_.step.walks)),
+        info_(describe_engine(
+            model, settings,
+            fmt::format("prefill cache {}, ar cache {}", lanes_of(kPrefillCache), lanes_of(kArCache)))),
         slots_(settings.slots),
         slot_of_token_(settings.slots),
+        runs_(2 * slots_.size()),
+        first_runs_(slots_.size() + 1),
         inputs_(settings.slots),
         positions_(std::max(settings.slots, settings.prefill_capacity)),
         results_(settings.slots) {
@@ -103,7 +118,8 @@ class CpuEngine final : public InstrumentedEngine {
     std::ranges::fill(results_, -1);
     const int tokens = begin_step();
     if (tokens == 0) return results_;
-    StepAttention attention(buffers_.step, basis_, caches_, slots_, slot_of_token_);
+    StepAttention attention(buffers_.step, basis_,
+                            {caches_, buffers_.walks, runs_, std::span(first_runs_).first(tokens + 1)});
     forward(runtime_, model_.weights, buffers_.forward,
             {std::span(inputs_).first(tokens), positions_, tokens, tokens}, attention, buffers_.logits);
     const TraceScope scope(runtime_, "sample");
@@ -148,6 +164,10 @@ class CpuEngine final : public InstrumentedEngine {
   void trace_into(std::vector<TraceSpan>* spans) override { runtime_.trace = spans; }
 
  private:
+  std::string lanes_of(int cache) const {
+    return walk_text(buffers_.walks[cache], caches_[cache].shape, model_.architecture.kv_heads);
+  }
+
   // Lines up the occupied slots and counts their new tokens. Returns how many there are.
   int begin_step() {
     for (int slot = 0; slot < settings_.slots; ++slot) {
@@ -161,8 +181,10 @@ class CpuEngine final : public InstrumentedEngine {
       slot_of_token_[tokens] = slot;
       inputs_[tokens] = state.next_input;
       positions_[tokens] = state.position();
+      runs_[2 * tokens] = {kPrefillCache, slot, 0, state.lengths[kPrefillCache]};
+      runs_[2 * tokens + 1] = {kArCache, slot, state.lengths[kPrefillCache], ++state.lengths[kArCache]};
       state.token = tokens++;
-      ++state.lengths[kArCache];
+      first_runs_[tokens] = 2 * tokens;
     }
     return tokens;
   }
@@ -179,6 +201,8 @@ class CpuEngine final : public InstrumentedEngine {
   std::vector<Sampler> samplers_;  ///< by thread
   std::vector<SlotState> slots_;
   std::vector<int> slot_of_token_;
+  std::vector<CacheRun> runs_;
+  std::vector<int> first_runs_;
   std::vector<int32_t> inputs_;   ///< by token
   std::vector<int> positions_;    ///< by token
   std::vector<int32_t> results_;  ///< by slot

@@ -68,9 +68,7 @@ std::vector<std::string> keys_without_effect(const EngineSettings& settings) {
 
 }  // namespace
 
-EngineInfo describe_engine(const ModelParts& model, const EngineSettings& settings,
-                           const std::array<KvCache, 2>& caches, const std::array<CacheWalk, 2>& walks) {
-  const int kv_heads = model.architecture.kv_heads;
+EngineInfo describe_engine(const ModelParts& model, const EngineSettings& settings, std::string_view lanes) {
   const bool integer_matmul = std::ranges::any_of(model.weights.plans, [](const auto& planned) {
     return is_projection(planned.first) && planned.second.format.integer;
   });
@@ -84,9 +82,8 @@ EngineInfo describe_engine(const ModelParts& model, const EngineSettings& settin
           .isa = std::string(model.kernels.isa),
           .threads = model.pool.threads(),
           .attention_kernel = fmt::format(
-              "{} ({}lanes: prefill cache {}, ar cache {})",
-              settings.attention == AttentionChoice::dot_product ? "dot_product" : "flash", products,
-              walk_text(walks[0], caches[0].shape, kv_heads), walk_text(walks[1], caches[1].shape, kv_heads)),
+              "{} ({}lanes: {})",
+              settings.attention == AttentionChoice::dot_product ? "dot_product" : "flash", products, lanes),
           .matmul_kernel = matmul_text(model),
           .weight_format = weight_format_text(model.weights),
           .cache_format = cache_format_text(settings),

@@ -29,13 +29,14 @@ EngineBuffers take_engine_buffers(Arena& arena, const Architecture& architecture
   buffers.prompt = take_prompt_buffers(arena, architecture, settings, prompt_chunk);
   int64_t scratch = std::max(forward_scratch_floats(architecture),
                              prefill_scratch_floats(architecture.head_dim, buffers.prompt.key_tile));
-  std::array<CacheWalk, 2> walks;
+  int64_t spans = 0;
   for (const int cache : {kPrefillCache, kArCache}) {
-    walks[cache] = plan_walk(architecture, cache_shapes(settings)[cache], settings.attention, vector_lanes);
-    scratch = std::max(scratch,
-                       decode_scratch_floats(architecture.head_dim, walks[cache].span, walks[cache].lanes));
+    const CacheWalk& walk = buffers.walks[cache] =
+        plan_walk(architecture, cache_shapes(settings)[cache], settings.attention, vector_lanes);
+    scratch = std::max(scratch, step_scratch_floats(architecture, walk));
+    spans += walk.spans;
   }
-  buffers.step = take_step_buffers(arena, architecture, walks, settings.slots);
+  buffers.step = take_step_buffers(arena, architecture, settings.slots, spans);
   buffers.logits = take_rows(arena, settings.slots, architecture.vocab);
   scratch = round_up<int64_t>(scratch, kBlockColumns);
   buffers.scratch = {arena.take<float>({settings.threads, scratch}), scratch};

@@ -7,7 +7,11 @@
 
 namespace stridewise::cpu {
 
+inline constexpr int kPrefillCache = 0;
+inline constexpr int kArCache = 1;
+
 struct EngineBuffers {
+  std::array<CacheWalk, 2> walks;
   ForwardBuffers forward;
   PromptBuffers prompt;
   StepBuffers step;

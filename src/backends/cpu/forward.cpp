@@ -213,8 +213,14 @@ void forward(Runtime& runtime, const Weights& weights, const ForwardBuffers& buf
     }
   }
   runtime.layer = -1;
-  if (logits.data != nullptr)
-    write_logits({runtime, buffers, tokens - input.wanted, input.wanted}, weights, logits);
+  const int first = tokens - input.wanted;
+  const int rows = input.picked.empty() ? input.wanted : static_cast<int>(input.picked.size());
+  for (int row = 0; row < std::ssize(input.picked); ++row) {
+    if (input.picked[row] != first + row)
+      std::copy_n(buffers.residual.row(input.picked[row]), buffers.residual.stride,
+                  buffers.residual.row(first + row));
+  }
+  if (logits.data != nullptr && rows > 0) write_logits({runtime, buffers, first, rows}, weights, logits);
 }
 
 }  // namespace stridewise::cpu

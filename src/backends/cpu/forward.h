@@ -1,4 +1,4 @@
-// The forward pass, for any Architecture. Prefill and decode differ only in their Attention.
+// The forward pass, for any Architecture. Prefill, decode and a mixed step differ only in their Attention.
 #pragma once
 
 #include <span>
@@ -36,10 +36,11 @@ struct ForwardInput {
   std::span<const int32_t> tokens;
   std::span<const int> positions;
   int chunk_tokens = 0;
-  int wanted = 0;  ///< how many tokens, at the end, need logits; at most a chunk
+  int wanted = 0;               ///< how many tokens, at the end, need logits; at most a chunk
+  std::span<const int> picked;  ///< if not empty, only these of them do, in rising order
 };
 
-/// Writes logits [wanted, vocab], unless they are null.
+/// Writes a row of logits for each token that needs one, unless they are null.
 void forward(Runtime& runtime, const Weights& weights, const ForwardBuffers& buffers,
              const ForwardInput& input, Attention& attention, FloatRows logits);
 

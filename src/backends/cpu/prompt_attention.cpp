@@ -26,26 +26,24 @@ PromptBuffers take_prompt_buffers(Arena& arena, const Architecture& architecture
           .outputs = take_rows(arena, chunk_tokens, architecture.query_width())};
 }
 
-void PromptAttention::take_token(const Runtime& runtime, int token, const TokenHeads& heads) {
+void keep_for_prompt(const Runtime& runtime, const PromptBuffers& buffers, bool int16, int position,
+                     const TokenHeads& heads) {
   const int dims = runtime.architecture.head_dim;
   for (int64_t head = 0; head < runtime.architecture.kv_heads; ++head) {
     const float* key = heads.keys + head * dims;
     const float* value = heads.values + head * dims;
-    if (int16_) {
-      runtime.kernels.store_int16(int16_head(buffers_, head, dims), token, dims, key, value);
+    if (int16) {
+      runtime.kernels.store_int16(int16_head(buffers, head, dims), position, dims, key, value);
     } else {
-      const int64_t offset = (head * buffers_.capacity + token) * dims;
-      std::copy_n(key, dims, buffers_.keys + offset);
-      std::copy_n(value, dims, buffers_.values + offset);
+      const int64_t offset = (head * buffers.capacity + position) * dims;
+      std::copy_n(key, dims, buffers.keys + offset);
+      std::copy_n(value, dims, buffers.values + offset);
     }
   }
-  keys_and_values_to_basis(runtime, basis_, heads);
-  runtime.kernels.store_in_cache(cache_.keys[runtime.layer], 0, token, heads.keys);
-  runtime.kernels.store_in_cache(cache_.values[runtime.layer], 0, token, heads.values);
 }
 
-void PromptAttention::attend(const Runtime& runtime, int first, int tokens, FloatRows queries,
-                             const Activations& out) {
+void attend_prompt(const Runtime& runtime, const PromptBuffers& buffers, bool int16, int first, int tokens,
+                   FloatRows queries) {
   const Architecture& architecture = runtime.architecture;
   const int group = architecture.group_size();
   const int dims = architecture.head_dim;
@@ -55,22 +53,34 @@ void PromptAttention::attend(const Runtime& runtime, int first, int tokens, Floa
     const int first_query = task / architecture.kv_heads * kQueryBlock;
     const PrefillAttention block = {
         .queries = {queries.data + head * group * dims, queries.stride},
-        .out = {buffers_.outputs.data + head * group * dims, buffers_.outputs.stride},
+        .out = {buffers.outputs.data + head * group * dims, buffers.outputs.stride},
         .first_position = first,
         .first_query = first_query,
         .query_count = std::min(kQueryBlock, tokens * group - first_query),
         .group = group,
         .head_dim = dims,
-        .keys = buffers_.keys + head * buffers_.capacity * dims,
-        .values = buffers_.values + head * buffers_.capacity * dims,
+        .keys = buffers.keys + head * buffers.capacity * dims,
+        .values = buffers.values + head * buffers.capacity * dims,
         .window = architecture.window(runtime.layer),
-        .key_tile = buffers_.key_tile,
+        .key_tile = buffers.key_tile,
         .rule = score_rule(architecture),
-        .codes = int16_ ? int16_head(buffers_, head, dims) : Int16Head{}};
+        .codes = int16 ? int16_head(buffers, head, dims) : Int16Head{}};
     runtime.kernels.attend_prefill(block, runtime.scratch.row(thread));
   });
+}
+
+void PromptAttention::take_token(const Runtime& runtime, int token, const TokenHeads& heads) {
+  keep_for_prompt(runtime, buffers_, int16_, token, heads);
+  keys_and_values_to_basis(runtime, basis_, heads);
+  runtime.kernels.store_in_cache(cache_.keys[runtime.layer], 0, token, heads.keys);
+  runtime.kernels.store_in_cache(cache_.values[runtime.layer], 0, token, heads.values);
+}
+
+void PromptAttention::attend(const Runtime& runtime, int first, int tokens, FloatRows queries,
+                             const Activations& out) {
+  attend_prompt(runtime, buffers_, int16_, first, tokens, queries);
   for_each_token(runtime, tokens, [&](int token, float*) {
-    set_input(runtime, buffers_.outputs.row(token), architecture.query_width(), out, token);
+    set_input(runtime, buffers_.outputs.row(token), runtime.architecture.query_width(), out, token);
   });
 }
 

@@ -18,6 +18,14 @@ struct PromptBuffers {
 PromptBuffers take_prompt_buffers(Arena& arena, const Architecture& architecture,
                                   const EngineSettings& settings, int64_t chunk_tokens);
 
+/// Puts one position's keys and values in the buffers, as 16-bit codes or as floats.
+void keep_for_prompt(const Runtime& runtime, const PromptBuffers& buffers, bool int16, int position,
+                     const TokenHeads& heads);
+
+/// Attends over the kept positions for `tokens` tokens from `first` on, into the buffers' outputs.
+void attend_prompt(const Runtime& runtime, const PromptBuffers& buffers, bool int16, int first, int tokens,
+                   FloatRows queries);
+
 class PromptAttention final : public Attention {
  public:
   /// Also writes each token into slot 0 of `cache`.

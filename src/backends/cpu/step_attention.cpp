@@ -1,157 +1,173 @@
 #include "backends/cpu/step_attention.h"
 
-#include <limits>
+#include <tuple>
 
 #include "backends/cpu/linear.h"
 
 namespace stridewise::cpu {
 namespace {
 
-// The first position of a cache that the slot's newest token sees; its length if it sees none.
-int first_visible(const SlotState& slot, int cache, int window) {
-  const int oldest = window > 0 ? slot.position() - window : 0;
-  return std::clamp(oldest - (cache == kArCache ? slot.lengths[kPrefillCache] : 0), 0, slot.lengths[cache]);
-}
-
 int64_t partial_floats(const Architecture& architecture) {
   return int64_t{architecture.group_size()} * (architecture.head_dim + 2);
 }
 
+// Calls `visit(run, span, begin, end)` for each span of which the runs' last token sees something.
+template <typename Visit>
+void each_visible_span(std::span<const CacheRun> runs, std::span<const CacheWalk> walks, int window,
+                       const Visit& visit) {
+  const int oldest = window > 0 ? runs.back().start + runs.back().length - window : 0;
+  for (const CacheRun& run : runs) {
+    const int size = walks[run.cache].span;
+    for (int begin = std::max(oldest - run.start, 0); begin < run.length; begin = round_up(begin + 1, size))
+      visit(run, begin / size, begin, std::min(round_up(begin + 1, size), run.length));
+  }
+}
+
 }  // namespace
 
-StepBuffers take_step_buffers(Arena& arena, const Architecture& architecture,
-                              const std::array<CacheWalk, 2>& walks, int slots) {
-  int64_t tasks = 0;
-  for (const CacheWalk& walk : walks) tasks += saturating_product({walk.periods, walk.bundles, walk.spans});
-  const int64_t spans = int64_t{walks[kPrefillCache].spans} + walks[kArCache].spans;
-  return {walks, arena.take<SpanTask>({tasks}),
-          arena.take<float>({slots, architecture.kv_heads, spans, partial_floats(architecture)})};
+StepBuffers take_step_buffers(Arena& arena, const Architecture& architecture, int tokens, int64_t spans) {
+  const int64_t reads = saturating_product({tokens, architecture.kv_heads, spans});
+  return {arena.take<SpanRead>({reads}), arena.take<SpanTask>({reads}),
+          arena.take<int>({int64_t{tokens} + 1}), arena.take<float>({reads, partial_floats(architecture)})};
+}
+
+int64_t step_scratch_floats(const Architecture& architecture, const CacheWalk& walk) {
+  return partial_floats(architecture) + kMostLanes +
+         decode_scratch_floats(architecture.head_dim, walk.span, walk.lanes);
 }
 
 void StepAttention::take_token(const Runtime& runtime, int token, const TokenHeads& heads) {
-  const int slot = slot_of_token_[token];
-  const int position = slots_[slot].lengths[kArCache] - 1;
+  const CacheRun& run = input_.runs[input_.first_runs[token + 1] - 1];
+  const KvCache& cache = input_.caches[run.cache];
   queries_to_basis(runtime, basis_, heads.queries);
   keys_and_values_to_basis(runtime, basis_, heads);
-  runtime.kernels.store_in_cache(caches_[kArCache].keys[runtime.layer], slot, position, heads.keys);
-  runtime.kernels.store_in_cache(caches_[kArCache].values[runtime.layer], slot, position, heads.values);
+  runtime.kernels.store_in_cache(cache.keys[runtime.layer], run.slot, run.length - 1, heads.keys);
+  runtime.kernels.store_in_cache(cache.values[runtime.layer], run.slot, run.length - 1, heads.values);
 }
 
-AttentionLane StepAttention::lane_of(const Runtime& runtime, int cache, int pair) const {
-  const int heads = runtime.architecture.kv_heads;
-  const int slots = static_cast<int>(slots_.size());
-  const bool heads_inside = buffers_.walks[cache].heads_inside;
-  const int slot = heads_inside ? pair / heads : pair % slots;
-  return {.slot = slot,
-          .head = heads_inside ? pair % heads : pair / slots,
-          .begin = first_visible(slots_[slot], cache, runtime.architecture.window(runtime.layer)),
-          .end = slots_[slot].lengths[cache]};
-}
-
-float* StepAttention::partials_of(const Architecture& architecture, int slot, int head, int cache,
-                                  int span) const {
-  const int64_t prefill_spans = buffers_.walks[kPrefillCache].spans;
-  const int64_t spans = prefill_spans + buffers_.walks[kArCache].spans;
-  const int64_t index =
-      (int64_t{slot} * architecture.kv_heads + head) * spans + (cache == kArCache ? prefill_spans : 0) + span;
-  return buffers_.partials + index * partial_floats(architecture);
-}
-
-// In memory order, and with no task for a span that none of its pairs sees.
-void StepAttention::list_tasks(const Runtime& runtime) {
-  task_count_ = 0;
-  for (const int cache : {kPrefillCache, kArCache}) {
-    const CacheWalk& walk = buffers_.walks[cache];
-    for (int period_start = 0; period_start < walk.periods * walk.period; period_start += walk.period) {
-      for (int span = 0; span < walk.spans; ++span) {
-        for (int first = 0; first < walk.period; first += walk.lanes) {
-          SpanTask task = {cache,
-                           period_start + first,
-                           std::min(walk.lanes, walk.period - first),
-                           span,
-                           std::numeric_limits<int>::max(),
-                           0};
-          for (int pair = task.first_pair; pair < task.first_pair + task.pairs; ++pair) {
-            const AttentionLane lane = lane_of(runtime, cache, pair);
-            const int begin = std::max(lane.begin, span * walk.span);
-            const int end = std::min(lane.end, (span + 1) * walk.span);
-            if (begin >= end) continue;
-            task.begin = std::min(task.begin, begin);
-            task.end = std::max(task.end, end);
-          }
-          if (task.begin < task.end) buffers_.tasks[task_count_++] = task;
-        }
-      }
+std::span<SpanRead> StepAttention::list_reads(const Architecture& architecture, int window) const {
+  const int heads = architecture.kv_heads;
+  size_t count = 0;
+  for (int token = 0; token + 1 < std::ssize(input_.first_runs); ++token) {
+    const auto runs = input_.runs.first(input_.first_runs[token + 1]).subspan(input_.first_runs[token]);
+    for (int head = 0; head < heads; ++head) {
+      each_visible_span(runs, input_.walks, window, [&](const CacheRun& run, int span, int begin, int end) {
+        const CacheWalk& walk = input_.walks[run.cache];
+        const int pair = walk.heads_inside ? run.slot * heads + head
+                                           : head * input_.caches[run.cache].shape.slots + run.slot;
+        buffers_.reads[count] = {{run.cache, pair / walk.period, span, pair % walk.period / walk.lanes},
+                                 0,
+                                 pair,
+                                 token,
+                                 begin,
+                                 end,
+                                 buffers_.partials + count * partial_floats(architecture)};
+        ++count;
+      });
     }
+    buffers_.first_spans[token + 1] = static_cast<int>(count / heads);
   }
+  return {buffers_.reads, count};
+}
+
+// In memory order. A pair has one lane of a task, so tokens that share a page take turns.
+void StepAttention::list_tasks(std::span<SpanRead> reads) {
+  const auto place = [](const SpanRead& read) {
+    return std::tie(read.bundle, read.turn, read.pair, read.token);
+  };
+  std::ranges::sort(reads, {}, place);
+  for (size_t i = 1; i < reads.size(); ++i) {
+    if (reads[i].bundle == reads[i - 1].bundle && reads[i].pair == reads[i - 1].pair)
+      reads[i].turn = reads[i - 1].turn + 1;
+  }
+  if (!std::ranges::is_sorted(reads, {}, place)) std::ranges::sort(reads, {}, place);
+  task_count_ = 0;
+  for (int i = 0; i < std::ssize(reads); ++i) {
+    const SpanRead& read = reads[i];
+    if (i == 0 || read.bundle != reads[i - 1].bundle || read.turn != reads[i - 1].turn)
+      buffers_.tasks[task_count_++] = {i, 0, read.begin, read.end};
+    SpanTask& task = buffers_.tasks[task_count_ - 1];
+    task = {task.first_read, task.reads + 1, std::min(task.begin, read.begin), std::max(task.end, read.end)};
+  }
+}
+
+// Lane `index` of the read's bundle, seeing nothing yet.
+AttentionLane StepAttention::lane_of(const Runtime& runtime, const SpanRead& read, int index) const {
+  const auto [cache, period, span, bundle] = read.bundle;
+  const CacheWalk& walk = input_.walks[cache];
+  const int heads = runtime.architecture.kv_heads;
+  const int slots = input_.caches[cache].shape.slots;
+  const int pair = period * walk.period + bundle * walk.lanes + index;
+  return {.slot = walk.heads_inside ? pair / heads : pair % slots,
+          .head = walk.heads_inside ? pair % heads : pair / slots};
 }
 
 void StepAttention::run_task(const Runtime& runtime, int index, FloatRows queries, float* scratch) const {
   const Architecture& architecture = runtime.architecture;
   const SpanTask& task = buffers_.tasks[index];
-  const CacheWalk& walk = buffers_.walks[task.cache];
-  DecodeAttention attention = {.keys = &caches_[task.cache].keys[runtime.layer],
-                               .values = &caches_[task.cache].values[runtime.layer],
+  const std::span<const SpanRead> reads(buffers_.reads + task.first_read, task.reads);
+  const auto [cache, period, span, bundle] = reads.front().bundle;
+  const CacheWalk& walk = input_.walks[cache];
+  DecodeAttention attention = {.keys = &input_.caches[cache].keys[runtime.layer],
+                               .values = &input_.caches[cache].values[runtime.layer],
                                .key_walk = walk.keys,
                                .value_walk = walk.values,
                                .first_position = task.begin,
                                .positions = task.end - task.begin,
                                .group = architecture.group_size(),
                                .rule = score_rule(architecture),
-                               .lane_count = task.pairs};
-  for (int i = 0; i < task.pairs; ++i) {
-    AttentionLane& lane = attention.lanes[i] = lane_of(runtime, task.cache, task.first_pair + i);
-    // An empty slot in a bundle borrows a query, and all its scores are masked.
-    lane.queries = queries.row(std::max(slots_[lane.slot].token, 0)) +
-                   lane.head * attention.group * architecture.head_dim;
-    lane.partials = partials_of(architecture, lane.slot, lane.head, task.cache, task.span);
+                               .lane_count = std::min(walk.lanes, walk.period - bundle * walk.lanes)};
+  // A lane that nobody reads borrows a query. All its scores are masked, and its results go to scratch.
+  for (int i = 0; i < attention.lane_count; ++i) {
+    AttentionLane& lane = attention.lanes[i] = lane_of(runtime, reads.front(), i);
+    lane.queries = queries.data;
+    lane.partials = scratch;
+  }
+  for (const SpanRead& read : reads) {
+    AttentionLane& lane = attention.lanes[read.pair % walk.period % walk.lanes];
+    lane = {lane.slot,
+            lane.head,
+            read.begin,
+            read.end,
+            queries.row(read.token) + lane.head * attention.group * architecture.head_dim,
+            read.partials};
   }
   if (index + 1 < task_count_) {
     const SpanTask& next = buffers_.tasks[index + 1];
-    const AttentionLane lane = lane_of(runtime, next.cache, next.first_pair);
-    const KvCache& cache = caches_[next.cache];
-    attention.next_keys = cache.keys[runtime.layer].at(lane.slot, next.begin, lane.head);
-    if (cache.shape.orders.are_apart())
-      attention.next_values = cache.values[runtime.layer].at(lane.slot, next.begin, lane.head);
+    const SpanRead& read = buffers_.reads[next.first_read];
+    const AttentionLane lane = lane_of(runtime, read, 0);
+    const KvCache& next_cache = input_.caches[read.bundle[0]];
+    attention.next_keys = next_cache.keys[runtime.layer].at(lane.slot, next.begin, lane.head);
+    if (next_cache.shape.orders.are_apart())
+      attention.next_values = next_cache.values[runtime.layer].at(lane.slot, next.begin, lane.head);
   }
-  runtime.kernels.attend_decode(attention, scratch);
+  runtime.kernels.attend_decode(attention,
+                                scratch + round_up<int64_t>(partial_floats(architecture), kMostLanes));
 }
 
-// Joins the spans of both caches through their top scores and sums.
-void StepAttention::merge(const Runtime& runtime, int slot, float* output) const {
+// Joins a token's spans through their top scores and sums.
+void StepAttention::merge(const Runtime& runtime, int token, float* output) const {
   const Architecture& architecture = runtime.architecture;
   const int dims = architecture.head_dim;
-  std::array<PartialRun, 2> runs;
-  std::array<int, 2> first_spans{};
-  for (const int cache : {kPrefillCache, kArCache}) {
-    const int span = buffers_.walks[cache].span;
-    const int begin = first_visible(slots_[slot], cache, architecture.window(runtime.layer));
-    const int end = slots_[slot].lengths[cache];
-    first_spans[cache] = begin / span;
-    runs[cache] = {.count = begin < end ? ceil_div(end, span) - begin / span : 0,
-                   .stride = partial_floats(architecture)};
-  }
-  for (int head = 0; head < architecture.kv_heads; ++head) {
-    for (int member = 0; member < architecture.group_size(); ++member, output += dims) {
-      for (const int cache : {kPrefillCache, kArCache}) {
-        runs[cache].first =
-            partials_of(architecture, slot, head, cache, first_spans[cache]) + member * (dims + 2);
-      }
-      runtime.kernels.merge_partials(runs, dims, output);
-    }
+  const int64_t stride = partial_floats(architecture);
+  const int spans = buffers_.first_spans[token + 1] - buffers_.first_spans[token];
+  const float* partials = buffers_.partials + stride * buffers_.first_spans[token] * architecture.kv_heads;
+  for (int head = 0; head < architecture.kv_heads; ++head, partials += spans * stride) {
+    for (int member = 0; member < architecture.group_size(); ++member, output += dims)
+      runtime.kernels.merge_partials({partials + member * (dims + 2), spans, stride}, dims, output);
   }
 }
 
 void StepAttention::attend(const Runtime& runtime, int /*first*/, int tokens, FloatRows queries,
                            const Activations& out) {
   const int window = runtime.architecture.window(runtime.layer);
-  if (window != listed_window_) list_tasks(runtime);
+  if (window != listed_window_) list_tasks(list_reads(runtime.architecture, window));
   listed_window_ = window;
   runtime.pool.run(task_count_, [&](int index, int thread) {
     run_task(runtime, index, queries, runtime.scratch.row(thread));
   });
   for_each_token(runtime, tokens, [&](int token, float* output) {
-    merge(runtime, slot_of_token_[token], output);
+    merge(runtime, token, output);
     output_from_basis(runtime, basis_, output);
     set_input(runtime, output, runtime.architecture.query_width(), out, token);
   });

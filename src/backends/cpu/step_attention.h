@@ -1,7 +1,7 @@
-// Attention of one new token in each slot, over the prefill cache and the autoregressive cache.
+// Attention of one new token in each of some sequences. A sequence lies in runs: a slot's two caches, or
+// pages.
 #pragma once
 
-#include <array>
 #include <span>
 
 #include "backends/cpu/cache_basis.h"
@@ -9,62 +9,72 @@
 
 namespace stridewise::cpu {
 
-inline constexpr int kPrefillCache = 0;
-inline constexpr int kArCache = 1;
-
-/// Each slot writes at its own length, so the valid positions of a cache always start at 0.
-struct SlotState {
-  std::array<int, 2> lengths{};  ///< tokens in each cache
-  bool occupied = false;
-  int token = -1;  ///< the slot's place in the latest step; -1 if it had none
-  int32_t next_input = 0;
-  uint64_t request = 0;
-
-  int position() const { return lengths[kPrefillCache] + lengths[kArCache]; }
+/// The first `length` positions of one slot of one cache.
+struct CacheRun {
+  int cache;
+  int slot;
+  int start;  ///< the place of the first in its sequence
+  int length;
 };
 
-/// One span of one bundle of pairs.
+struct StepInput {
+  std::span<const KvCache> caches;
+  std::span<const CacheWalk> walks;  ///< by cache
+  std::span<const CacheRun> runs;    ///< token after token. A token's last run ends with the token itself
+  std::span<const int> first_runs;   ///< by token, and then the end
+};
+
+/// What one token sees in one span of one (slot, KV head) pair.
+struct SpanRead {
+  std::array<int, 4> bundle;  ///< the cache, the period, the span and the bundle in it: memory order
+  int turn;                   ///< above 0 where earlier tokens read the same page
+  int pair;
+  int token;
+  int begin;
+  int end;
+  float* partials;
+};
+
+/// The reads of one turn at one bundle.
 struct SpanTask {
-  int cache;
-  int first_pair;
-  int pairs;
-  int span;
-  int begin;  ///< the positions in it that any of the pairs sees
+  int first_read;
+  int reads;
+  int begin;  ///< the positions that any of them sees
   int end;
 };
 
 struct StepBuffers {
-  std::array<CacheWalk, 2> walks;
+  SpanRead* reads = nullptr;
   SpanTask* tasks = nullptr;
-  float* partials = nullptr;  ///< [slots, kv_heads, spans of both caches, group, head_dim + 2]
+  int* first_spans = nullptr;  ///< by token, and then the end: how many spans the tokens before it see
+  float* partials = nullptr;   ///< [token][kv_head][span that it sees][group, head_dim + 2]
 };
 
-StepBuffers take_step_buffers(Arena& arena, const Architecture& architecture,
-                              const std::array<CacheWalk, 2>& walks, int slots);
+/// For `tokens` sequences of at most `spans` spans each.
+StepBuffers take_step_buffers(Arena& arena, const Architecture& architecture, int tokens, int64_t spans);
+
+/// Floats of scratch that each thread needs.
+int64_t step_scratch_floats(const Architecture& architecture, const CacheWalk& walk);
 
 class StepAttention final : public Attention {
  public:
-  /// `slots` already count the new token. `slot_of_token` lists the occupied ones.
-  StepAttention(const StepBuffers& buffers, const CacheBasis& basis, const std::array<KvCache, 2>& caches,
-                std::span<const SlotState> slots, std::span<const int> slot_of_token)
-      : buffers_(buffers), basis_(basis), caches_(caches), slots_(slots), slot_of_token_(slot_of_token) {}
+  StepAttention(const StepBuffers& buffers, const CacheBasis& basis, const StepInput& input)
+      : buffers_(buffers), basis_(basis), input_(input) {}
 
   void take_token(const Runtime& runtime, int token, const TokenHeads& heads) override;
   void attend(const Runtime& runtime, int first, int tokens, FloatRows queries,
               const Activations& out) override;
 
  private:
-  AttentionLane lane_of(const Runtime& runtime, int cache, int pair) const;
-  float* partials_of(const Architecture& architecture, int slot, int head, int cache, int span) const;
-  void list_tasks(const Runtime& runtime);
+  std::span<SpanRead> list_reads(const Architecture& architecture, int window) const;
+  void list_tasks(std::span<SpanRead> reads);
+  AttentionLane lane_of(const Runtime& runtime, const SpanRead& read, int index) const;
   void run_task(const Runtime& runtime, int index, FloatRows queries, float* scratch) const;
-  void merge(const Runtime& runtime, int slot, float* output) const;
+  void merge(const Runtime& runtime, int token, float* output) const;
 
   const StepBuffers& buffers_;
   const CacheBasis& basis_;
-  const std::array<KvCache, 2>& caches_;
-  std::span<const SlotState> slots_;
-  std::span<const int> slot_of_token_;
+  StepInput input_;
   int task_count_ = 0;
   int listed_window_ = -1;  ///< the window that the tasks were listed for
 };

@@ -36,8 +36,8 @@ bool is_setting(std::string_view name) {
       "config_json_string", "flatten_microbenchmark_results", "profiler", "tokenizer", "tokenizer_type",
       "add_bos", "prompt", "autoregressive_decode_assert", "windows", "compare_exact", "budget", "goal",
       "max_kl", "max_memory_gb", "max_step_ms", "save_config_to_gcs", "gcs_metrics", "log_config", "hardware",
-      "allow_fallback", "applied_preset", "override_model_config", "init_weights_seed", "pjrt_plugin",
-      "dump_hlo"};
+      "max_new_tokens", "stop", "use_chat_template", "port", "allow_fallback", "applied_preset",
+      "override_model_config", "init_weights_seed", "pjrt_plugin", "dump_hlo"};
   if (key == "quant_cfg_path") return true;
   const auto starts = [&](const char* prefix) { return key.starts_with(prefix); };
   const auto ends = [&](const char* suffix) { return key.ends_with(suffix); };

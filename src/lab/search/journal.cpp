@@ -11,7 +11,6 @@
 #include "base/log.h"
 #include "base/numbers.h"
 #include "base/progress.h"
-#include "config/keys.h"
 #include "lab/search/inputs.h"
 
 namespace stridewise {
@@ -22,11 +21,6 @@ std::string sweep_id_of(const Config& config, const std::vector<SweepPoint>& poi
   for (const char* place :
        {"run_name", "base_output_directory", "tensorboard_dir", "checkpoint_dir", "metrics_dir"}) {
     settings.erase(place);
-  }
-  // Keys that came after release 0.1.0 count only when set, so that its sweeps can still be resumed.
-  for (const char* added :
-       {kPrefillOrderKeys.keys, kPrefillOrderKeys.values, kArOrderKeys.keys, kArOrderKeys.values}) {
-    if (config.text(added) == find_key(added)->default_value) settings.erase(added);
   }
   std::string text = dump_json(settings);
   text += config.origin("weight_dtype") == Origin::builtin ? "as stored" : "converted";

@@ -30,7 +30,7 @@ void AddedTokenFinder::add(AddedToken token) {
   tokens_.push_back(std::move(token));
 }
 
-const AddedToken* AddedTokenFinder::longest_at_start(std::string_view text) const {
+const AddedToken* AddedTokenFinder::longest_at_start(std::string_view text, bool with_special) const {
   if (!first_bytes_[static_cast<uint8_t>(text[0])]) return nullptr;
   const AddedToken* longest = nullptr;
   size_t node = 0;
@@ -38,17 +38,18 @@ const AddedToken* AddedTokenFinder::longest_at_start(std::string_view text) cons
     const auto child = children_.find(256 * node + static_cast<uint8_t>(byte));
     if (child == children_.end()) break;
     node = child->second;
-    if (token_at_[node] >= 0) longest = &tokens_[token_at_[node]];
+    if (token_at_[node] >= 0 && (with_special || !tokens_[token_at_[node]].special))
+      longest = &tokens_[token_at_[node]];
   }
   return longest;
 }
 
-void AddedTokenFinder::split(Word word, const WordSink& on_text,
-                             const std::function<void(int32_t)>& on_token) const {
+void AddedTokenFinder::split(Word word, const WordSink& on_text, const std::function<void(int32_t)>& on_token,
+                             bool with_special) const {
   const std::string_view text = word.text;
   size_t done = 0;
   for (size_t at = 0; at < text.size();) {
-    const AddedToken* token = longest_at_start(text.substr(at));
+    const AddedToken* token = longest_at_start(text.substr(at), with_special);
     const size_t start = at;
     at += token == nullptr ? 1 : token->text.size();
     if (token == nullptr || (token->single_word && touches_word(text.substr(0, start), text.substr(at))))

@@ -20,6 +20,7 @@ struct AddedToken {
   bool rstrip = false;       ///< and after it
   bool single_word = false;  ///< not found inside a word
   bool normalized = false;   ///< looked for after the normalizers have run
+  bool special = true;       ///< steers the model, and is no part of a text
 };
 
 class AddedTokenFinder {
@@ -28,11 +29,13 @@ class AddedTokenFinder {
   void add(AddedToken token);
 
   /// Takes the leftmost, then the longest, token each time; what lies between tokens goes to `on_text`.
-  void split(Word word, const WordSink& on_text, const std::function<void(int32_t)>& on_token) const;
+  void split(Word word, const WordSink& on_text, const std::function<void(int32_t)>& on_token,
+             bool with_special = true) const;
+
+  /// Null if no token starts there. `text` must not be empty.
+  const AddedToken* longest_at_start(std::string_view text, bool with_special = true) const;
 
  private:
-  const AddedToken* longest_at_start(std::string_view text) const;
-
   std::vector<AddedToken> tokens_;
   // A trie over the tokens' bytes, with node 0 as its root.
   std::unordered_map<size_t, size_t> children_;  ///< by 256 * node + byte

@@ -106,7 +106,7 @@ std::optional<Pipeline> read_gguf_tokenizer(const fs::path& path) {
       kind == "llama" ? gguf_sentencepiece(file, types) : gguf_byte_level(file, {.pieces = pieces});
   for (int32_t id = 0; id < std::ssize(pieces); ++id) {
     if (types[id] == kControlPiece || types[id] == kUserPiece || types[id] == kUnknownPiece) {
-      pipeline.added_tokens.push_back({pieces[id], id});
+      pipeline.added_tokens.push_back({.text = pieces[id], .id = id, .special = types[id] != kUserPiece});
     }
   }
   add_gguf_special_tokens(file, kind == "llama", pipeline);

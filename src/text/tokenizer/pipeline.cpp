@@ -1,6 +1,7 @@
 #include "text/tokenizer/pipeline.h"
 
 #include <algorithm>
+#include <unordered_set>
 
 #include "base/error.h"
 #include "text/tokenizer/utf8.h"
@@ -32,6 +33,10 @@ class PipelineTokenizer final : public Tokenizer {
     for (AddedToken& token : std::exchange(pipeline_.added_tokens, {})) {
       require_tokenizer_limit(token.text.size(), kLongestPiece, "bytes in a token");
       added_bytes_.try_emplace(token.id, piece_bytes(added_spelling, token.text));
+      if (token.special) {
+        special_ids_.insert(token.id);
+        special_tokens_.add(token);
+      }
       size_t bytes_left = most_bytes_from(token.text.size());
       if (token.normalized) token.text = normalized(token.text, bytes_left);
       require_tokenizer_limit(token.text.size(), kLongestPiece, "bytes in a token");
@@ -45,14 +50,34 @@ class PipelineTokenizer final : public Tokenizer {
     require_utf8(text);
     Encoding encoding{.bytes_left = most_bytes_from(text.size())};
     if (add_special) encoding.ids = pipeline_.before;
-    const auto on_token = [&](int32_t id) { encoding.ids.push_back(id); };
-    const WordSink on_normalized = [&](Word word) { split_and_encode(word, 0, encoding); };
-    const WordSink on_raw = [&](Word word) {
-      normalized_tokens_.split({normalized(word.text, encoding.bytes_left), word.starts_text}, on_normalized,
-                               on_token);
-    };
-    raw_tokens_.split({text, true}, on_raw, on_token);
+    append_ids({text, true}, /*with_special=*/true, encoding);
     if (add_special) encoding.ids.insert(encoding.ids.end(), pipeline_.after.begin(), pipeline_.after.end());
+    return std::move(encoding.ids);
+  }
+
+  bool is_special(int32_t token) const override { return special_ids_.contains(token); }
+
+  std::string shielded(std::string_view text) const override {
+    require_utf8(text);
+    std::string result;
+    for (size_t size = 0; !text.empty(); text.remove_prefix(size)) {
+      size = first_character(text).size;
+      result += text.substr(0, size);
+      if (special_tokens_.longest_at_start(text) != nullptr) result += kShield;
+    }
+    return result;
+  }
+
+  std::vector<int32_t> encode_shielded(std::string_view text) const override {
+    if (text.find(kShield) == std::string_view::npos) return encode(text, false);
+    Encoding encoding{.bytes_left = most_bytes_from(text.size())};
+    const WordSink on_text = [&](Word word) {
+      std::string plain(word.text);
+      std::erase(plain, kShield);
+      require_utf8(plain);
+      append_ids({plain, word.starts_text}, /*with_special=*/false, encoding);
+    };
+    special_tokens_.split({text, true}, on_text, [&](int32_t id) { encoding.ids.push_back(id); });
     return std::move(encoding.ids);
   }
 
@@ -71,6 +96,16 @@ class PipelineTokenizer final : public Tokenizer {
   bool adds_leading_space() const override { return pipeline_.adds_leading_space; }
 
  private:
+  void append_ids(Word text, bool with_special, Encoding& encoding) const {
+    const auto on_token = [&](int32_t id) { encoding.ids.push_back(id); };
+    const WordSink on_normalized = [&](Word word) { split_and_encode(word, 0, encoding); };
+    const WordSink on_raw = [&](Word word) {
+      normalized_tokens_.split({normalized(word.text, encoding.bytes_left), word.starts_text}, on_normalized,
+                               on_token, with_special);
+    };
+    raw_tokens_.split(text, on_raw, on_token, with_special);
+  }
+
   std::string normalized(std::string_view original, size_t& bytes_left) const {
     std::string text(original);
     for (const Normalizer& normalizer : pipeline_.normalizers) {
@@ -93,6 +128,8 @@ class PipelineTokenizer final : public Tokenizer {
   Pipeline pipeline_;
   AddedTokenFinder raw_tokens_;
   AddedTokenFinder normalized_tokens_;
+  AddedTokenFinder special_tokens_;  ///< of both kinds, as they are written
+  std::unordered_set<int32_t> special_ids_;
   std::unordered_map<int32_t, std::string> added_bytes_;
 };
 

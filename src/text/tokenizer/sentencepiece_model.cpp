@@ -134,7 +134,8 @@ Pipeline plain_bpe_pipeline(const ScoredPieces& model) {
   Pipeline pipeline = scored_pipeline(model);
   for (int32_t id = 0; id < std::ssize(model.types); ++id) {
     if (model.types[id] == kUserPiece)
-      pipeline.added_tokens.push_back({.text = model.pieces[id], .id = id, .normalized = true});
+      pipeline.added_tokens.push_back(
+          {.text = model.pieces[id], .id = id, .normalized = true, .special = false});
   }
   return pipeline;
 }

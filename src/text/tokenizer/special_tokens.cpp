@@ -57,6 +57,7 @@ void add_listed_tokens(const ModelFiles& files, nlohmann::json& settings, Pipeli
     for (const nlohmann::json& token : is_table ? settings[key] : listed(settings[key])) {
       const std::string text = token_text(token);
       if (const auto id = pipeline.vocabulary->find(text)) add({text, *id});
+      for (AddedToken& added : pipeline.added_tokens) added.special |= added.text == text;
       if (!text.empty() && !known.contains(text))
         warn("tokenizer_config.json: {:.40} of {} has no id, so it is read as plain text", printable(text),
              key);

@@ -12,6 +12,9 @@
 
 namespace stridewise {
 
+/// A byte that is in no UTF-8 text. `Tokenizer::shielded` puts it inside a special token's spelling.
+inline constexpr char kShield = '\xFF';
+
 class Tokenizer {
  public:
   virtual ~Tokenizer() = default;
@@ -25,6 +28,15 @@ class Tokenizer {
 
   /// Whether generation stops at this token.
   virtual bool is_end(int32_t token) const = 0;
+
+  /// Whether the token steers the model, as `<|im_end|>` does, and is no part of a text.
+  virtual bool is_special(int32_t /*token*/) const { return false; }
+
+  /// Marks the spellings of special tokens in someone's text, so that they stay text wherever it is put.
+  virtual std::string shielded(std::string_view text) const { return std::string(text); }
+
+  /// `encode` without `add_special`, for a text with such parts.
+  virtual std::vector<int32_t> encode_shielded(std::string_view text) const { return encode(text, false); }
 
   /// What `add_special` puts before a text: BOS, or nothing.
   virtual std::span<const int32_t> start_tokens() const { return {}; }

@@ -208,7 +208,8 @@ AddedToken read_added_token(const nlohmann::json& entry, int64_t id) {
           .lstrip = field_or(entry, "lstrip", false),
           .rstrip = field_or(entry, "rstrip", false),
           .single_word = field_or(entry, "single_word", false),
-          .normalized = field_or(entry, "normalized", !field_or(entry, "special", false))};
+          .normalized = field_or(entry, "normalized", !field_or(entry, "special", false)),
+          .special = field_or(entry, "special", false)};
 }
 
 Pipeline read_tokenizer_json(std::string_view text) {

@@ -13,7 +13,7 @@ namespace stridewise::testing {
 std::vector<FuzzTarget> fuzz_targets() {
   change_environment({{"HF_HUB_OFFLINE", "1"}});  // no input may cause a download
   std::vector<FuzzTarget> all;
-  for (const auto& some : {settings_targets(), model_targets(), result_targets()})
+  for (const auto& some : {settings_targets(), model_targets(), result_targets(), serving_targets()})
     all.insert(all.end(), some.begin(), some.end());
   return all;
 }

@@ -24,6 +24,7 @@ bool feed(const FuzzTarget& target, std::string_view bytes);
 std::vector<FuzzTarget> settings_targets();
 std::vector<FuzzTarget> model_targets();
 std::vector<FuzzTarget> result_targets();
+std::vector<FuzzTarget> serving_targets();
 
 /// Writes a file below a scratch folder that lasts as long as the process.
 std::filesystem::path as_file(const std::string& name, std::string_view bytes);

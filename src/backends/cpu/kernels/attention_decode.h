@@ -182,20 +182,16 @@ inline void attend_decode(const DecodeAttention& task, float* memory) {
   }
 }
 
-inline void merge_partials(const std::array<PartialRun, 2>& runs, int head_dim, float* out) {
+inline void merge_partials(const PartialRun& run, int head_dim, float* out) {
   float top = kLeastTopScore;
-  for (const PartialRun& run : runs) {
-    for (int i = 0; i < run.count; ++i) top = std::max(top, run.first[i * run.stride + head_dim]);
-  }
+  for (int i = 0; i < run.count; ++i) top = std::max(top, run.first[i * run.stride + head_dim]);
   std::fill_n(out, head_dim, 0.0F);
   float sum = 0;
-  for (const PartialRun& run : runs) {
-    for (int i = 0; i < run.count; ++i) {
-      const float* partial = run.first + i * run.stride;
-      const float weight = hn::GetLane(softmax_weight(splat(partial[head_dim] - top)));
-      sum += weight * partial[head_dim + 1];
-      add_scaled(out, partial, weight, head_dim);
-    }
+  for (int i = 0; i < run.count; ++i) {
+    const float* partial = run.first + i * run.stride;
+    const float weight = hn::GetLane(softmax_weight(splat(partial[head_dim] - top)));
+    sum += weight * partial[head_dim + 1];
+    add_scaled(out, partial, weight, head_dim);
   }
   scale_and_cap(out, {.scale = 1 / sum}, head_dim);
 }

@@ -1,7 +1,7 @@
-// Writing one token's keys or values into a cache of any type and axis order.
+// One token's keys or values, into and out of a cache of any type and axis order.
 #pragma once
 
-#include "backends/cpu/kernels/simd.h"
+#include "backends/cpu/kernels/cache_products.h"
 #include "backends/cpu/kernels/strided_copy.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -110,6 +110,33 @@ inline void store_in_cache(const CachePlane& plane, int slot, int position, cons
     copy_elements(element_bytes(plane.type), plane.stored_dims(), {encoded, 1},
                   {plane.at(slot, position, head), plane.strides[kDimAxis]});
   }
+}
+
+template <CacheType kType>
+void load_heads(const CachePlane& plane, int slot, int position, float* row) {
+  constexpr int kBytes = element_bytes(kType);
+  const int dims = plane.stored_dims();
+  alignas(kCacheLine) uint8_t gathered[kLargestHeadDim * kBytes];
+  for (int head = 0; head < plane.heads; ++head) {
+    const uint8_t* from = plane.at(slot, position, head);
+    if (plane.strides[kDimAxis] != 1) {
+      copy_elements(kBytes, dims, {from, plane.strides[kDimAxis]}, {gathered, 1});
+      from = gathered;
+    }
+    const Floats factor =
+        splat(is_quantized(kType) ? bf16_to_float(*plane.scale_at(slot, position, head)) / kLargestLevel : 1);
+    for (int part = 0; part < plane.parts(); ++part, row += dims) {
+      for (int d = 0; d < dims; d += kLanes)
+        store_some(load_cache<kType>(from + d * kBytes, 4 * part) * factor, row + d, dims - d);
+    }
+  }
+}
+
+inline void load_from_cache(const CachePlane& plane, int slot, int position, float* row) {
+  constexpr std::array kByType = {load_heads<CacheType::f32>, load_heads<CacheType::f16>,
+                                  load_heads<CacheType::bf16>, load_heads<CacheType::int8>,
+                                  load_heads<CacheType::int4>};
+  kByType[static_cast<int>(plane.type)](plane, slot, position, row);
 }
 
 }  // namespace stridewise::cpu::STRIDEWISE_ISA

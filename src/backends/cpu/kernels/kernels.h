@@ -152,12 +152,14 @@ struct Kernels {
 
   /// Writes one token's [heads, head_dim] into a cache.
   void (*store_in_cache)(const CachePlane& plane, int slot, int position, const float* row);
+  /// Reads that back.
+  void (*load_from_cache)(const CachePlane& plane, int slot, int position, float* row);
   void (*store_int16)(const Int16Head& head, int position, int head_dim, const float* key,
                       const float* value);
   void (*attend_prefill)(const PrefillAttention& task, float* scratch);
   void (*attend_decode)(const DecodeAttention& task, float* scratch);
-  /// Joins one head's partial results from both caches.
-  void (*merge_partials)(const std::array<PartialRun, 2>& runs, int head_dim, float* out);
+  /// Joins one head's partial results.
+  void (*merge_partials)(const PartialRun& run, int head_dim, float* out);
 
   /// Loops that do nothing but read or multiply. Each returns a value that depends on all of its work.
   float (*read_memory)(const uint8_t* data, int64_t bytes, int streams);

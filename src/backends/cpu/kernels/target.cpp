@@ -39,6 +39,7 @@ constexpr Kernels kKernels = {
     .scale_and_cap = scale_and_cap,
     .hadamard = hadamard,
     .store_in_cache = store_in_cache,
+    .load_from_cache = load_from_cache,
     .store_int16 = store_int16,
     .attend_prefill = attend_prefill,
     .attend_decode = attend_decode,

@@ -188,7 +188,7 @@ void check_decode(const Kernels& kernels, const TestCache& keys, const TestCache
     }
     std::vector<float> out(dims);
     const float* first = &partials[2 * lane.head * partial_floats + query % task.group * (dims + 2)];
-    kernels.merge_partials({{{first, 1}, {first + partial_floats, 1}}}, dims, out.data());
+    kernels.merge_partials({first, 2, partial_floats}, dims, out.data());
     ASSERT_TRUE(all_near(
         out.data(), plain::attend(widened(&queries[query * dims], dims), seen_keys, seen_values, task.rule),
         3e-5));

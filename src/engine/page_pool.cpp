@@ -1,0 +1,72 @@
+#include "engine/page_pool.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace stridewise {
+
+PagePool::PagePool(const PoolShape& shape) : shape_(shape), pages_(shape.pages + 1) {
+  pages_.back().holders = 1;
+  for (int page = 0; page < shape.pages; ++page) empty_.insert(empty_.end(), page);
+}
+
+KnownPrefix PagePool::longest_prefix(std::span<const int32_t> tokens) const {
+  KnownPrefix prefix;
+  for (int parent = shape_.pages;; tokens = tokens.subspan(shape_.page_tokens)) {
+    for (const int child : pages_[parent].children) {
+      const auto common = std::ranges::mismatch(tokens, pages_[child].tokens).in1 - tokens.begin();
+      if (common == 0 || common < prefix.partial_tokens) continue;  // of equals, the newest
+      prefix.partial = child;
+      prefix.partial_tokens = static_cast<int>(common);
+    }
+    if (prefix.partial_tokens < shape_.page_tokens) return prefix;
+    parent = prefix.whole.emplace_back(std::exchange(prefix.partial, -1));
+    prefix.partial_tokens = 0;
+  }
+}
+
+bool PagePool::can_continue(const KnownPrefix& prefix) const {
+  return prefix.partial >= 0 && pages_[prefix.partial].holders == 0 &&
+         std::ssize(pages_[prefix.partial].tokens) == prefix.partial_tokens;
+}
+
+void PagePool::hold(int page) {
+  if (pages_[page].holders++ > 0) return;
+  ++held_;
+  unused_leaves_.erase({pages_[page].last_use, page});
+}
+
+int PagePool::take(std::span<const int> path) {
+  if (empty_.empty()) empty_leaf(unused_leaves_.begin()->second);
+  const int page = empty_.extract(empty_.begin()).value();  // the lowest, so that few blocks are in use
+  pages_[page].parent = path.empty() ? shape_.pages : path.back();
+  pages_[pages_[page].parent].children.push_back(page);
+  hold(page);
+  return page;
+}
+
+void PagePool::record(int page, std::span<const int32_t> tokens) {
+  pages_[page].tokens.insert(pages_[page].tokens.end(), tokens.begin(), tokens.end());
+}
+
+void PagePool::release(std::span<const int> path) {
+  for (auto index = path.rbegin(); index != path.rend(); ++index) {
+    Page& page = pages_[*index];
+    if (--page.holders > 0) continue;
+    --held_;
+    page.last_use = ++uses_;
+    if (page.children.empty()) unused_leaves_.emplace(page.last_use, *index);
+    if (page.tokens.empty()) empty_leaf(*index);
+  }
+}
+
+void PagePool::empty_leaf(int page) {
+  unused_leaves_.erase({pages_[page].last_use, page});
+  const int index = std::exchange(pages_[page], {}).parent;
+  Page& parent = pages_[index];
+  std::erase(parent.children, page);
+  if (parent.children.empty() && parent.holders == 0) unused_leaves_.emplace(parent.last_use, index);
+  empty_.insert(page);
+}
+
+}  // namespace stridewise

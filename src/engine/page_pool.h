@@ -1,0 +1,63 @@
+// Which pages are in use, and which tokens each holds. Pages form a tree, in which a path from the root
+// spells a prefix that a later sequence can reuse.
+#pragma once
+
+#include <set>
+#include <span>
+#include <vector>
+
+#include "engine/executor.h"
+
+namespace stridewise {
+
+struct KnownPrefix {
+  std::vector<int> whole;  ///< pages that can be shared
+  int partial = -1;        ///< one that starts with the next `partial_tokens` tokens
+  int partial_tokens = 0;
+};
+
+/// A sequence holds every page of its path, so whatever lies below a page that nobody holds can be dropped.
+class PagePool {
+ public:
+  explicit PagePool(const PoolShape& shape);
+
+  int held() const { return held_; }
+  /// Pages that nobody holds, and that keep their tokens until they are needed.
+  int cached() const { return shape_.pages - held_ - static_cast<int>(empty_.size()); }
+  int available() const { return shape_.pages - held_; }
+
+  KnownPrefix longest_prefix(std::span<const int32_t> tokens) const;
+
+  /// Whether the partial page holds nothing else and is nobody's, so that it can be written on.
+  bool can_continue(const KnownPrefix& prefix) const;
+
+  void hold(int page);
+
+  /// Holds a page that follows `path`: an empty one, else the one that was unused for longest.
+  int take(std::span<const int> path);
+
+  /// Notes that the page now holds these tokens too.
+  void record(int page, std::span<const int32_t> tokens);
+
+  void release(std::span<const int> path);
+
+ private:
+  struct Page {
+    int parent = -1;
+    std::vector<int> children;
+    std::vector<int32_t> tokens;
+    int holders = 0;
+    uint64_t last_use = 0;
+  };
+
+  void empty_leaf(int page);
+
+  PoolShape shape_;
+  std::vector<Page> pages_;  ///< and then the root
+  std::set<int> empty_;
+  std::set<std::pair<uint64_t, int>> unused_leaves_;  ///< by their last use
+  int held_ = 0;
+  uint64_t uses_ = 0;
+};
+
+}  // namespace stridewise

@@ -1,0 +1,118 @@
+#include "inference/served_model.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "base/numbers.h"
+#include "base/text.h"
+#include "config/keys.h"
+#include "inference/tokens.h"
+
+namespace stridewise {
+namespace {
+
+bool is_open(const Config& config, std::string_view key) {
+  return config.origin(key) == Origin::builtin || config.origin(key) == Origin::derived;
+}
+
+// A config that says anything of precision or layout, as `tune`'s does, has its precision taken as it is.
+Overrides fast_cpu_settings(const Config& config) {
+  const auto open = [&](const char* key) { return is_open(config, key); };
+  const bool orders_are_open = std::ranges::all_of(
+      std::array{kArOrderKeys.cache, kArOrderKeys.keys, kArOrderKeys.values, kPrefillOrderKeys.cache}, open);
+  Overrides chosen;
+  if (orders_are_open && open("dtype") && open("weight_dtype") && open("quantization")) {
+    if (is_float(find_model(config).stored_type)) chosen.emplace_back("quantization", "int8");
+    chosen.emplace_back("dtype", "float16");
+  }
+  if (orders_are_open) chosen.emplace_back(kArOrderKeys.cache, "0,2,1,3");
+  return chosen;
+}
+
+int64_t longest_sequence(const Config& config, const Model& model, int64_t most) {
+  const Architecture& architecture = model.architecture;
+  const int known =
+      architecture.learned_positions > 0 ? architecture.learned_positions : architecture.trained_context;
+  const int64_t given = config.integer("max_target_length");
+  if (is_open(config, "max_target_length")) return std::min<int64_t>(known > 0 ? known : given, most);
+  if (architecture.learned_positions > 0 && given > known)
+    throw InputError("max_target_length={} is more than the {} learned positions of {}", given, known,
+                     model.name);
+  warn_past_trained_context(given, model);
+  return given;
+}
+
+// By default, what usual sequences fill, within half of what the weights leave.
+int64_t pool_pages(const Config& config, const ServedModel& served) {
+  const int64_t page_bytes = served.token_bytes * kPageTokens;
+  const int64_t spare = served.session->available_bytes() - served.session->weight_sizes().bytes;
+  const double limit = config.number("max_memory_gb") * 1e9;
+  if (limit < 0) {
+    constexpr int64_t kUsualPages = 2048 / kPageTokens;
+    const int64_t longest =
+        ceil_div<int64_t>(longest_sequence(config, served.session->model(), INT32_MAX), kPageTokens);
+    const int64_t slots = served.settings.slots;
+    const int64_t filled =
+        std::max(slots * std::min(longest, kUsualPages), std::min<int64_t>(slots, 2) * longest);
+    return std::clamp<int64_t>(spare / 2 / page_bytes, 1, filled);
+  }
+  if (limit > static_cast<double>(spare))
+    throw OutOfMemory("max_memory_gb asks for {}, and {} is available beside the weights", bytes_text(limit),
+                      bytes_text(std::max<int64_t>(spare, 0)));
+  return static_cast<int64_t>(limit) / page_bytes;
+}
+
+void open_pages(const Config& config, ServedModel& served) {
+  constexpr int64_t kMostPages = 1 << 20;
+  const int64_t pages = std::min(pool_pages(config, served), kMostPages);
+  served.longest = static_cast<int>(longest_sequence(config, served.session->model(), pages * kPageTokens));
+  if (served.longest < 2 || served.longest > pages * kPageTokens) {
+    throw InputError(
+        "the cache holds {} tokens, of {} each, and a sequence needs {}; raise max_memory_gb or lower "
+        "max_target_length",
+        pages * kPageTokens, bytes_text(served.token_bytes), std::max(served.longest, 2));
+  }
+  if (!is_open(config, kPrefillOrderKeys.cache) &&
+      served.settings.prefill_orders() != served.settings.ar_orders())
+    note("a page holds prompts and replies alike, so it takes {}, and not {}", kArOrderKeys.cache,
+         kPrefillOrderKeys.cache);
+  served.settings.ar_capacity = served.longest - served.settings.prefill_capacity;
+  served.executor =
+      served.session->open_paged(config, served.settings, {static_cast<int>(pages), kPageTokens});
+}
+
+// A slot must have room for the longest prompt and for the longest reply.
+void open_slots(const Config& config, ServedModel& served) {
+  constexpr int kLongestByDefault = 2048;
+  if (config.number("max_memory_gb") >= 0)
+    note("max_memory_gb has no effect on the xla back end, whose slots are allocated whole");
+  served.longest = static_cast<int>(longest_sequence(config, served.session->model(), kLongestByDefault));
+  served.settings.prefill_capacity = served.settings.ar_capacity = served.longest;
+  served.executor = executor_over_slots(served.session->open(config, served.settings), served.settings);
+}
+
+}  // namespace
+
+ServedModel open_served_model(const Config& given, int sequences) {
+  const bool on_cpu = !choose_plugin(given);
+  Overrides chosen = on_cpu ? fast_cpu_settings(given) : Overrides();
+  if (is_open(given, "per_device_batch_size"))
+    chosen.emplace_back("per_device_batch_size", std::to_string(on_cpu ? sequences : std::min(sequences, 8)));
+  const Config config = given.with(chosen);
+
+  ServedModel served{std::make_unique<Session>(config), open_tokenizer(config)};
+  served.settings =
+      run_settings(config.with({{"max_prefill_predict_length", "1"}, {"max_target_length", "2"}}));
+  served.token_bytes =
+      served.session->engine_bytes(served.settings).cache / (int64_t{2} * served.settings.slots);
+  (on_cpu ? open_pages : open_slots)(config, served);
+  if (is_open(given, "max_target_length"))
+    chosen.emplace_back("max_target_length", std::to_string(served.longest));
+  if (!chosen.empty())
+    note("chosen: {}",
+         join(chosen, " ", [](const auto& setting) { return setting.first + '=' + setting.second; }));
+  return served;
+}
+
+}  // namespace stridewise

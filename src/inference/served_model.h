@@ -1,0 +1,26 @@
+// A model made ready for requests of any length: what `serve` and `chat` run on.
+#pragma once
+
+#include "inference/session.h"
+#include "text/tokenizer/tokenizer.h"
+
+namespace stridewise {
+
+inline constexpr int kPageTokens = 128;
+
+struct ServedModel {
+  std::unique_ptr<Session> session;
+  std::unique_ptr<Tokenizer> tokenizer;
+  std::unique_ptr<Executor> executor;
+  EngineSettings settings;
+  int longest = 0;  ///< tokens in a sequence, its prompt included
+  int64_t token_bytes = 0;
+
+  int vocab() const { return session->architecture().vocab; }
+};
+
+/// What the config leaves open follows the model and the machine, and a note says what was chosen.
+/// `sequences` is the default of `per_device_batch_size`.
+ServedModel open_served_model(const Config& given, int sequences);
+
+}  // namespace stridewise

@@ -1,0 +1,63 @@
+#include "serve/server.h"
+
+#include "base/log.h"
+#include "base/text.h"
+#include "inference/served_model.h"
+#include "serve/fields.h"
+#include "serve/routes.h"
+
+namespace stridewise::serve {
+namespace {
+
+// A model without a usable template still serves /v1/completions.
+void describe_model(const Config& config, const ServedModel& served, Service& service) {
+  TextModel& model = service.model;
+  model = {served.session->model().name, served.tokenizer.get(), served.vocab(), served.longest,
+           served.executor->limits().reads_any_past};
+  const TemplateFiles files = find_template_files(config);
+  service.named_tokens = files.named_tokens;
+  try {
+    model.chat_template.emplace(files);
+  } catch (const InputError& error) {
+    if (!config.text("chat_template_file").empty()) throw;
+    model.why_no_template = error.what();
+    warn("chats will be refused, because {}", error.what());
+  }
+  model.compile_grammar = grammar_compiler(
+      *served.tokenizer, served.vocab(), reply_format(files.source + files.tool_source, "", true).markers());
+}
+
+}  // namespace
+
+void run_server(const Config& config, const std::function<void(const Listening&)>& on_ready) {
+  constexpr int kDefaultSequences = 32;
+  ServedModel served;
+  Service service{config.text("api_key")};
+  // It listens first, so that a port in use is known at once and /health can say that the model is loading.
+  HttpServer server(
+      config.text("host"), static_cast<int>(config.integer("port")),
+      {.on_request = [&](const Request& request,
+                         const auto& responder) { answer_request(service, request, responder); },
+       .refusal = [](int status, const std::string& cause) { return error_response(status, cause); },
+       .on_end = [&] { service.loop.end(); }});
+  if (!server.is_on_loopback() && service.api_key.empty())
+    warn("anyone who can reach {} may use it; set api_key", server.url());
+
+  served = open_served_model(config, kDefaultSequences);
+  describe_model(config, served, service);
+  const StepLimits& limits = served.executor->limits();
+  const int64_t tokens = int64_t{limits.pool.pages} * limits.pool.page_tokens;
+  note("up to {} at once, of up to {} tokens each{}", count_text(limits.sequences, "sequence"),
+       with_thousands(served.longest),
+       limits.reads_any_past ? fmt::format("; the cache grows to {} tokens ({})", with_thousands(tokens),
+                                           bytes_text(tokens * served.token_bytes))
+                             : "");
+  Batcher batcher(*served.executor, *served.tokenizer, served.vocab());
+  service.is_ready = true;
+  on_ready(
+      {server.url(), service.model.name, service.model.chat_template.has_value(), !service.api_key.empty()});
+  service.loop.run(batcher, limits.pool);
+  server.stop();
+}
+
+}  // namespace stridewise::serve

@@ -1,0 +1,21 @@
+// The `serve` command: an OpenAI-compatible server.
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "config/config.h"
+
+namespace stridewise::serve {
+
+struct Listening {
+  std::string url;
+  std::string model;
+  bool has_chat = false;
+  bool needs_key = false;
+};
+
+/// Calls `on_ready` once the model is loaded, and returns after SIGTERM or SIGINT.
+void run_server(const Config& config, const std::function<void(const Listening&)>& on_ready);
+
+}  // namespace stridewise::serve

@@ -1,0 +1,1 @@
+stridewise_module(chat stridewise_jinja)

@@ -1,0 +1,126 @@
+#include "text/grammar/grammar.h"
+
+#include "base/error.h"
+#include "has_xgrammar.h"
+
+#if STRIDEWISE_HAS_XGRAMMAR
+#include <xgrammar/xgrammar.h>
+
+#include <algorithm>
+#include <cmath>
+#include <mutex>
+#include <nlohmann/json.hpp>
+#include <optional>
+
+#include "base/text.h"
+
+namespace stridewise {
+namespace {
+
+class MatcherFilter final : public TokenFilter {
+ public:
+  MatcherFilter(const xgrammar::CompiledGrammar& grammar, int vocab)
+      : matcher_(grammar), bits_(xgrammar::GetBitmaskSize(vocab)) {}
+
+  void mask(std::span<float> logits) override {
+    int64_t size = std::ssize(bits_);
+    DLTensor tensor = {.data = bits_.data(),
+                       .device = {kDLCPU, 0},
+                       .ndim = 1,
+                       .dtype = xgrammar::GetBitmaskDLType(),
+                       .shape = &size};
+    matcher_.FillNextTokenBitmask(&tensor);
+    for (size_t token = 0; token < logits.size(); ++token) {
+      if ((bits_[token / 32] >> token % 32 & 1) == 0) logits[token] = -INFINITY;
+    }
+  }
+
+  void accept(int32_t token) override {
+    if (!matcher_.AcceptToken(token)) throw RunError("the grammar refuses a token that it had allowed");
+  }
+
+ private:
+  xgrammar::GrammarMatcher matcher_;
+  std::vector<uint32_t> bits_;
+};
+
+// XGrammar never allows a token whose text is empty.
+xgrammar::TokenizerInfo vocabulary_of(const Tokenizer& tokenizer, int vocab,
+                                      const std::vector<std::string>& markers) {
+  std::vector<std::string> texts(vocab);
+  std::vector<int32_t> ends;
+  for (int32_t token = 0; token < vocab; ++token) {
+    if (tokenizer.is_end(token)) ends.push_back(token);
+    std::string text = tokenizer.token_bytes(token);
+    if (!tokenizer.is_special(token) || std::ranges::count(markers, text) > 0) texts[token] = std::move(text);
+  }
+  if (ends.empty()) throw InputError("the model has no end token, so a reply cannot be held to a form");
+  return {texts, xgrammar::VocabType::RAW, vocab, ends};
+}
+
+xgrammar::Grammar grammar_of(std::span<const JsonForm> forms) {
+  constexpr int kLongestSpace = 20;  // or a model that is at a loss writes nothing else
+  const auto literal = [](const std::string& text) {
+    return xgrammar::Grammar::FromEBNF("root ::= " + dump_json(text));
+  };
+  std::vector<xgrammar::Grammar> choices;
+  for (const JsonForm& form : forms) {
+    const auto value =
+        xgrammar::Grammar::FromJSONSchema(form.schema, true, std::nullopt, std::nullopt, true, kLongestSpace);
+    choices.push_back(form.before.empty()
+                          ? value
+                          : xgrammar::Grammar::Concat({literal(form.before), value, literal(form.after)}));
+  }
+  return choices.size() == 1 ? choices.front() : xgrammar::Grammar::Union(choices);
+}
+
+}  // namespace
+
+GrammarCompiler grammar_compiler(const Tokenizer& tokenizer, int vocab,
+                                 const std::vector<std::string>& markers) {
+  struct Shared {
+    std::mutex mutex;
+    std::optional<xgrammar::GrammarCompiler>
+        compiler;  // made at the first need, since it sorts the vocabulary
+  };
+  return [&tokenizer, vocab, markers,
+          shared = std::make_shared<Shared>()](std::span<const JsonForm> forms) -> Grammar {
+    constexpr int64_t kCacheBytes = 64'000'000;
+    size_t bytes = 0;
+    for (const JsonForm& form : forms) bytes += form.before.size() + form.schema.size();
+    if (bytes > kLargestSchemas)
+      throw InputError("the schemas take more than {}, the limit", bytes_text(kLargestSchemas));
+    std::unique_lock lock(shared->mutex);
+    if (!shared->compiler)
+      shared->compiler.emplace(vocabulary_of(tokenizer, vocab, markers), 1, true, kCacheBytes);
+    lock.unlock();
+    try {
+      return [compiled = shared->compiler->CompileGrammar(grammar_of(forms)), vocab] {
+        return std::make_unique<MatcherFilter>(compiled, vocab);
+      };
+    } catch (const std::exception& error) {
+      std::string_view cause = error.what();  // after the time and XGrammar's own file and line
+      if (const size_t place = cause.find(".cc:"); place != std::string::npos)
+        cause.remove_prefix(std::min(cause.find(' ', place), cause.size()));
+      throw InputError("the schema cannot be enforced: {:.300}", trim(cause));
+    }
+  };
+}
+
+}  // namespace stridewise
+
+#else
+
+namespace stridewise {
+
+GrammarCompiler grammar_compiler(const Tokenizer& /*tokenizer*/, int /*vocab*/,
+                                 const std::vector<std::string>& /*markers*/) {
+  return [](std::span<const JsonForm>) -> Grammar {
+    throw InputError(
+        "this build has no XGrammar, so it cannot hold a reply to a form; run scripts/build with a network");
+  };
+}
+
+}  // namespace stridewise
+
+#endif

@@ -1,0 +1,1 @@
+stridewise_module(jinja stridewise_tokenizer)

@@ -1,0 +1,148 @@
+// Random arrivals and cancellations in tiny pools, against a model of what the pages hold.
+#include "engine/scheduler.h"
+
+#include <gtest/gtest.h>
+
+#include <random>
+
+#include "base/numbers.h"
+
+namespace stridewise::testing {
+namespace {
+
+class PageModel {
+ public:
+  explicit PageModel(uint64_t seed) : random_(seed) {}
+
+  void run() {
+    for (int step = 0; step < 150 || !live_.empty(); ++step) {
+      ASSERT_LT(step, 20'000) << "a sequence starves";
+      if (step < 150 && below(3) == 0) arrive();
+      if (step < 150 && !live_.empty() && below(12) == 0)
+        remove(std::next(live_.begin(), below(std::ssize(live_)))->first);
+      ASSERT_NO_FATAL_FAILURE(take_step());
+    }
+    EXPECT_EQ(scheduler_.load().pages_held, 0);
+  }
+
+  int64_t times_set_aside() const { return scheduler_.load().times_set_aside; }
+  int64_t reused = 0;
+
+ private:
+  struct Known {
+    std::vector<int32_t> tokens;
+    int next_logits;
+    int longest;
+  };
+
+  int below(int64_t bound) { return static_cast<int>(random_() % bound); }
+
+  // Two tokens make for many common prefixes.
+  void arrive() {
+    const int longest = 1 + below(limits_.pool.pages * size_);
+    std::vector<int32_t> tokens(1 + below(longest));
+    for (int32_t& token : tokens) token = below(5) / 4;
+    const Known& known =
+        live_[next_id_] = {tokens, below(4) == 0 ? 0 : static_cast<int>(tokens.size()) - 1, longest};
+    scheduler_.add(next_id_++, tokens, known.next_logits);
+  }
+
+  void remove(uint64_t id) {
+    reused += scheduler_.reused_tokens(id);
+    scheduler_.remove(id);
+    live_.erase(id);
+  }
+
+  // As a key does, a cell depends on all tokens up to its own.
+  void visit_cells(const Piece& piece, const Known& known,
+                   const std::function<void(int, uint64_t&, uint64_t)>& visit) {
+    uint64_t hash = 0;
+    for (int position = 0; position < piece.start + std::ssize(piece.tokens); ++position) {
+      hash = mix_bits(hash + known.tokens[position]);
+      visit(position, cells_.at(piece.pages[position / size_] * size_ + position % size_), hash);
+    }
+  }
+
+  void take_step() {
+    const StepPlan plan = scheduler_.next_step();
+    ASSERT_EQ(plan.ids.empty(), live_.empty());
+    if (live_.empty()) return;
+    ASSERT_EQ(plan.ids.front(), live_.begin()->first) << "the oldest must run";
+    ASSERT_LE(plan.ids.size(), limits_.sequences);
+    for (const PageCopy& copy : plan.copies)
+      std::copy_n(&cells_[copy.from * size_], copy.tokens, &cells_[copy.to * size_]);
+    size_t tokens = 0;
+    std::set<int> held;
+    for (size_t i = 0; i < plan.ids.size(); ++i) {
+      const Piece& piece = plan.pieces[i];
+      tokens += piece.tokens.size();
+      held.insert(piece.pages.begin(), piece.pages.end());
+      visit_cells(piece, live_.at(plan.ids[i]), [&](int position, uint64_t& cell, uint64_t hash) {
+        cell = position >= piece.start ? hash : cell;
+      });
+    }
+    ASSERT_LE(tokens, limits_.step_tokens);
+    ASSERT_EQ(held.size(), scheduler_.load().pages_held) << "a page has leaked";
+    for (size_t i = 0; i < plan.ids.size(); ++i) {
+      const Piece& piece = plan.pieces[i];
+      Known& known = live_.at(plan.ids[i]);
+      int wrong = 0;
+      visit_cells(piece, known, [&](int, uint64_t& cell, uint64_t hash) { wrong += cell != hash ? 1 : 0; });
+      ASSERT_EQ(wrong, 0);
+      if (piece.wanted == 0) continue;
+      ASSERT_EQ(known.next_logits += piece.wanted, piece.start + piece.tokens.size());
+    }
+    for (const uint64_t id : plan.ids) {
+      Known& known = live_.at(id);
+      if (known.next_logits == known.longest) {
+        remove(id);
+      } else if (known.next_logits == std::ssize(known.tokens)) {
+        scheduler_.append(id, known.tokens.emplace_back(below(5) / 4));
+      }
+    }
+  }
+
+  std::mt19937_64 random_;
+  int size_ = 1 + below(5);
+  int sequences_ = 1 + below(5);
+  StepLimits limits_ = {{1 + below(9), size_}, sequences_, sequences_ + 1 + below(8)};
+  Scheduler scheduler_{limits_};
+  std::vector<uint64_t> cells_ = std::vector<uint64_t>(limits_.pool.pages * size_);
+  std::map<uint64_t, Known> live_;
+  uint64_t next_id_ = 0;
+};
+
+TEST(Scheduler, EverySequenceSeesItsOwnPastAndEndsAndNoPageLeaks) {
+  int64_t set_aside = 0;
+  int64_t reused = 0;
+  for (uint64_t seed = 0; seed < 200; ++seed) {
+    PageModel model(seed);
+    ASSERT_NO_FATAL_FAILURE(model.run()) << "seed " << seed;
+    set_aside += model.times_set_aside();
+    reused += model.reused;
+  }
+  EXPECT_GT(set_aside, 100);
+  EXPECT_GT(reused, 1000);
+}
+
+TEST(Scheduler, DropsThePrefixThatWasUnusedForLongestAndSetsNothingAsideForIt) {
+  Scheduler scheduler({{4, 2}, 1, 8});
+  uint64_t id = 0;
+  const auto reused_by = [&](const std::vector<int32_t>& tokens) {
+    scheduler.add(++id, tokens, static_cast<int>(tokens.size()) - 1);
+    scheduler.next_step();
+    const int reused = scheduler.reused_tokens(id);
+    scheduler.remove(id);
+    return reused;
+  };
+  reused_by({1, 1, 1});
+  reused_by({2, 2, 2});
+  EXPECT_EQ(reused_by({1, 1, 1, 1}), 3);
+  reused_by({3, 3, 3});
+  EXPECT_EQ(reused_by({1, 1, 1, 1}), 3);
+  EXPECT_EQ(reused_by({2, 2, 2}), 0);
+  EXPECT_EQ(scheduler.load().times_set_aside, 0);
+}
+
+}  // namespace
+}  // namespace stridewise::testing

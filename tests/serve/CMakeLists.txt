@@ -1,0 +1,1 @@
+stridewise_test(serve stridewise_test_program stridewise_test_plugins)

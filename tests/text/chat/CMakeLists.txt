@@ -1,0 +1,1 @@
+stridewise_test(chat stridewise_chat)

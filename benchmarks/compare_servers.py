@@ -110,9 +110,7 @@ def main() -> None:
             results[name].append(measure(commands[name], prompts, options.output_tokens))
 
     first = next(iter(results.values()))
-    print(
-        "| Server | Tokens a second | First token, ms | Each later, ms | The first server's rate over it | Its wait |"
-    )
+    print("| Server | Tokens/s | First token, ms | Each later, ms | The first's rate over its | And wait |")
     print("|---|---|---|---|---|---|")
     for name, rounds in results.items():
         pairs = list(zip(first, rounds, strict=True))

@@ -50,13 +50,13 @@ void PagePool::record(int page, std::span<const int32_t> tokens) {
 }
 
 void PagePool::release(std::span<const int> path) {
-  for (auto index = path.rbegin(); index != path.rend(); ++index) {
-    Page& page = pages_[*index];
+  for (; !path.empty(); path = path.first(path.size() - 1)) {
+    Page& page = pages_[path.back()];
     if (--page.holders > 0) continue;
     --held_;
     page.last_use = ++uses_;
-    if (page.children.empty()) unused_leaves_.emplace(page.last_use, *index);
-    if (page.tokens.empty()) empty_leaf(*index);
+    if (page.children.empty()) unused_leaves_.emplace(page.last_use, path.back());
+    if (page.tokens.empty()) empty_leaf(path.back());
   }
 }
 

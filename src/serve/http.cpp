@@ -17,6 +17,7 @@
 #include <optional>
 #include <set>
 #include <thread>
+#include <tuple>
 #include <utility>
 
 #include "base/error.h"
@@ -92,7 +93,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void close() {
     if (has_left_) *has_left_ = true;
     ErrorCode ignored;
-    socket_.close(ignored);
+    std::ignore = socket_.close(ignored);
     timer_.cancel();
     if (server_.connections.erase(shared_from_this()) > 0) server_.end_if_done();
   }
@@ -180,7 +181,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
     // Closing over unread bytes would reset the connection, and the client might never see the refusal.
     has_left_.reset();
     ErrorCode ignored;
-    socket_.shutdown(tcp::socket::shutdown_send, ignored);
+    std::ignore = socket_.shutdown(tcp::socket::shutdown_send, ignored);
     close_after(5);
     buffer_.clear();
     discard_input();
@@ -265,7 +266,7 @@ void HttpServer::State::accept() {
   acceptor.async_accept([this](ErrorCode error, tcp::socket socket) {
     if (is_ending) return;
     if (!error) {
-      socket.set_option(tcp::no_delay(true), error);  // or tokens would wait for each other
+      std::ignore = socket.set_option(tcp::no_delay(true), error);  // or tokens would wait for each other
       (*connections.insert(std::make_shared<Connection>(*this, std::move(socket))).first)->read_request();
     }
     // At the limit, new clients wait in the system's queue.
@@ -282,7 +283,7 @@ void HttpServer::State::await_signal() {
   signals.async_wait([this](ErrorCode error, int) {
     if (error) return;
     const bool is_second = std::exchange(is_ending, true);
-    acceptor.close(error);
+    std::ignore = acceptor.close(error);
     for (const auto& connection : std::vector(connections.begin(), connections.end())) {
       if (is_second || !connection->is_answering()) connection->close();
     }

@@ -35,13 +35,13 @@ TEST_F(Server, AStreamHasAnEventForEachTokenAndJoinsToTheWholeAnswer) {
   ASSERT_EQ(events.size(), 13);
   std::string text;
   for (int i = 0; i < 12; ++i) text += events[i]["choices"][0]["delta"]["content"].get<std::string>();
-  EXPECT_EQ(text, whole["choices"][0]["message"]["content"]);
+  EXPECT_EQ(Json(text), whole["choices"][0]["message"]["content"]);
   EXPECT_EQ(events[0]["choices"][0]["delta"]["role"], "assistant");
   EXPECT_EQ(events[11]["choices"][0]["finish_reason"], "length");
   EXPECT_EQ(events[12]["choices"], Json::array());
   EXPECT_EQ(events[12]["usage"]["prompt_tokens"], 23);
   EXPECT_EQ(events[12]["usage"]["prompt_tokens_details"]["cached_tokens"], 22);
-  EXPECT_EQ(text,
+  EXPECT_EQ(Json(text),
             run_json(Arguments{"decode", "prompt=private", "use_chat_template=true", "max_new_tokens=12"} +
                      model_arguments())["text"]);
 }
@@ -51,7 +51,7 @@ TEST_F(Server, StopsSeedsAndBiasAreEachRequestsOwn) {
   const std::string text = complete({{"max_tokens", 20}}).json()["choices"][0]["text"];
   const std::string stop = text.substr(6, 2);
   const Json stopped = complete({{"max_tokens", 20}, {"stop", stop}}).json()["choices"][0];
-  EXPECT_EQ(stopped["text"], text.substr(0, text.find(stop)));
+  EXPECT_EQ(stopped["text"], Json(text.substr(0, text.find(stop))));
   EXPECT_EQ(stopped["finish_reason"], "stop");
   EXPECT_EQ(run_json(Arguments{"decode", "prompt=private", "stop=" + stop} + model_arguments())["text"],
             stopped["text"]);

@@ -22,7 +22,7 @@ TEST_F(Server, ABadFieldGets400AndItsName) {
   for (const auto& item : bad.items()) {
     const Reply reply = complete({{item.key(), item.value()}});
     EXPECT_EQ(reply.status, 400) << item.key();
-    EXPECT_EQ(reply.json()["error"]["param"], item.key());
+    EXPECT_EQ(reply.json()["error"]["param"], Json(item.key()));
   }
   EXPECT_EQ(complete({{"max_tokens", 250}}).json()["error"]["code"], "context_length_exceeded");
   EXPECT_EQ(chat({{"messages", Json::array({{{"role", "user"}}})}}).json()["error"]["param"], "messages");

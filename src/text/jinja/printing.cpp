@@ -169,7 +169,9 @@ std::string percent_formatted(std::string_view format, const List& values) {
   std::string text;
   size_t next = 0;
   for (size_t i = 0; i < format.size(); ++i) {
-    if (format[i] != '%' || (++i < format.size() && format[i] == '%')) {
+    const bool is_field = format[i] == '%';
+    if (is_field) ++i;
+    if (!is_field || format.substr(i).starts_with('%')) {
       text += format[i];
       continue;
     }

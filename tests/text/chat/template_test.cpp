@@ -19,7 +19,8 @@ TEST(Jinja, RendersAndRefusesAsTransformersDoes) {
     if (example["text"].is_null()) {
       EXPECT_THROW(rendered(example["template"], expected["variables"]), InputError) << example["template"];
     } else {
-      EXPECT_EQ(rendered(example["template"], expected["variables"]), example["text"]) << example["template"];
+      EXPECT_EQ(rendered(example["template"], expected["variables"]), example["text"].get<std::string>())
+          << example["template"];
     }
   }
 }

@@ -89,6 +89,7 @@ class Chat {
                   .max_tokens = most_tokens,
                   .rules = rules,
                   .stops = stops_,
+                  .start = TextStream::Start::whole_text,
                   .markers = format.markers(),
                   .deliver =
                       [&](const Increment& increment) {

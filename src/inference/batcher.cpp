@@ -38,7 +38,8 @@ void Batcher::add(Generation generation) {
   scheduler_.add(next_id_, generation.prompt,
                  generation.scores_prompt ? 0 : static_cast<int>(generation.prompt.size()) - 1);
   const StopScanner stops(generation.stops);
-  active_.emplace(next_id_++, Active{std::move(generation), TextStream(tokenizer_), stops});
+  const TextStream text(tokenizer_, generation.start);
+  active_.emplace(next_id_++, Active{std::move(generation), text, stops});
 }
 
 bool Batcher::ends_at(const Active& active, int32_t token) const {
@@ -72,7 +73,8 @@ void Batcher::choose_token(Active& active, std::span<const float> logits) const 
   const bool ends = ends_at(active, token);
   const bool is_shown = asked.writes_special || !tokenizer_.is_special(token) ||
                         std::ranges::count(asked.markers, tokenizer_.token_bytes(token)) > 0;
-  if (is_shown && !ends) next.text = active.stops.push(active.text.push(token));
+  if (is_shown && !ends) next.text = active.text.push(token);
+  if (active.made >= asked.min_tokens) next.text = active.stops.push(next.text);
   if (++active.made == asked.max_tokens) next.finish = Finish::length;
   if (ends || next.finish != Finish::not_yet) next.text += active.stops.push(active.text.finish());
   if (ends || active.stops.has_stopped()) next.finish = Finish::stop;

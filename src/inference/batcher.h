@@ -40,6 +40,7 @@ struct Generation {
   std::vector<std::string> stops;
   std::vector<int32_t> stop_tokens;
   bool ignores_end = false;
+  TextStream::Start start = TextStream::Start::continuation;
   std::optional<int> likeliest;  ///< how many a score lists; without it, nothing is scored
   bool scores_prompt = false;
   bool writes_special = false;       ///< special tokens appear in the text

@@ -110,9 +110,9 @@ Json Answer::take_choice(size_t index, Finish finish, bool is_first) {
   }
   choice["logprobs"] = std::exchange(choices_[index].logprobs, nullptr);
   choice["finish_reason"] = finish == Finish::not_yet ? Json()
-                                                      : Json(!parts.calls.empty()       ? "tool_calls"
-                                                             : finish == Finish::length ? "length"
-                                                                                        : "stop");
+                                                      : Json(finish == Finish::length ? "length"
+                                                             : parts.calls.empty()    ? "stop"
+                                                                                      : "tool_calls");
   return choice;
 }
 

@@ -53,9 +53,10 @@ std::vector<std::string> read_stops(const Json& request) {
 
 // Fields that would change the answer, and are not built.
 void refuse_unsupported(const Json& request, int per_prompt) {
-  for (const char* name : {"suffix", "use_beam_search", "functions", "audio", "prompt_logprobs",
-                           "truncate_prompt_tokens", "guided_json", "guided_regex", "guided_choice",
-                           "guided_grammar", "structured_outputs", "grammar", "chat_template"}) {
+  for (const char* name :
+       {"suffix", "use_beam_search", "functions", "audio", "prompt_logprobs", "truncate_prompt_tokens",
+        "guided_json", "guided_regex", "guided_choice", "guided_grammar", "structured_outputs", "grammar",
+        "chat_template", "include_stop_str_in_output", "allowed_token_ids", "bad_words"}) {
     const Json& value = field_of(request, name);
     if (!value.empty() && value != false && value != Json(""))
       throw FieldError(name, fmt::format("{} is not supported", name));
@@ -64,8 +65,7 @@ void refuse_unsupported(const Json& request, int per_prompt) {
     refuse_field("best_of", "equal to n");
 }
 
-std::vector<JsonForm> forms_of_content(const Json& request) {
-  const Json& format = field_of(request, "response_format");
+std::vector<JsonForm> forms_of_format(const Json& format) {
   const Json& type = field_of(format, "type");
   if (format.is_null() || type == "text") return {};
   if (type == "json_object")
@@ -73,6 +73,18 @@ std::vector<JsonForm> forms_of_content(const Json& request) {
   if (type != "json_schema") refuse_field("response_format", "of the type text, json_object or json_schema");
   return {form_of_schema(field_of(field_of(format, "json_schema"), "schema"),
                          "response_format.json_schema.schema")};
+}
+
+std::vector<JsonForm> forms_of_content(const Json& request) {
+  return in_field("response_format", [&] { return forms_of_format(field_of(request, "response_format")); });
+}
+
+Grammar grammar_of(std::span<const JsonForm> forms, const Json& request, const TextModel& model) {
+  if (forms.empty()) return nullptr;
+  if (field_of(request, "min_tokens") > 0)
+    refuse_field("min_tokens", "left out where a schema decides the end");
+  return in_field(forms.front().before.empty() ? "response_format" : "tools",
+                  [&] { return model.compile_grammar(forms); });
 }
 
 std::vector<JsonForm> forms_of_calls(const Json& choice, const Json& tools, const ToolFormat* format) {
@@ -104,10 +116,21 @@ std::vector<int32_t> read_chat(const Json& request, const TextModel& model, Comp
                      "chat_template_file that has");
   completion.format = reply_format(source, prompt.text, has_tools && choice != "none");
   completion.one_call_at_most = !flag_field(request, "parallel_tool_calls", true);
-  in_field("tool_choice", [&] {
-    const std::vector<JsonForm> forms = forms_of_calls(choice, conversation.tools, completion.format.tools);
-    if (!forms.empty()) common.grammar = model.compile_grammar(forms);
-  });
+  std::vector<JsonForm> forms = in_field(
+      "tool_choice", [&] { return forms_of_calls(choice, conversation.tools, completion.format.tools); });
+  if (!forms.empty()) {
+    common.stops.clear();  // one could end the call halfway
+  } else if (forms = forms_of_content(request); !forms.empty()) {
+    completion.format.reasoning = nullptr;
+    if (completion.format.tools != nullptr)
+      std::ranges::move(
+          in_field("tools",
+                   [&] { return forms_of_calls("required", conversation.tools, completion.format.tools); }),
+          std::back_inserter(forms));
+  }
+  common.grammar = grammar_of(forms, request, model);
+  completion.format.starts_in_reasoning &= forms.empty();  // the grammar holds from the first token on
+  common.start = TextStream::Start::whole_text;
   common.markers = completion.format.markers();
   const std::optional<int> likeliest = count_field(request, "top_logprobs", 0, kMostLikeliest);
   if (flag_field(request, "logprobs")) common.likeliest = likeliest.value_or(0);
@@ -191,18 +214,12 @@ Completion read_completion(const Json& request, bool is_chat, const TextModel& m
     prompts.push_back(read_chat(request, model, completion, common));
   } else {
     prompts = read_prompts(request, model, completion);
+    common.grammar = grammar_of(forms_of_content(request), request, model);
     common.likeliest = count_field(request, "logprobs", 0, kMostLikeliest);
     common.scores_prompt = completion.echoes && common.likeliest;
     if (common.scores_prompt && !model.scores_prompts)
       throw FieldError("echo", "a prompt's log-probabilities need backend=cpu");
   }
-  in_field("response_format", [&] {
-    const std::vector<JsonForm> forms = forms_of_content(request);
-    if (forms.empty() || common.grammar) return;
-    common.grammar = model.compile_grammar(forms);
-    completion.format = {};
-  });
-  completion.format.starts_in_reasoning &= !common.grammar;  // the grammar holds from the first token on
 
   const char* limit =
       field_of(request, "max_completion_tokens").is_null() ? "max_tokens" : "max_completion_tokens";
@@ -212,6 +229,9 @@ Completion read_completion(const Json& request, bool is_chat, const TextModel& m
   int64_t scores = 0;
   for (std::vector<int32_t>& prompt : prompts) {
     common.max_tokens = room_after(prompt, asked, is_chat, model);
+    if (!asked && common.likeliest)
+      common.max_tokens =
+          std::min(common.max_tokens, kMostScores / completion.per_prompt / (1 + *common.likeliest));
     common.prompt = std::move(prompt);
     for (int choice = 0; choice < completion.per_prompt; ++choice) {
       common.rules.stream = choice;

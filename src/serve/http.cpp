@@ -39,6 +39,7 @@ struct HttpServer::State {
   HttpHandlers handlers;
   asio::io_context io{1};
   asio::thread_pool workers{4};
+  asio::thread_pool slow_workers{2};
   tcp::acceptor acceptor{io};
   tcp::endpoint address;
   asio::signal_set signals{io, SIGTERM, SIGINT};
@@ -144,16 +145,18 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   void dispatch();
 
-  // Nothing is read while an answer is due, so a socket that can be read has closed, or holds the next
-  // request.
+  // What comes while an answer is due is kept for the next request.
   void watch_for_leaving() {
     socket_.async_wait(
         tcp::socket::wait_read, [self = shared_from_this(), watched = has_left_](ErrorCode error) {
           if (error || watched != self->has_left_) return;
-          char byte = 0;
-          const ssize_t size = recv(self->socket_.native_handle(), &byte, 1, MSG_PEEK | MSG_DONTWAIT);
-          if (size < 0 && errno == EAGAIN) return self->watch_for_leaving();
-          if (size <= 0) self->close();
+          constexpr size_t kPiece = 4096;
+          if (self->buffer_.size() + kPiece > self->buffer_.max_size()) return;
+          const ssize_t size =
+              recv(self->socket_.native_handle(), self->buffer_.prepare(kPiece).data(), kPiece, MSG_DONTWAIT);
+          if (size == 0 || (size < 0 && errno != EAGAIN)) return self->close();
+          self->buffer_.commit(std::max<ssize_t>(size, 0));
+          self->watch_for_leaving();
         });
   }
 
@@ -251,13 +254,14 @@ void Connection::dispatch() {
   Request request = {is_head_ ? "GET" : std::string(message.method_string()),
                      std::string(message.target().substr(0, message.target().find('?'))),
                      std::string(message[http::field::authorization]), std::move(message.body())};
+  asio::thread_pool& workers = server_.handlers.may_be_slow(request) ? server_.slow_workers : server_.workers;
   std::function<void()> handle =
       [&handlers = server_.handlers, request = std::move(request),
        responder = std::make_shared<PostingResponder>(server_.io, weak_from_this(), has_left_)] {
         if (!responder->has_left()) handlers.on_request(request, responder);
       };
   if (message.method() != http::verb::post) return handle();
-  asio::post(server_.workers, std::move(handle));
+  asio::post(workers, std::move(handle));
 }
 
 }  // namespace
@@ -282,10 +286,10 @@ void HttpServer::State::accept() {
 void HttpServer::State::await_signal() {
   signals.async_wait([this](ErrorCode error, int) {
     if (error) return;
-    const bool is_second = std::exchange(is_ending, true);
+    if (std::exchange(is_ending, true)) std::_Exit(1);
     std::ignore = acceptor.close(error);
     for (const auto& connection : std::vector(connections.begin(), connections.end())) {
-      if (is_second || !connection->is_answering()) connection->close();
+      if (!connection->is_answering()) connection->close();
     }
     if (!connections.empty())
       note("finishing {}; a second signal ends them", count_text(connections.size(), "request"));
@@ -321,8 +325,10 @@ HttpServer::~HttpServer() { stop(); }
 void HttpServer::stop() {
   state_->io.stop();
   if (state_->thread.joinable()) state_->thread.join();
-  state_->workers.stop();
-  state_->workers.join();
+  for (asio::thread_pool* workers : {&state_->workers, &state_->slow_workers}) {
+    workers->stop();
+    workers->join();
+  }
 }
 
 std::string HttpServer::url() const {

@@ -40,10 +40,11 @@ struct HttpHandlers {
   /// A POST is handled on one of a few worker threads. Any other request is handled at once, and must be
   /// quick.
   std::function<void(const Request&, std::shared_ptr<Responder>)> on_request;
+  /// Such POSTs have worker threads of their own, so that they delay no other.
+  std::function<bool(const Request&)> may_be_slow;
   /// The answer to what is no request, or one past a limit.
   std::function<Response(int status, const std::string& cause)> refusal;
-  /// After SIGTERM or SIGINT, once every request under way is answered. A second signal does not wait for
-  /// them.
+  /// After SIGTERM or SIGINT, once every request under way is answered. A second signal ends the process.
   std::function<void()> on_end;
 };
 

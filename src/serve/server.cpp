@@ -38,8 +38,17 @@ void run_server(const Config& config, const std::function<void(const Listening&)
       config.text("host"), static_cast<int>(config.integer("port")),
       {.on_request = [&](const Request& request,
                          const auto& responder) { answer_request(service, request, responder); },
+       .may_be_slow =
+           [](const Request& request) {  // compiling a schema can take seconds
+             return request.body.find("\"response_format\"") != std::string::npos ||
+                    request.body.find("\"tool_choice\"") != std::string::npos;
+           },
        .refusal = [](int status, const std::string& cause) { return error_response(status, cause); },
-       .on_end = [&] { service.loop.end(); }});
+       .on_end =
+           [&] {
+             if (!service.is_ready) std::_Exit(0);  // a download may take long, and resumes
+             service.loop.end();
+           }});
   if (!server.is_on_loopback() && service.api_key.empty())
     warn("anyone who can reach {} may use it; set api_key", server.url());
 

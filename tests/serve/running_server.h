@@ -44,6 +44,10 @@ class Client {
       send(socket_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
   }
 
+  void send_more(const std::string& bytes) const {
+    send(socket_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
+  }
+
   /// All that comes until the server closes. The status is 0 if nothing does.
   Reply reply() const {
     std::string text;

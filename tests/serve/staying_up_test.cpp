@@ -30,6 +30,19 @@ TEST_F(Server, ABadFieldGets400AndItsName) {
   EXPECT_EQ(complete(Json::object()).status, 200);
 }
 
+TEST_F(Server, ASchemaThatWouldNotBeEnforcedIsRefusedByName) {
+  start();
+  for (const auto& [schema, name] :
+       {std::pair{R"({"properties": {"not": {"uniqueItems": true}}})", "uniqueItems"},
+        {R"({"required": ["a"]})", "required property"},
+        {R"({"default": {"maxItems": 5000}, "items": {"maxLength": 5000}})", "maxLength"}}) {
+    const Reply reply = chat(
+        {{"response_format", {{"type", "json_schema"}, {"json_schema", {{"schema", Json::parse(schema)}}}}}});
+    EXPECT_EQ(reply.status, 400);
+    EXPECT_THAT(reply.body, ::testing::HasSubstr(name));
+  }
+}
+
 TEST_F(Server, RubbishIsRefusedAndDisturbsNobody) {
   start();
   const Client silent(port, "POST /v1/completions HTTP/1.1\r\nContent-Length: 9\r\n\r\n{");
@@ -68,6 +81,7 @@ TEST_F(Server, AClientThatLeavesFreesItsPagesAndOneThatNeverReadsStallsNobody) {
     {
       const Client deaf(port, endless_request(2, streams));
       await([&] { return metric("sequences_running") == 2; });
+      deaf.send_more("\r\n");
       EXPECT_EQ(complete(Json::object()).status, 200);
     }
     await([&] { return metric("cache_pages_held") == 0; });

@@ -91,7 +91,7 @@ ReplyParts parse_calls(const ToolFormat& format, std::string_view whole) {
   } catch (const InputError&) {  // nested past the limit
     return {.content = std::string(whole)};
   }
-  parts.content = text;
+  if (!format.close.starts_with(text)) parts.content = text;  // or it is a closing that was cut short
   return parts;
 }
 
@@ -108,6 +108,9 @@ std::vector<std::string> ReplyFormat::markers() const {
 
 ReplyFormat reply_format(std::string_view source, std::string_view prompt, bool with_tools) {
   ReplyFormat format;
+  // These put XML inside <tool_call>, and are not read.
+  with_tools &=
+      source.find("<function=") == std::string::npos && source.find("<arg_key>") == std::string::npos;
   for (const ToolFormat& tools : kToolFormats) {
     if (with_tools && format.tools == nullptr && source.find(tools.sign) != std::string::npos)
       format.tools = &tools;

@@ -6,23 +6,51 @@
 namespace stridewise {
 namespace {
 
-// A count becomes that many states of the grammar.
-void check_repeats(const Json& schema, std::string_view field) {
-  if (!schema.is_structured()) return;
+bool is_among(const std::string& key, std::initializer_list<std::string_view> keys) {
+  return std::ranges::count(keys, key) > 0;
+}
+
+// XGrammar would pass over these without a word.
+bool is_unenforced(const Json& schema, const std::string& key) {
+  const Json& value = schema[key];
+  const auto is_described = [&](const Json& name) {
+    return name.is_string() && schema.value("properties", Json()).contains(name.get<std::string>());
+  };
+  if (key == "required" && value.is_array()) return !std::ranges::all_of(value, is_described);
+  if (key == "allOf") return value.size() > 1;
+  if (key == "uniqueItems") return value == true;
+  return is_among(key, {"multipleOf", "not", "if", "contains", "dependentRequired", "dependentSchemas"});
+}
+
+// Returns how many strings have a bound on their length, each of which takes up to a second to compile.
+int check_schema(const Json& schema, std::string_view field) {
+  int bounded = schema.contains("minLength") || schema.contains("maxLength") ? 1 : 0;
+  if (!schema.is_structured()) return bounded;
   for (const auto& item : schema.items()) {
     const std::string& key = item.key();
-    const bool is_count = key.ends_with("Items") || key.ends_with("Length") || key.ends_with("Properties");
+    if (is_among(key, {"default", "const", "enum", "examples"})) continue;
+    if (is_among(key, {"properties", "patternProperties", "$defs", "definitions"})) {
+      for (const Json& named : item.value()) bounded += check_schema(named, field);
+      continue;
+    }
+    if (schema.is_object() && is_unenforced(schema, key))
+      throw InputError("{} has {}, which cannot be enforced", field,
+                       key == "required" ? "a required property without a schema" : key);
+    const bool is_count =
+        is_among(key, {"minItems", "maxItems", "minLength", "maxLength", "minProperties", "maxProperties"});
     if (is_count && item.value().is_number() && item.value() > kLargestRepeat)
-      throw InputError("{} has a {:.40} above {}, the limit", field, key, kLargestRepeat);
-    check_repeats(item.value(), field);
+      throw InputError("{} has a {} above {}, the limit", field, key, kLargestRepeat);
+    bounded += check_schema(item.value(), field);
   }
+  return bounded;
 }
 
 }  // namespace
 
 JsonForm form_of_schema(const Json& schema, std::string_view field) {
   if (!schema.is_object()) throw InputError("{} must be a JSON Schema, which is an object", field);
-  check_repeats(schema, field);
+  if (check_schema(schema, field) > kMostBoundedStrings)
+    throw InputError("{} bounds the length of more than {} strings, the limit", field, kMostBoundedStrings);
   return {.schema = dump_json(schema)};
 }
 

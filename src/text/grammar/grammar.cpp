@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ctime>
 #include <mutex>
 #include <nlohmann/json.hpp>
 #include <optional>
@@ -16,6 +17,12 @@
 
 namespace stridewise {
 namespace {
+
+double thread_seconds() {
+  timespec time{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+  return static_cast<double>(time.tv_sec) + 1e-9 * static_cast<double>(time.tv_nsec);
+}
 
 class MatcherFilter final : public TokenFilter {
  public:
@@ -29,7 +36,12 @@ class MatcherFilter final : public TokenFilter {
                        .ndim = 1,
                        .dtype = xgrammar::GetBitmaskDLType(),
                        .shape = &size};
+    // All other requests wait for this.
+    const double began = thread_seconds();
     matcher_.FillNextTokenBitmask(&tensor);
+    seconds_left_ =
+        std::min(seconds_left_ + kSecondsPerToken, kMostSecondsSaved) - (thread_seconds() - began);
+    if (seconds_left_ < 0) throw InputError("the schema takes too long to follow; simplify its patterns");
     for (size_t token = 0; token < logits.size(); ++token) {
       if ((bits_[token / 32] >> token % 32 & 1) == 0) logits[token] = -INFINITY;
     }
@@ -40,6 +52,10 @@ class MatcherFilter final : public TokenFilter {
   }
 
  private:
+  static constexpr double kSecondsPerToken = 0.02;
+  static constexpr double kMostSecondsSaved = 1;
+
+  double seconds_left_ = kMostSecondsSaved;
   xgrammar::GrammarMatcher matcher_;
   std::vector<uint32_t> bits_;
 };

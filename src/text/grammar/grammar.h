@@ -17,7 +17,8 @@ namespace stridewise {
 class TokenFilter {
  public:
   virtual ~TokenFilter() = default;
-  /// Sets the logits of the tokens that cannot come next to minus infinity.
+  /// Sets the logits of the tokens that cannot come next to minus infinity. Throws InputError if that keeps
+  /// taking long.
   virtual void mask(std::span<float> logits) = 0;
   virtual void accept(int32_t token) = 0;
 };
@@ -31,8 +32,9 @@ struct JsonForm {
 
 inline constexpr size_t kLargestSchemas = 64'000;  ///< in bytes, of all forms together
 inline constexpr int kLargestRepeat = 1000;        ///< of `minItems`, `maxLength` and their like
+inline constexpr int kMostBoundedStrings = 16;
 
-/// Refuses a schema past the limits. `field` names it in errors.
+/// Refuses a schema past the limits, or one that could not be enforced. `field` names it in errors.
 JsonForm form_of_schema(const Json& schema, std::string_view field);
 
 /// A call of one function, as the family writes it.

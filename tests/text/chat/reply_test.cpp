@@ -60,5 +60,10 @@ TEST(Stops, NoPartOfOneIsEverPassedOn) {
   EXPECT_EQ(stops.finish(), "");
 }
 
+TEST(Reply, ACutClosingIsNoContentAndXmlCallsAreNotTakenForJson) {
+  EXPECT_EQ(parts_of("<tool_call>", R"(<tool_call>{"name": "f", "arguments": {}}</tool_)"), "||f {}");
+  EXPECT_EQ(reply_format("<tool_call><function=", "", true).tools, nullptr);
+}
+
 }  // namespace
 }  // namespace stridewise::testing

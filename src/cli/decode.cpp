@@ -2,7 +2,10 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/log.h"
+#include "base/text.h"
 #include "cli/commands.h"
+#include "text/chat/chat_template.h"
 
 namespace stridewise {
 namespace {
@@ -15,6 +18,14 @@ const char* stop_reason_name(StopReason reason) {
     case StopReason::length: break;
   }
   return "length";
+}
+
+// A chat model often takes a bare question for a finished turn.
+void hint_at_chat_template(const Config& config, const Decoded& decoded) {
+  const bool is_bare = !config.flag("use_chat_template") && config.text("messages_file").empty();
+  if (is_bare && decoded.stop_reason == StopReason::end_token && trim(decoded.text).empty() &&
+      !find_template_files(config).source.empty())
+    note("the model ended at once; it is a chat model, so try use_chat_template=true");
 }
 
 }  // namespace
@@ -30,6 +41,7 @@ void run_decode(const Config& config, Output& output) {
     output.require_reader();
   });
   output.print("{}`\n", opening);
+  hint_at_chat_template(config, decoded);
 
   Json document = {{"prompt_tokens", decoded.prompt_tokens},
                    {"tokens", decoded.tokens},

@@ -30,13 +30,6 @@ int64_t tokens_within_positions(const Model& model, int64_t prompt_size, int64_t
   return std::min(wanted, positions - prompt_size + 1);
 }
 
-// A chat model often takes a bare question for a finished turn.
-void hint_at_chat_template(const Config& config, const Decoded& decoded) {
-  if (decoded.stop_reason == StopReason::end_token && trim(decoded.text).empty() &&
-      !find_template_files(config).source.empty())
-    note("the model ended at once; it is a chat model, so try use_chat_template=true");
-}
-
 // transformers would follow these, and so write another text.
 void note_generation_defaults(const Model& model) {
   const auto path = model.path.empty() || !model.files.gguf.empty()
@@ -172,7 +165,6 @@ Decoded decode(const Config& config, const DecodeSettings& settings,
   const std::unique_ptr<Engine> engine =
       session.open(config, settings_for_request(config, prompt_size, limit));
   generate_text(*engine, *tokenizer, limit, StopScanner(settings.stops), decoded, on_text);
-  if (!chat) hint_at_chat_template(config, decoded);
   decoded.engine = engine->info();
   return decoded;
 }

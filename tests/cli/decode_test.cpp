@@ -165,5 +165,12 @@ TEST_F(Decode, AllRefusedKeysAreInOneMessage) {
       {"capacity_factor", "ici_context_autoregressive_parallelism"});
 }
 
+TEST(RealModelDecode, HintsAtTheChatTemplateWhichThenGivesAnAnswer) {
+  const Arguments asking = {"decode", "model=HuggingFaceTB/SmolLM2-135M-Instruct",
+                            "prompt=What is the capital of France?"};
+  EXPECT_THAT(run_program(asking).err, ::testing::HasSubstr("try use_chat_template=true"));
+  EXPECT_THAT(run_program(asking + Arguments{"use_chat_template=true"}).out, ::testing::HasSubstr("Paris"));
+}
+
 }  // namespace
 }  // namespace stridewise::testing

@@ -1,4 +1,5 @@
 // Where transformers and GGUF keep a chat template.
+#include "base/error.h"
 #include "base/files.h"
 #include "model/gguf_file.h"
 #include "model/model_files.h"
@@ -67,6 +68,7 @@ TemplateFiles find_template_files(const Config& config) {
   if (const std::string file = config.text("chat_template_file"); !file.empty()) {
     files.source = read_text(file, jinja::kLargestTemplate);
     files.tool_source.clear();
+    if (files.source.empty()) throw InputError("chat_template_file={} is empty", file);
   }
   return files;
 }

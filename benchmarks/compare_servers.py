@@ -3,10 +3,12 @@
 
 Each SERVER is NAME=COMMAND, with {port} in the command. It is started anew on the loopback address for
 every round, so that only one runs at a time and none has seen the prompts. Ratios are taken within a round.
+OpenVINO GenAI has no server, so it gets the prompts as one batch, with no cost of HTTP or streaming.
 """
 
 import argparse
 import http.client
+import importlib
 import json
 import random
 import shlex
@@ -15,10 +17,11 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 
 PATIENCE_SECONDS = 600
 
@@ -85,6 +88,30 @@ def measure(command: str, prompts: list[list[int]], output_tokens: int) -> Figur
     )
 
 
+def measure_openvino(gguf: str, prompts: list[list[int]], output_tokens: int) -> Figures:
+    numpy, openvino, genai = map(importlib.import_module, ("numpy", "openvino", "openvino_genai"))
+    scheduler = genai.SchedulerConfig()
+    scheduler.max_num_batched_tokens = 256
+    pipeline = genai.ContinuousBatchingPipeline(gguf, scheduler, "CPU")
+
+    def generate(batch: list[list[int]], tokens: int) -> list[float]:
+        config = genai.GenerationConfig(max_new_tokens=tokens, ignore_eos=True)
+        results = pipeline.generate(
+            [openvino.Tensor(numpy.array([row])) for row in batch], [config] * len(batch)
+        )
+        if any(len(result.m_generation_ids[0]) != tokens for result in results):
+            sys.exit(f"OpenVINO did not give every prompt its {tokens} tokens")
+        return [result.perf_metrics.get_ttft().mean for result in results]
+
+    generate([[99] * 32], 4)  # a warm-up
+    began = time.monotonic()
+    first_ms = statistics.median(generate(prompts, output_tokens))
+    seconds = time.monotonic() - began
+    return Figures(
+        len(prompts) * output_tokens / seconds, first_ms, (1000 * seconds - first_ms) / (output_tokens - 1)
+    )
+
+
 def ratio_text(ratios: list[float]) -> str:
     return f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
 
@@ -94,6 +121,9 @@ def main() -> None:
     parser.add_argument("servers", nargs="+", metavar="SERVER")
     for name, default in (("clients", 16), ("prompt-tokens", 512), ("output-tokens", 128), ("rounds", 3)):
         parser.add_argument(f"--{name}", type=int, default=default, help=f"default: {default}")
+    parser.add_argument(
+        "--openvino", metavar="GGUF", help="also time this file with the openvino-genai package"
+    )
     options = parser.parse_args()
     if options.output_tokens < 2 or not all(
         "=" in server and "{port}" in server for server in options.servers
@@ -101,13 +131,18 @@ def main() -> None:
         parser.error(
             "give at least two output tokens, and each server as NAME=COMMAND with {port} in the command"
         )
-    commands = dict(server.split("=", 1) for server in options.servers)
-    results: dict[str, list[Figures]] = {name: [] for name in commands}
+    peers: dict[str, Callable[[list[list[int]], int], Figures]] = {
+        name: partial(measure, command)
+        for name, command in (server.split("=", 1) for server in options.servers)
+    }
+    if options.openvino:
+        peers["OpenVINO GenAI"] = partial(measure_openvino, options.openvino)
+    results: dict[str, list[Figures]] = {name: [] for name in peers}
     for number in range(options.rounds):
         draw = random.Random(number)
         prompts = [draw.choices(range(100, 20000), k=options.prompt_tokens) for _ in range(options.clients)]
-        for name in reversed(commands) if number % 2 else commands:
-            results[name].append(measure(commands[name], prompts, options.output_tokens))
+        for name in reversed(peers) if number % 2 else peers:
+            results[name].append(peers[name](prompts, options.output_tokens))
 
     first = next(iter(results.values()))
     print("| Server | Tokens/s | First token, ms | Each later, ms | The first's rate over its | And wait |")

@@ -1,4 +1,5 @@
-stridewise_module(base fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
+find_package(OpenSSL REQUIRED)
+stridewise_module(base OpenSSL::Crypto fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
 
 # A fuzzer misspells nearly every name, and would spend its time in the search for the nearest one.
 if(STRIDEWISE_COVERAGE)

@@ -157,6 +157,12 @@ nlohmann::json try_parse_sorted_json(std::string_view text, std::string_view sou
   return parse_strictly<nlohmann::json>(text, source);
 }
 
+const Json& field_of(const Json& object, std::string_view name) {
+  static const Json null;
+  const auto found = object.find(std::string(name));
+  return found == object.end() ? null : *found;
+}
+
 std::string plain_text(const Json& value) {
   return value.is_string() ? value.get<std::string>() : dump_json(value);
 }

@@ -36,6 +36,9 @@ Json parse_python_json(std::string_view text, std::string_view source);
 nlohmann::json read_sorted_json(const fs::path& path);
 nlohmann::json try_parse_sorted_json(std::string_view text, std::string_view source);
 
+/// Null if it is absent, or `object` is no object.
+const Json& field_of(const Json& object, std::string_view name);
+
 /// A string as it is, and any other value as JSON.
 std::string plain_text(const Json& value);
 

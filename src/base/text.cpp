@@ -38,6 +38,10 @@ std::string to_lower(std::string_view text) {
   return lower;
 }
 
+bool is_among(std::string_view word, std::initializer_list<std::string_view> words) {
+  return std::ranges::count(words, word) > 0;
+}
+
 std::vector<std::string> split(std::string_view text, char separator) {
   std::vector<std::string> pieces;
   for (size_t start = 0; start <= text.size();) {

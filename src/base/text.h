@@ -15,6 +15,8 @@ namespace stridewise {
 std::string_view trim(std::string_view text);
 std::string to_lower(std::string_view text);
 
+bool is_among(std::string_view word, std::initializer_list<std::string_view> words);
+
 /// The trimmed pieces between separators, empty ones included.
 std::vector<std::string> split(std::string_view text, char separator);
 std::string join(std::span<const std::string> pieces, std::string_view separator);

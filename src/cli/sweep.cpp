@@ -5,6 +5,7 @@
 #include "base/files.h"
 #include "base/log.h"
 #include "cli/commands.h"
+#include "config/keys.h"
 #include "lab/history/history.h"
 #include "lab/measure/bench_text.h"
 #include "lab/report/report.h"
@@ -45,8 +46,7 @@ void print_maxtext_lines(const SweepResult& result, Output& output) {
   for (size_t i = 0; i < result.points.size(); ++i) {
     const Row& row = result.rows[i];
     for (const auto& [name, value] : row.dimensions) {
-      if (name.ends_with("_axis_order_product_id") ||
-          (name.ends_with("_axis_order") && name != "compute_axis_order"))
+      if (name.ends_with("_axis_order_product_id") || is_cache_order_key(name))
         output.print("{} {}\n", name, value);
     }
     const fs::path file = result.folder / result.points[i].folder / "result.json";
@@ -82,15 +82,15 @@ void run_target_sweep(const Config& config, Output& output) {
                  first->reason());
 }
 
-}  // namespace
-
-void run_sweep(const Config& config, Output& output) {
-  config.text("target").empty() ? run_measured_sweep(config, output, false)
+void run_any_sweep(const Config& config, Output& output, bool as_maxtext) {
+  config.text("target").empty() ? run_measured_sweep(config, output, as_maxtext)
                                 : run_target_sweep(config, output);
 }
 
-void run_maxtext_sweep(const Config& config, Output& output) {
-  config.text("target").empty() ? run_measured_sweep(config, output, true) : run_target_sweep(config, output);
-}
+}  // namespace
+
+void run_sweep(const Config& config, Output& output) { run_any_sweep(config, output, false); }
+
+void run_maxtext_sweep(const Config& config, Output& output) { run_any_sweep(config, output, true); }
 
 }  // namespace stridewise

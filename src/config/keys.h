@@ -72,6 +72,11 @@ constexpr bool is_part_order_key(std::string_view key) {
   return key.ends_with("_key_axis_order") || key.ends_with("_value_axis_order");
 }
 
+/// Any of those six, and so not `compute_axis_order`.
+constexpr bool is_cache_order_key(std::string_view key) {
+  return key.ends_with("_cache_axis_order") || is_part_order_key(key);
+}
+
 /// The axes of MaxText's mesh that a back end can split along.
 inline constexpr std::array<std::string_view, 4> kBuiltMeshKeys = {
     "ici_data_parallelism", "ici_fsdp_parallelism", "ici_tensor_parallelism",

@@ -16,11 +16,11 @@
 namespace stridewise {
 namespace {
 
-bool is_among(std::string_view word, std::string_view choices) {
+bool is_choice(std::string_view word, std::string_view choices) {
   return std::ranges::count(split(choices, '|'), word) > 0;
 }
 
-bool is_null_word(std::string_view text) { return is_among(to_lower(text), "|none|null"); }
+bool is_null_word(std::string_view text) { return is_among(to_lower(text), {"", "none", "null"}); }
 
 [[noreturn]] void refuse_value(const Key& key, std::string_view typed) {
   throw InputError("{}={} is not supported; expected {}", key.name, typed, allowed_values_text(key));
@@ -54,16 +54,16 @@ std::string canonical_number(const Key& key, std::string_view typed) {
 }
 
 std::string canonical_flag(const Key& key, std::string_view typed) {
-  if (is_among(to_lower(typed), "true|t|yes|y|on|1")) return "True";
-  if (is_among(to_lower(typed), "false|f|no|n|off|0")) return "False";
+  if (is_among(to_lower(typed), {"true", "t", "yes", "y", "on", "1"})) return "True";
+  if (is_among(to_lower(typed), {"false", "f", "no", "n", "off", "0"})) return "False";
   refuse_value(key, typed);
 }
 
 std::string canonical_word(const Key& key, std::string_view typed) {
-  const std::string_view empty = is_among("none", key.choices) ? "none" : "";
+  const std::string_view empty = is_choice("none", key.choices) ? "none" : "";
   const std::string_view word = is_null_word(typed) ? empty : typed;
   if (key.choices.empty()) return std::string(word);
-  if (!is_among(to_lower(word), key.choices)) refuse_value(key, typed);
+  if (!is_choice(to_lower(word), key.choices)) refuse_value(key, typed);
   return to_lower(word);
 }
 
@@ -79,7 +79,7 @@ std::string canonical_list(const Key& key, std::string_view typed) {
 /// What null means for a number or flag: off, where the default is off. It is an error elsewhere.
 std::optional<std::string_view> null_value(const Key& key) {
   if (key.use == KeyUse::ignored && key.default_value.empty()) return kNone;
-  if (is_among(key.default_value, "0|0.0|-1|-1.0|None")) return key.default_value;
+  if (is_among(key.default_value, {"0", "0.0", "-1", "-1.0", "None"})) return key.default_value;
   return std::nullopt;
 }
 

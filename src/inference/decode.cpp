@@ -144,9 +144,8 @@ Decoded decode(const Config& config, const DecodeSettings& settings,
   Session session(config);
   const std::unique_ptr<Tokenizer> tokenizer = open_tokenizer(config);
   const std::optional<ChatPrompt> chat = chat_prompt(config, *tokenizer);
-  Decoded decoded{.prompt_tokens = chat ? chat->tokens : encode_prompt(*tokenizer, settings.prompt)};
-  if (!chat && decoded.prompt_tokens.size() < tokenizer->encode(settings.prompt, true).size())
-    note("the prompt begins with the start token, so no second one is added");
+  Decoded decoded{.prompt_tokens =
+                      chat ? chat->tokens : encode_prompt(*tokenizer, settings.prompt, /*says_so=*/true)};
   note_generation_defaults(session.model());
   const int64_t prompt_size = std::ssize(decoded.prompt_tokens);
   if (prompt_size == 0) {

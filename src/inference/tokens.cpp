@@ -41,10 +41,12 @@ std::vector<int32_t> read_tokens(const fs::path& path) {
   return tokens;
 }
 
-std::vector<int32_t> encode_prompt(const Tokenizer& tokenizer, const std::string& prompt) {
+std::vector<int32_t> encode_prompt(const Tokenizer& tokenizer, const std::string& prompt, bool says_so) {
   std::vector<int32_t> tokens = tokenizer.encode(prompt, /*add_special=*/true);
   const std::span<const int32_t> start = tokenizer.start_tokens();
-  if (start.size() == 1 && tokens.size() > 1 && tokens[1] == start.front()) tokens.erase(tokens.begin());
+  if (start.size() != 1 || tokens.size() < 2 || tokens[1] != start.front()) return tokens;
+  if (says_so) note("the prompt begins with the start token, so no second one is added");
+  tokens.erase(tokens.begin());
   return tokens;
 }
 

@@ -16,7 +16,8 @@ namespace stridewise {
 std::vector<int32_t> read_tokens(const fs::path& path);
 
 /// With the tokens that the tokenizer adds, but no second start token where the text has its own.
-std::vector<int32_t> encode_prompt(const Tokenizer& tokenizer, const std::string& prompt);
+std::vector<int32_t> encode_prompt(const Tokenizer& tokenizer, const std::string& prompt,
+                                   bool says_so = false);
 
 /// Refuses an id that the model has no embedding for. `source` names where the ids came from.
 void check_vocabulary(std::span<const int32_t> tokens, const Model& model, std::string_view source);

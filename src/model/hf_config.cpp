@@ -91,10 +91,8 @@ class HfFields {
   bool has(std::string_view key) const { return !value(key).is_null(); }
 
   const Json& value(std::string_view key) const {
-    static const Json null;
     looked_at_.emplace(key);
-    const auto found = object_.find(std::string(key));
-    return found == object_.end() ? null : *found;
+    return field_of(object_, key);
   }
 
   NamedSize size(std::string_view key) const {

@@ -19,6 +19,7 @@
 #include <random>
 #include <utility>
 
+#include "base/digest.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -59,7 +60,7 @@ bool is_sound(const fs::path& file) {
   const fs::path blob = fs::canonical(file, absent);
   if (absent || !is_sha256(blob.filename().string())) return !absent;
   if (fs::last_write_time(checked_marker(blob), absent) >= fs::last_write_time(blob)) return true;
-  if (!has_sha256(blob, blob.filename().string())) {
+  if (sha256_of_file(blob) != blob.filename().string()) {
     warn("{} does not have the SHA-256 that it should, and is not used", file.string());
     return false;
   }

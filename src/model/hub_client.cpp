@@ -1,7 +1,6 @@
 #include "model/hub_client.h"
 
 #include <fmt/format.h>
-#include <openssl/evp.h>
 
 #include <algorithm>
 #include <cctype>
@@ -12,6 +11,7 @@
 #include <fstream>
 #include <thread>
 
+#include "base/digest.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "base/progress.h"
@@ -203,25 +203,10 @@ bool is_sha256(std::string_view text) {
   return text.size() == 64 && text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
 }
 
-bool has_sha256(const fs::path& file, std::string_view sha256) {
-  const RandomAccessFile input(file);
-  const std::unique_ptr<EVP_MD_CTX, decltype(&EVP_MD_CTX_free)> hash(EVP_MD_CTX_new(), EVP_MD_CTX_free);
-  EVP_DigestInit(hash.get(), EVP_sha256());
-  std::vector<char> piece(1 << 20);
-  for (uint64_t at = 0; at < input.size(); at += piece.size()) {
-    const size_t bytes = std::min<uint64_t>(piece.size(), input.size() - at);
-    input.read(at, bytes, piece.data());
-    EVP_DigestUpdate(hash.get(), piece.data(), bytes);
-  }
-  std::array<unsigned char, 32> digest{};
-  EVP_DigestFinal(hash.get(), digest.data(), nullptr);
-  return fmt::format("{:02x}", fmt::join(digest, "")) == sha256;
-}
-
 void download(const HubRepo& repo, const RemoteFile& remote, const fs::path& partial) {
   const bool resumes = size_on_disk(partial) > 0;
   complete_download(repo, remote, partial);
-  if (remote.sha256.empty() || has_sha256(partial, remote.sha256)) return;
+  if (remote.sha256.empty() || sha256_of_file(partial) == remote.sha256) return;
   fs::remove(partial);
   if (!resumes) {
     throw RunError(

@@ -26,9 +26,6 @@ struct RemoteFile {
 /// times; one that cannot be reached once, or twice if `insist` is set.
 RemoteFile ask_hub(const HubRepo& repo, std::string_view revision, std::string_view name, bool insist);
 
-/// Whether the file has this SHA-256, in lower-case hex.
-bool has_sha256(const fs::path& file, std::string_view sha256);
-
 bool is_sha256(std::string_view text);
 
 /// Completes `partial`, keeping what an earlier try left in it, and checks its hash.

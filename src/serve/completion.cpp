@@ -87,8 +87,10 @@ Grammar grammar_of(std::span<const JsonForm> forms, const Json& request, const T
                   [&] { return model.compile_grammar(forms); });
 }
 
+bool forces_call(const Json& choice) { return !choice.is_null() && choice != "auto" && choice != "none"; }
+
 std::vector<JsonForm> forms_of_calls(const Json& choice, const Json& tools, const ToolFormat* format) {
-  if (choice.is_null() || choice == "auto" || choice == "none") return {};
+  if (!forces_call(choice)) return {};
   const Json& name = field_of(field_of(choice, "function"), "name");
   if (choice != "required" && !name.is_string())
     refuse_field("tool_choice", "none, auto, required or a function");
@@ -198,6 +200,10 @@ Generation read_common(const Json& request, const TextModel& model) {
 ChatPrompt TextModel::render(const Conversation& conversation) const {
   if (!chat_template) throw InputError("{}", why_no_template);
   return chat_template->render(conversation, *tokenizer);
+}
+
+bool may_need_grammar(const Json& request) {
+  return !field_of(request, "response_format").is_null() || forces_call(field_of(request, "tool_choice"));
 }
 
 Completion read_completion(const Json& request, bool is_chat, const TextModel& model) {

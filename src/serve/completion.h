@@ -39,6 +39,9 @@ struct Completion {
   bool one_call_at_most = false;
 };
 
+/// If so, reading it can take seconds.
+bool may_need_grammar(const Json& request);
+
 /// For /v1/chat/completions or /v1/completions. Throws InputError.
 Completion read_completion(const Json& request, bool is_chat, const TextModel& model);
 

@@ -1,5 +1,6 @@
 #include "serve/engine_loop.h"
 
+#include <algorithm>
 #include "base/clock.h"
 
 namespace stridewise::serve {
@@ -54,12 +55,14 @@ Generation EngineLoop::generation_of(const std::shared_ptr<Answer>& answer, size
 
 bool EngineLoop::submit(const std::shared_ptr<Answer>& answer, double arrival) {
   const size_t count = answer->completion().choices.size();
+  std::vector<Generation> generations;  // copied here, since the engine takes the lock at every token
+  for (size_t index = 0; index < count; ++index) generations.push_back(generation_of(answer, index, arrival));
   const std::lock_guard lock(mutex_);
   if (metrics_.load.waiting + arrived_.size() + count > kLongestQueue) {
     ++metrics_.turned_away;
     return false;
   }
-  for (size_t index = 0; index < count; ++index) arrived_.push_back(generation_of(answer, index, arrival));
+  std::ranges::move(generations, std::back_inserter(arrived_));
   has_news_.notify_one();
   return true;
 }

@@ -10,11 +10,6 @@ Json parse_body(std::string_view body) {
   return request;
 }
 
-const Json& field_of(const Json& object, const std::string& name) {
-  static const Json null;
-  return object.contains(name) ? object[name] : null;
-}
-
 void refuse_field(const std::string& name, std::string_view wanted) {
   throw FieldError(name, fmt::format("{} must be {}", name, wanted));
 }

@@ -35,9 +35,6 @@ auto in_field(const std::string& field, const Work& work) {
 /// A request's body, which must be one JSON object.
 Json parse_body(std::string_view body);
 
-/// Null if it is absent, or `object` is no object.
-const Json& field_of(const Json& object, const std::string& name);
-
 [[noreturn]] void refuse_field(const std::string& name, std::string_view wanted);
 
 bool flag_field(const Json& object, const std::string& name, bool otherwise = false);

@@ -254,14 +254,15 @@ void Connection::dispatch() {
   Request request = {is_head_ ? "GET" : std::string(message.method_string()),
                      std::string(message.target().substr(0, message.target().find('?'))),
                      std::string(message[http::field::authorization]), std::move(message.body())};
-  asio::thread_pool& workers = server_.handlers.may_be_slow(request) ? server_.slow_workers : server_.workers;
   std::function<void()> handle =
-      [&handlers = server_.handlers, request = std::move(request),
+      [&server = server_, request = std::move(request),
        responder = std::make_shared<PostingResponder>(server_.io, weak_from_this(), has_left_)] {
-        if (!responder->has_left()) handlers.on_request(request, responder);
+        if (responder->has_left()) return;
+        if (SlowWork rest = server.handlers.on_request(request, responder))
+          asio::post(server.slow_workers, std::move(rest));
       };
   if (message.method() != http::verb::post) return handle();
-  asio::post(workers, std::move(handle));
+  asio::post(server_.workers, std::move(handle));
 }
 
 }  // namespace

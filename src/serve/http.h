@@ -36,12 +36,13 @@ class Responder {
   virtual bool has_left() const = 0;
 };
 
+/// What is left of a request, if anything. It runs on threads of its own, so that it delays no other.
+using SlowWork = std::function<void()>;
+
 struct HttpHandlers {
   /// A POST is handled on one of a few worker threads. Any other request is handled at once, and must be
   /// quick.
-  std::function<void(const Request&, std::shared_ptr<Responder>)> on_request;
-  /// Such POSTs have worker threads of their own, so that they delay no other.
-  std::function<bool(const Request&)> may_be_slow;
+  std::function<SlowWork(const Request&, std::shared_ptr<Responder>)> on_request;
   /// The answer to what is no request, or one past a limit.
   std::function<Response(int status, const std::string& cause)> refusal;
   /// After SIGTERM or SIGINT, once every request under way is answered. A second signal ends the process.

@@ -61,10 +61,8 @@ std::optional<Response> answer_get(const Service& service, const std::string& pa
   return std::nullopt;
 }
 
-// Nothing where the engine will answer.
-std::optional<Response> route(Service& service, const Request& request,
-                              const std::shared_ptr<Responder>& responder) {
-  const double arrival = now_seconds();
+// Nothing for a POST that may go on to its body.
+std::optional<Response> answer_without_body(const Service& service, const Request& request) {
   const std::string& path = request.path;
   // A load balancer has no key, and the page asks for one.
   if (path != "/" && path != "/health" && path != "/metrics" && !has_key(service, request.authorization))
@@ -73,14 +71,19 @@ std::optional<Response> route(Service& service, const Request& request,
   if (!service.is_ready) return error_response(503, "the model is still loading");
   if (std::optional<Response> response = answer_get(service, path))
     return request.method == "GET" ? std::move(*response) : error_response(405, "this route takes GET");
-  const bool is_chat = path == "/v1/chat/completions";
-  if (!is_chat && path != "/v1/completions" && path != "/tokenize" && path != "/detokenize")
+  if (!is_among(path, {"/v1/chat/completions", "/v1/completions", "/tokenize", "/detokenize"}))
     return error_response(
         404, "there is no such route; the main ones are /v1/chat/completions and /v1/completions");
   if (request.method != "POST") return error_response(405, "this route takes POST");
 
+  return std::nullopt;
+}
+
+// Nothing where the engine will answer.
+std::optional<Response> answer_post(Service& service, const std::string& path, const Json& body,
+                                    const std::shared_ptr<Responder>& responder, double arrival) {
   const TextModel& model = service.model;
-  const Json body = parse_body(request.body);
+  const bool is_chat = path == "/v1/chat/completions";
   if (path == "/tokenize") return tokenized(body, model);
   if (path == "/detokenize")
     return json_response({{"prompt", decode_text(*model.tokenizer, token_list(field_of(body, "tokens"),
@@ -92,12 +95,10 @@ std::optional<Response> route(Service& service, const Request& request,
                         "", "queue_full");
 }
 
-}  // namespace
-
-void answer_request(Service& service, const Request& request, const std::shared_ptr<Responder>& responder) {
+// Sends what `work` gives, if anything, or its error.
+void respond(Responder* responder, const std::function<std::optional<Response>()>& work) {
   try {
-    if (std::optional<Response> response = route(service, request, responder))
-      responder->send(std::move(*response));
+    if (std::optional<Response> response = work()) responder->send(std::move(*response));
   } catch (const FieldError& error) {
     responder->send(error_response(400, error.what(), error.field, error.code));
   } catch (const InputError& error) {
@@ -105,6 +106,25 @@ void answer_request(Service& service, const Request& request, const std::shared_
   } catch (const std::exception& error) {
     responder->send(error_response(500, error.what()));
   }
+}
+
+}  // namespace
+
+SlowWork answer_request(Service& service, const Request& request,
+                        const std::shared_ptr<Responder>& responder) {
+  const double arrival = now_seconds();
+  SlowWork rest;
+  respond(responder.get(), [&]() -> std::optional<Response> {
+    if (std::optional<Response> response = answer_without_body(service, request)) return response;
+    Json body = parse_body(request.body);
+    if (!may_need_grammar(body)) return answer_post(service, request.path, body, responder, arrival);
+    rest = [&service, path = request.path, body = std::move(body), responder, arrival] {
+      if (responder->has_left()) return;
+      respond(responder.get(), [&] { return answer_post(service, path, body, responder, arrival); });
+    };
+    return std::nullopt;
+  });
+  return rest;
 }
 
 }  // namespace stridewise::serve

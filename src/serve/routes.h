@@ -17,6 +17,7 @@ struct Service {
 };
 
 /// Never throws: whatever goes wrong is this request's answer.
-void answer_request(Service& service, const Request& request, const std::shared_ptr<Responder>& responder);
+SlowWork answer_request(Service& service, const Request& request,
+                        const std::shared_ptr<Responder>& responder);
 
 }  // namespace stridewise::serve

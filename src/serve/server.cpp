@@ -37,12 +37,7 @@ void run_server(const Config& config, const std::function<void(const Listening&)
   HttpServer server(
       config.text("host"), static_cast<int>(config.integer("port")),
       {.on_request = [&](const Request& request,
-                         const auto& responder) { answer_request(service, request, responder); },
-       .may_be_slow =
-           [](const Request& request) {  // compiling a schema can take seconds
-             return request.body.find("\"response_format\"") != std::string::npos ||
-                    request.body.find("\"tool_choice\"") != std::string::npos;
-           },
+                         const auto& responder) { return answer_request(service, request, responder); },
        .refusal = [](int status, const std::string& cause) { return error_response(status, cause); },
        .on_end =
            [&] {

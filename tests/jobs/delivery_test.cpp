@@ -1,8 +1,8 @@
 // Buckets and BigQuery, against the stand-ins.
+#include "base/digest.h"
 #include "jobs/delivery/merge.h"
 #include "jobs/job_test.h"
 #include "lab/history/database.h"
-#include "lab/rows/ids.h"
 
 namespace stridewise::testing {
 namespace {

@@ -26,9 +26,9 @@ void fill_cache(const Runtime& runtime, const CacheBasis& basis, const KvCache& 
             values[i] = made_up_value(seed + kValuesSeed, slot, position, head, dim);
           }
         }
-        keys_and_values_to_basis(in_layer, basis, {.keys = keys.data(), .values = values.data()});
-        runtime.kernels.store_in_cache(cache.keys[in_layer.layer], slot, position, keys.data());
-        runtime.kernels.store_in_cache(cache.values[in_layer.layer], slot, position, values.data());
+        const TokenHeads heads = {.keys = keys.data(), .values = values.data()};
+        keys_and_values_to_basis(in_layer, basis, heads);
+        cache.store(in_layer, slot, position, heads);
       }
     }
   });

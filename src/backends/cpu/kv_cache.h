@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "backends/cpu/arena.h"
+#include "backends/cpu/attention.h"
 #include "backends/cpu/kernels/formats.h"
 #include "model/architecture.h"
 
@@ -19,6 +20,16 @@ struct KvCache {
   CacheShape shape;
   std::vector<CachePlane> keys;  ///< by layer
   std::vector<CachePlane> values;
+
+  /// One position's keys and values, in `runtime.layer`.
+  void store(const Runtime& runtime, int slot, int position, const TokenHeads& heads) const {
+    runtime.kernels.store_in_cache(keys[runtime.layer], slot, position, heads.keys);
+    runtime.kernels.store_in_cache(values[runtime.layer], slot, position, heads.values);
+  }
+  void load(const Runtime& runtime, int slot, int position, const TokenHeads& heads) const {
+    runtime.kernels.load_from_cache(keys[runtime.layer], slot, position, heads.keys);
+    runtime.kernels.load_from_cache(values[runtime.layer], slot, position, heads.values);
+  }
 };
 
 KvCache take_cache(Arena& arena, const Architecture& architecture, const EngineSettings& settings,

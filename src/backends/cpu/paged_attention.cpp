@@ -23,10 +23,7 @@ void PagedAttention::take_token(const Runtime& runtime, int token, const TokenHe
   const CacheRun& page = piece.pages[position / blocks_.front().shape.positions];
   if (heads.queries != nullptr) queries_to_basis(runtime, basis_, heads.queries);
   keys_and_values_to_basis(runtime, basis_, heads);
-  runtime.kernels.store_in_cache(blocks_[page.cache].keys[runtime.layer], page.slot, position - page.start,
-                                 heads.keys);
-  runtime.kernels.store_in_cache(blocks_[page.cache].values[runtime.layer], page.slot, position - page.start,
-                                 heads.values);
+  blocks_[page.cache].store(runtime, page.slot, position - page.start, heads);
   taken_[token] = heads;
 }
 
@@ -41,10 +38,7 @@ void PagedAttention::gather(const Runtime& runtime, const PromptPiece& piece) co
       heads = taken_[piece.first_token + position - piece.start];
     } else {
       const CacheRun& page = piece.pages[position / blocks_.front().shape.positions];
-      runtime.kernels.load_from_cache(blocks_[page.cache].keys[runtime.layer], page.slot,
-                                      position - page.start, heads.keys);
-      runtime.kernels.load_from_cache(blocks_[page.cache].values[runtime.layer], page.slot,
-                                      position - page.start, heads.values);
+      blocks_[page.cache].load(runtime, page.slot, position - page.start, heads);
     }
     keep_for_prompt(runtime, buffers_, int16_, position, heads);
   });

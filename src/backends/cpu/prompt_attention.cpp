@@ -72,8 +72,7 @@ void attend_prompt(const Runtime& runtime, const PromptBuffers& buffers, bool in
 void PromptAttention::take_token(const Runtime& runtime, int token, const TokenHeads& heads) {
   keep_for_prompt(runtime, buffers_, int16_, token, heads);
   keys_and_values_to_basis(runtime, basis_, heads);
-  runtime.kernels.store_in_cache(cache_.keys[runtime.layer], 0, token, heads.keys);
-  runtime.kernels.store_in_cache(cache_.values[runtime.layer], 0, token, heads.values);
+  cache_.store(runtime, 0, token, heads);
 }
 
 void PromptAttention::attend(const Runtime& runtime, int first, int tokens, FloatRows queries,

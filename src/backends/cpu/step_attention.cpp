@@ -38,11 +38,9 @@ int64_t step_scratch_floats(const Architecture& architecture, const CacheWalk& w
 
 void StepAttention::take_token(const Runtime& runtime, int token, const TokenHeads& heads) {
   const CacheRun& run = input_.runs[input_.first_runs[token + 1] - 1];
-  const KvCache& cache = input_.caches[run.cache];
   queries_to_basis(runtime, basis_, heads.queries);
   keys_and_values_to_basis(runtime, basis_, heads);
-  runtime.kernels.store_in_cache(cache.keys[runtime.layer], run.slot, run.length - 1, heads.keys);
-  runtime.kernels.store_in_cache(cache.values[runtime.layer], run.slot, run.length - 1, heads.values);
+  input_.caches[run.cache].store(runtime, run.slot, run.length - 1, heads);
 }
 
 std::span<SpanRead> StepAttention::list_reads(const Architecture& architecture, int window) const {

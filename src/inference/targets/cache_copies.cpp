@@ -5,6 +5,7 @@
 #include <string_view>
 #include <utility>
 
+#include "base/text.h"
 #include "inference/targets/cycles.h"
 #include "inference/targets/physical_layout.h"
 
@@ -19,15 +20,11 @@ struct Holding {
   std::vector<Holding> elements;          ///< of a tuple
 };
 
-bool is_one_of(const xla::HloInstruction& instruction, std::initializer_list<std::string_view> opcodes) {
-  return std::ranges::find(opcodes, instruction.opcode) != opcodes.end();
-}
-
 // The compiler prefetches an array whole, or in slices that it then joins.
 bool keeps_its_buffer(const xla::HloInstruction& instruction) {
   return instruction.opcode.ends_with("-done") || instruction.custom_call_target == "ConcatBitcast" ||
-         is_one_of(instruction, {"bitcast", "dynamic-update-slice", "scatter", "opt-barrier", "slice-start",
-                                 "async-start"});
+         is_among(instruction.opcode, {"bitcast", "dynamic-update-slice", "scatter", "opt-barrier",
+                                       "slice-start", "async-start"});
 }
 
 // Inside a fusion, the TPU's compiler writes a change of tiles as a copy, though no byte moves.
@@ -50,10 +47,10 @@ bool is_prefetch(const xla::HloShape& read, const xla::HloShape& written) {
 // Scales multiply the scores, which are as many: so only moving a scale leaves a scale.
 bool passes_on(const xla::HloInstruction& instruction, const CacheArgument& cache) {
   if (cache.is_scale) {
-    return is_one_of(instruction, {"copy", "copy-start", "transpose", "reshape", "slice", "dynamic-slice",
-                                   "all-gather", "all-to-all"});
+    return is_among(instruction.opcode, {"copy", "copy-start", "transpose", "reshape", "slice",
+                                         "dynamic-slice", "all-gather", "all-to-all"});
   }
-  return !is_one_of(instruction, {"dot", "convolution", "reduce", "custom-call"});
+  return !is_among(instruction.opcode, {"dot", "convolution", "reduce", "custom-call"});
 }
 
 class CopyFinder {

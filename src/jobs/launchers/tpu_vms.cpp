@@ -10,6 +10,7 @@
 #include "base/clock.h"
 #include "base/json.h"
 #include "base/shell.h"
+#include "base/text.h"
 #include "jobs/launchers/payload.h"
 #include "jobs/launchers/site.h"
 
@@ -20,10 +21,6 @@ constexpr double kHour = 3600;
 constexpr int kTries = 3;
 constexpr int kNoLoginStatus = 255;  // of ssh
 constexpr std::string_view kGone = "NOT_FOUND";
-
-bool is_one_of(std::string_view word, std::initializer_list<std::string_view> words) {
-  return std::ranges::count(words, word) > 0;
-}
 
 // The service has answered that it made nothing, or gcloud had no credentials to ask with. After any other
 // failure it may have.
@@ -137,7 +134,7 @@ class TpuSite : public Site {
           read_description(run_command(describe("queued-resources", attempt.name))).state;
       if (state == kGone) return;
       const double waited = now_seconds() - started;
-      const bool in_transit = is_one_of(state, {"CREATING", "PROVISIONING", "SUSPENDING", "DELETING"});
+      const bool in_transit = is_among(state, {"CREATING", "PROVISIONING", "SUSPENDING", "DELETING"});
       if (in_transit ? waited > kHour : ++failures == kTries)
         throw RunError("cannot delete the queued resource {}: {}", attempt.name, failure_text(deleted));
       std::this_thread::sleep_for(std::chrono::duration<double>(poll_pause(job_, 10 + waited)));
@@ -249,12 +246,12 @@ class TpuSite : public Site {
       const auto [state, why] =
           read_description(run_command(describe("queued-resources", attempt.name), {.stop = &stop}));
       if (state == "ACTIVE") return;
-      if (is_one_of(state, {"SUSPENDING", "SUSPENDED"}))
+      if (is_among(state, {"SUSPENDING", "SUSPENDED"}))
         throw ShardLost("the slice was taken away ({})", state);
       unanswered = state.empty() || state == kGone ? unanswered + 1 : 0;
       if (unanswered == kMostFailedDescribes) throw RunError("cannot follow the request: {}", why);
       if (unanswered == 0 &&
-          !is_one_of(state, {"CREATING", "ACCEPTED", "WAITING_FOR_RESOURCES", "PROVISIONING"}))
+          !is_among(state, {"CREATING", "ACCEPTED", "WAITING_FOR_RESOURCES", "PROVISIONING"}))
         throw RunError("the request became {}{}{}", state, why.empty() ? "" : ": ", why);
       if (unanswered == 0 && std::exchange(shown, state) != state) say(attempt.name, state);
       if (now_seconds() - started > job_.wait_seconds) {
@@ -285,7 +282,7 @@ class TpuSite : public Site {
       const std::string state =
           read_description(run_command(describe("tpu-vm", node), {.seconds = seconds})).state;
       if (state == kGone) return "the VM is gone, as after a preemption";
-      if (is_one_of(state, {"PREEMPTED", "TERMINATED", "STOPPING", "STOPPED", "DELETING"}))
+      if (is_among(state, {"PREEMPTED", "TERMINATED", "STOPPING", "STOPPED", "DELETING"}))
         return "the VM is " + state;
     }
     return "";

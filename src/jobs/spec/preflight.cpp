@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "base/shell.h"
 #include "base/text.h"
+#include "config/keys.h"
 #include "engine/maxtext_sizes.h"
 #include "engine/settings.h"
 #include "inference/backend.h"
@@ -117,7 +118,7 @@ void check_points(const PlannedJob& planned, const Config& config) {
   std::vector<std::string> misfits;
   for (const SweepPoint& point : planned.recipe.points) {
     Overrides settings = point.settings;  // the orders have been checked, and are most of the points
-    std::erase_if(settings, [](const auto& setting) { return setting.first.ends_with("_axis_order"); });
+    std::erase_if(settings, [](const auto& setting) { return is_cache_order_key(setting.first); });
     if (!checked.insert(settings).second) continue;
     try {
       const Config at = config.with(settings);

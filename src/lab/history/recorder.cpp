@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 #include <unordered_map>
 
+#include "base/digest.h"
 #include "base/process.h"
 #include "base/utc.h"
 #include "lab/history/schema.h"

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <string>
 
-#include "lab/rows/ids.h"
+#include "base/digest.h"
 
 namespace stridewise {
 

@@ -54,7 +54,7 @@ CacheOrders orders_at(const SweepPoint& point, const Config& config, const Order
     return {order, order};
   }
   Overrides orders = point.settings;
-  std::erase_if(orders, [](const auto& setting) { return !setting.first.ends_with("_axis_order"); });
+  std::erase_if(orders, [](const auto& setting) { return !is_cache_order_key(setting.first); });
   const Config at = config.with(orders);
   const char* values = at.text(names.values).empty() ? names.cache : names.values;
   return {parse_axis_order(at.text(names.cache), names.cache), parse_axis_order(at.text(values), values)};

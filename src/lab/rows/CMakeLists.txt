@@ -1,6 +1,4 @@
-find_package(OpenSSL REQUIRED)
 stridewise_module(rows stridewise_config)
-target_link_libraries(stridewise_rows PRIVATE OpenSSL::Crypto)
 
 # The stamp is renewed when configuring and at every build, but its file changes only with the commit.
 set(stamp ${CMAKE_CURRENT_BINARY_DIR}/build_stamp.h)

@@ -5,11 +5,11 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "base/digest.h"
 #include "base/files.h"
 #include "base/host.h"
 #include "base/process.h"
 #include "base/text.h"
-#include "lab/rows/ids.h"
 #include "model/model_files.h"
 
 namespace stridewise {

@@ -8,6 +8,7 @@
 
 #include "base/text.h"
 #include "base/text_table.h"
+#include "config/keys.h"
 
 namespace stridewise {
 namespace {
@@ -36,7 +37,7 @@ std::vector<Column> setting_columns(const SweepResult& result) {
   std::vector<Column> columns;
   for (size_t i = 0; i < keys.size(); ++i) {
     if (one_order && i == autoregressive) continue;
-    const bool is_order = keys[i].first.ends_with("_axis_order") && keys[i].first != "compute_axis_order";
+    const bool is_order = is_cache_order_key(keys[i].first);
     const auto cell = [&result, i, is_order](const Standing& standing) -> std::string {
       const auto& [key, value] = result.points[standing.point].settings[i];
       const std::optional<AxisOrder> order = is_order ? result.rows[standing.point].order(key) : std::nullopt;

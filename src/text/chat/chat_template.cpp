@@ -28,16 +28,31 @@ void parse_call_arguments(Json& message) {
 }
 
 // Templates disagree on two details that no client can know. These are their forms, the most usual first.
-std::vector<Json> forms_of(const Json& messages) {
-  std::vector<Json> forms = {messages, messages, messages};
-  for (Json& message : forms[0]) parse_call_arguments(message);
-  forms[1] = forms[0];
-  for (Json& message : forms[1]) {
-    if (message["content"].is_null()) message["content"] = "";
+enum class MessageForm { parsed_arguments, and_no_null_content, as_sent };
+
+Json in_form(Json messages, MessageForm form) {
+  for (Json& message : messages) {
+    if (form != MessageForm::as_sent) parse_call_arguments(message);
+    if (form == MessageForm::and_no_null_content && message["content"].is_null()) message["content"] = "";
   }
-  if (forms[2] == forms[0]) forms.pop_back();
-  if (forms[1] == forms[0]) forms.erase(forms.begin() + 1);
-  return forms;
+  return messages;
+}
+
+// The template's text for the first form that it takes, or its error for the last.
+std::string render_some_form(const jinja::Template& render, Json variables, const Json& messages) {
+  std::exception_ptr refusal;
+  for (const MessageForm form :
+       {MessageForm::parsed_arguments, MessageForm::and_no_null_content, MessageForm::as_sent}) {
+    Json next = in_form(messages, form);
+    if (refusal && next == variables["messages"]) continue;
+    variables["messages"] = std::move(next);
+    try {
+      return render(variables);
+    } catch (const InputError&) {
+      refusal = std::current_exception();
+    }
+  }
+  std::rethrow_exception(refusal);
 }
 
 }  // namespace
@@ -68,16 +83,8 @@ ChatPrompt ChatTemplate::render(const Conversation& conversation, const Tokenize
   variables["add_generation_prompt"] = conversation.add_generation_prompt;
 
   ChatPrompt prompt;
-  std::vector<Json> forms = forms_of(messages);
-  for (size_t i = 0;; ++i) {
-    variables["messages"] = std::move(forms[i]);
-    try {
-      prompt.text = in_template([&] { return (has_tools ? with_tools_ : plain_)(variables); });
-      break;
-    } catch (const InputError&) {
-      if (i + 1 == forms.size()) throw;
-    }
-  }
+  prompt.text = in_template(
+      [&] { return render_some_form(has_tools ? with_tools_ : plain_, std::move(variables), messages); });
   prompt.tokens = tokenizer.encode_shielded(prompt.text);
   std::erase(prompt.text, kShield);
   return prompt;

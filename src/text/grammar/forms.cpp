@@ -1,14 +1,11 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "text/grammar/grammar.h"
 
 namespace stridewise {
 namespace {
-
-bool is_among(const std::string& key, std::initializer_list<std::string_view> keys) {
-  return std::ranges::count(keys, key) > 0;
-}
 
 // XGrammar would pass over these without a word.
 bool is_unenforced(const Json& schema, const std::string& key) {

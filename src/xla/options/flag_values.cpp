@@ -84,7 +84,7 @@ std::string added_up(std::string_view first, std::string_view second) {
 }  // namespace
 
 bool is_one_of(std::string_view value, std::initializer_list<std::string_view> words) {
-  return std::ranges::count(words, to_lower(value)) > 0;
+  return is_among(to_lower(value), words);
 }
 
 std::string_view type_name(FlagType type) {

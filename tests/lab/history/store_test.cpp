@@ -1,9 +1,9 @@
 #include <list>
 
+#include "base/digest.h"
 #include "base/files.h"
 #include "lab/history/history.h"
 #include "lab/history/xlml_tables.h"
-#include "lab/rows/ids.h"
 #include "rows.h"
 
 namespace stridewise::testing {

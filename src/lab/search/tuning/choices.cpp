@@ -175,7 +175,7 @@ BuiltInChoices built_in_choices(const BenchSetup& start, const EngineInfo& engin
                                     choice_of_key("compute_axis_order", {"0,1,2,3", "0,2,1,3"}),
                                     choice_of_key("reshape_q", {"False", "True"})})};
   const bool orders_are_given = std::ranges::any_of(given, [](const Choice& choice) {
-    return choice.name.ends_with("_axis_order") && !choice.sets("compute_axis_order");
+    return is_cache_order_key(choice.name) && !choice.sets("compute_axis_order");
   });
   if (start.plan.generate && start.plan.cache_fill > 0 && !orders_are_given) {
     choices.after_caches.insert(choices.after_caches.begin(), {part_choice(start, &OrderKeys::keys),

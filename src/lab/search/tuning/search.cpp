@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 #include "base/progress.h"
+#include "config/keys.h"
 
 namespace stridewise {
 namespace {
@@ -42,8 +43,7 @@ bool changes_nothing(const BenchSetup& tried, const BenchSetup& held, const Over
   return tried.session == held.session && std::ranges::all_of(option, [&](const auto& setting) {
            const std::string& key = setting.first;
            if (key == "threads") return tried.settings.threads == held.settings.threads;
-           if (key.ends_with("_axis_order") && key != "compute_axis_order")
-             return cache_bytes_of(tried) == cache_bytes_of(held);
+           if (is_cache_order_key(key)) return cache_bytes_of(tried) == cache_bytes_of(held);
            return tried.config.text(key) == held.config.text(key);
          });
 }

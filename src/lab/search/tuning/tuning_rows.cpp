@@ -1,5 +1,6 @@
 #include "lab/search/tuning/tuning_rows.h"
 
+#include "config/keys.h"
 #include "lab/measure/outcome.h"
 
 namespace stridewise {
@@ -9,9 +10,8 @@ Row measured_row(const BenchSetup& setup, const std::optional<Measurement>& meas
   BenchSetup named = setup;
   named.config = setup.config.with({{"run_name", run_files(setup.config).name + "/" + tag}});
   for (auto& [key, value] : tuned) value = setup.config.text(key);
-  std::erase_if(tuned, [](const auto& setting) {
-    return setting.first.ends_with("_axis_order") && setting.second.empty();
-  });
+  std::erase_if(
+      tuned, [](const auto& setting) { return is_cache_order_key(setting.first) && setting.second.empty(); });
   const int pair_id = order_pair_id(setup.settings.prefill_order, setup.settings.ar_order);
   return point_row({.settings = std::move(tuned), .pair_id = std::to_string(pair_id), .run_tag = tag}, named,
                    {fault, measurement});

@@ -3,13 +3,14 @@
 
 Each SERVER is NAME=COMMAND, with {port} in the command. It is started anew on the loopback address for
 every round, so that only one runs at a time and none has seen the prompts. Ratios are taken within a round.
-OpenVINO GenAI has no server, so it gets the prompts as one batch, with no cost of HTTP or streaming.
+OpenVINO GenAI has no server, so it gets the prompts as one batch, with no cost of HTTP and no latencies.
 """
 
 import argparse
 import http.client
 import importlib
 import json
+import math
 import random
 import shlex
 import socket
@@ -91,25 +92,21 @@ def measure(command: str, prompts: list[list[int]], output_tokens: int) -> Figur
 def measure_openvino(gguf: str, prompts: list[list[int]], output_tokens: int) -> Figures:
     numpy, openvino, genai = map(importlib.import_module, ("numpy", "openvino", "openvino_genai"))
     scheduler = genai.SchedulerConfig()
-    scheduler.max_num_batched_tokens = 256
+    scheduler.max_num_batched_tokens = sum(map(len, prompts))  # its fastest: all prompts in one step
     pipeline = genai.ContinuousBatchingPipeline(gguf, scheduler, "CPU")
 
-    def generate(batch: list[list[int]], tokens: int) -> list[float]:
+    def generate(batch: list[list[int]], tokens: int) -> None:
         config = genai.GenerationConfig(max_new_tokens=tokens, ignore_eos=True)
         results = pipeline.generate(
             [openvino.Tensor(numpy.array([row])) for row in batch], [config] * len(batch)
         )
         if any(len(result.m_generation_ids[0]) != tokens for result in results):
             sys.exit(f"OpenVINO did not give every prompt its {tokens} tokens")
-        return [result.perf_metrics.get_ttft().mean for result in results]
 
     generate([[99] * 32], 4)  # a warm-up
     began = time.monotonic()
-    first_ms = statistics.median(generate(prompts, output_tokens))
-    seconds = time.monotonic() - began
-    return Figures(
-        len(prompts) * output_tokens / seconds, first_ms, (1000 * seconds - first_ms) / (output_tokens - 1)
-    )
+    generate(prompts, output_tokens)
+    return Figures(len(prompts) * output_tokens / (time.monotonic() - began), math.nan, math.nan)
 
 
 def ratio_text(ratios: list[float]) -> str:

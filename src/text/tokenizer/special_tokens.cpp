@@ -22,6 +22,16 @@ nlohmann::json settings_in(const ModelFiles& files, std::string_view name) {
   return settings;
 }
 
+/// config.json. A multimodal model's may leave its token ids to the text model's.
+nlohmann::json model_settings_in(const ModelFiles& files) {
+  nlohmann::json model = settings_in(files, "config.json");
+  nlohmann::json text = model["text_config"];
+  for (const char* key : {"bos_token_id", "eos_token_id"}) {
+    if (model[key].is_null() && text.is_object()) model[key] = text[key];
+  }
+  return model;
+}
+
 /// A token is named by its text, or by an object with that text as `content`.
 std::string token_text(const nlohmann::json& token) {
   if (token.is_null()) return "";
@@ -127,6 +137,8 @@ void warn_of_unapplied_settings(const nlohmann::json& settings) {
                                  "stride",
                                  "trim_offsets",
                                  "response_schema",
+                                 "response_template",
+                                 "pretokenize_regex",
                                  "unk_id"};
   std::vector<std::string> names;
   for (const auto& item : settings.items()) {
@@ -147,15 +159,16 @@ void warn_of_unapplied_settings(const nlohmann::json& settings) {
 
 std::string tokenizer_class_of(const ModelFiles& files) {
   nlohmann::json settings = settings_in(files, "tokenizer_config.json");
-  if (settings["tokenizer_class"].is_string()) return settings["tokenizer_class"];
   const std::string family = settings_in(files, "config.json").value("model_type", "gpt2");
+  if (family.starts_with("qwen3_5")) return "Qwen3_5Tokenizer";  // whichever class its settings name
+  if (settings["tokenizer_class"].is_string()) return settings["tokenizer_class"];
   return family.starts_with("qwen") ? "Qwen2Tokenizer" : "GPT2Tokenizer";
 }
 
 void read_special_tokens(const ModelFiles& files, Pipeline& pipeline) {
   nlohmann::json settings = settings_in(files, "special_tokens_map.json");
   settings.update(settings_in(files, "tokenizer_config.json"));
-  nlohmann::json model = settings_in(files, "config.json");
+  nlohmann::json model = model_settings_in(files);
   warn_of_unapplied_settings(settings);
   settle_leading_space(settings, pipeline);
   add_listed_tokens(files, settings, pipeline);

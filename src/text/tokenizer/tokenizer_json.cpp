@@ -236,8 +236,11 @@ Pipeline read_tokenizer_json(std::string_view text) {
 
 Pipeline read_vocab_and_merges(std::string_view vocab, std::string_view merges,
                                std::string_view tokenizer_class) {
-  const bool is_qwen = tokenizer_class.starts_with("Qwen2Tokenizer");
-  if (!is_qwen && !tokenizer_class.starts_with("GPT2Tokenizer")) {
+  const std::string_view splitter = tokenizer_class.starts_with("Qwen3_5Tokenizer") ? "qwen35"
+                                    : tokenizer_class.starts_with("Qwen2Tokenizer") ? "qwen2"
+                                    : tokenizer_class.starts_with("GPT2Tokenizer")  ? "gpt-2"
+                                                                                    : "";
+  if (splitter.empty()) {
     throw InputError("with no tokenizer.json, the tokenizer_class `{}` is not supported", tokenizer_class);
   }
   BpeData data;
@@ -245,8 +248,9 @@ Pipeline read_vocab_and_merges(std::string_view vocab, std::string_view merges,
   each_line(merges, [&](std::string_view line) {
     if (!line.empty() && !line.starts_with("#version")) data.add_merge(parse_merge_rule(line));
   });
-  Pipeline pipeline = byte_level_pipeline(is_qwen ? "qwen2" : "gpt-2", std::move(data));
-  constexpr const char* kEndOfText = "<|endoftext|>";  // both classes' default for every special token
+  Pipeline pipeline = byte_level_pipeline(splitter, std::move(data));
+  if (splitter == "qwen35") pipeline.normalizers.push_back(unicode_normalizer(UnicodeForm::nfc));
+  constexpr const char* kEndOfText = "<|endoftext|>";  // these classes' default for every special token
   if (const auto id = pipeline.find(kEndOfText)) pipeline.added_tokens.push_back({kEndOfText, *id});
   return pipeline;
 }

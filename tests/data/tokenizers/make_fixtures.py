@@ -22,6 +22,16 @@ LLAMA3 = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*"
     r"|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
+QWEN35 = (
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?[\p{L}\p{M}]+|\p{N}| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*"
+    r"|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
+DEEPSEEK3 = [
+    r"\p{N}{1,3}",
+    "[\u4e00-\u9fa5\u3040-\u309f\u30a0-\u30ff]+",
+    r"""[!"#$%&'()*+,\-./:;<=>?@\[\\\]^_`{|}~][A-Za-z]+|[^\r\n\p{L}\p{P}\p{S}]?[\p{L}\p{M}]+"""
+    r"| ?[\p{P}\p{S}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+",
+]
 TEXTS = [
     "",
     " ",
@@ -126,6 +136,7 @@ def json_tokenizers():
         ]
     )
     qwen2_split = pre.Split(Regex(LLAMA3.replace("{1,3}", "")), "isolated")
+    deepseek3_splits = [pre.Split(Regex(pattern), "isolated") for pattern in DEEPSEEK3]
     return {
         "gpt2": byte_level([plain]),
         "smollm": byte_level([pre.Digits(individual_digits=True), plain]),
@@ -136,6 +147,8 @@ def json_tokenizers():
         "mistral": byte_fallback(None, pre.Metaspace(prepend_scheme="first", split=False), strip=True),
         "gemma": byte_fallback(marks, pre.Split(" ", "merged_with_previous"), strip=False),
         "odd": odd_tokenizer(),
+        "qwen35": byte_level([pre.Split(Regex(QWEN35), "isolated"), unsplit]),
+        "deepseek3": byte_level([*deepseek3_splits, unsplit], normalizers.Sequence([])),
     }
 
 
@@ -159,6 +172,7 @@ def write_gguf(path, pieces, types, kind, *, pre_name=None, merges=None, scores=
 
 def write_json_kinds(folder, texts):
     pre_names = {"gpt2": "gpt-2", "smollm": "smollm", "llama3": "llama-bpe", "qwen2": "qwen2"}
+    pre_names |= {"qwen35": "qwen35", "deepseek3": "deepseek-v3", "gemma": "gemma4"}
     for name, tokenizer in json_tokenizers().items():
         document = json.loads(tokenizer.to_str())
         model = document["model"]
@@ -169,7 +183,7 @@ def write_json_kinds(folder, texts):
             files.append(f"{name}.gguf")
             types = [3] * 3 + [1] * (len(pieces) - 3)
             options = {"pre_name": pre_names[name], "merges": merges, "add_bos": name == "llama3"}
-            write_gguf(folder / files[1], pieces, types, "gpt2", **options)
+            write_gguf(folder / files[1], pieces, types, "gemma4" if name == "gemma" else "gpt2", **options)
             if name == "gpt2":
                 model["merges"] = merges  # the older spelling
         (folder / files[0]).write_text(json.dumps(document, ensure_ascii=False, separators=(",", ":")) + "\n")

@@ -27,7 +27,7 @@ void expect_recorded_ids(const std::string& file, const Json& texts, const Json&
 
 TEST(Encoding, EveryFormatAgreesWithItsOwnLibrary) {
   const Json recorded = read_json(tokenizer_fixture("expected.json"));
-  ASSERT_EQ(recorded["cases"].size(), 14);
+  ASSERT_EQ(recorded["cases"].size(), 16);
   for (const Json& expected : recorded["cases"]) {
     for (const Json& file : expected["files"]) expect_recorded_ids(file, recorded["texts"], expected);
   }
@@ -78,10 +78,11 @@ TEST(Encoding, FalconAndDeepSeekCutWordsWhereLlamaCppsTestsDo) {
               ElementsAre("Hello", ",", "Ġy", "'", "all", "Ġ", "3", "3", "3"));
 }
 
-void expect_llama_cpp_ids(const std::string& file, const std::string& cases) {
-  const auto tokenizer = tokenizer_at(shared_path("reference/tokenizers/" + file));
-  const std::string texts = read_bytes(shared_path("reference/tokenizers/" + cases + ".inp"));
-  std::istringstream lines(read_bytes(shared_path("reference/tokenizers/" + cases + ".out")));
+void expect_llama_cpp_ids(const std::string& file, const std::string& cases,
+                          const fs::path& folder = shared_path("reference/tokenizers")) {
+  const auto tokenizer = tokenizer_at(folder / file);
+  const std::string texts = read_bytes(folder / (cases + ".inp"));
+  std::istringstream lines(read_bytes(folder / (cases + ".out")));
   const std::string separator = "\n__ggml_vocab_test__\n";
   int count = 0;
   size_t start = 0;
@@ -107,6 +108,20 @@ TEST(RealModelTokenizer, Llama2AndLlama3GiveTheirPublishedIds) {
   EXPECT_EQ(
       tokenizer_at(shared_path("reference/tokenizers/tokenizer_llama3.tiktoken"))->encode("<|eot_id|>", true),
       (Ids{128000, 128009}));
+}
+
+TEST(RealModelTokenizer, NewerFamiliesPassLlamaCppsTests) {
+  const char* folder = std::getenv("STRIDEWISE_LLAMA_CPP_MODELS");
+  if (folder == nullptr) GTEST_SKIP() << "needs STRIDEWISE_LLAMA_CPP_MODELS, llama.cpp's folder models/";
+  for (const char* file : {"ggml-vocab-qwen35.gguf", "ggml-vocab-gemma-4.gguf", "ggml-vocab-phi-3.gguf",
+                           "ggml-vocab-refact.gguf"})
+    expect_llama_cpp_ids(file, file, folder);
+
+  const auto gemma = tokenizer_at(fs::path(folder) / "ggml-vocab-gemma-4.gguf");
+  EXPECT_EQ(gemma->encode("<turn|><|tool_response><|channel>", true), (Ids{2, 106, 50, 100}));
+  EXPECT_TRUE(gemma->is_end(106) && gemma->is_end(50) && !gemma->is_end(100) && gemma->is_special(100));
+  const auto phi = tokenizer_at(fs::path(folder) / "ggml-vocab-phi-3.gguf");
+  EXPECT_EQ(phi->encode("<|user|>\nHi<|end|>\n<|assistant|>\n", false), (Ids{32010, 6324, 32007, 32001}));
 }
 
 TEST(RealModelTokenizer, SmolLmAndGpt2GiveTheIdsOfTransformers) {

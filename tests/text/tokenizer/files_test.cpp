@@ -66,6 +66,16 @@ TEST_F(TokenizerFiles, EndTokensFollowTransformersPrecedence) {
   EXPECT_TRUE(tokenizer_for({path_of("bpe.model")})->is_end(2));
 }
 
+TEST_F(TokenizerFiles, AMultimodalConfigMayLeaveItsIdsToTheTextModel) {
+  write("tokenizer.json", fixture("gpt2.json"));
+  write("tokenizer_config.json", R"({"add_bos_token": true})");
+  write("config.json", R"({"text_config": {"bos_token_id": 1, "eos_token_id": [7, 9]}})");
+  EXPECT_EQ(encoded(""), Ids{1});
+  EXPECT_TRUE(tokenizer_for({model()})->is_end(9));
+  write("config.json", R"({"eos_token_id": 8, "text_config": {"bos_token_id": 1, "eos_token_id": 9}})");
+  EXPECT_FALSE(tokenizer_for({model()})->is_end(9));
+}
+
 TEST_F(TokenizerFiles, VocabAndMergesStandInForTokenizerJson) {
   const auto document = nlohmann::json::parse(fixture("gpt2.json"));
   std::string merges = "#version: 0.2\r\n";

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "inference/tokens.h"
 #include "serve/fields.h"
+#include "text/chat/template_needs.h"
 
 namespace stridewise::serve {
 namespace {
@@ -79,12 +80,12 @@ std::vector<JsonForm> forms_of_content(const Json& request) {
   return in_field("response_format", [&] { return forms_of_format(field_of(request, "response_format")); });
 }
 
-Grammar grammar_of(std::span<const JsonForm> forms, const Json& request, const TextModel& model) {
+Grammar grammar_of(std::span<const JsonForm> forms, const char* field, const Json& request,
+                   const TextModel& model) {
   if (forms.empty()) return nullptr;
   if (field_of(request, "min_tokens") > 0)
     refuse_field("min_tokens", "left out where a schema decides the end");
-  return in_field(forms.front().before.empty() ? "response_format" : "tools",
-                  [&] { return model.compile_grammar(forms); });
+  return in_field(field, [&] { return model.compile_grammar(forms); });
 }
 
 bool forces_call(const Json& choice) { return !choice.is_null() && choice != "auto" && choice != "none"; }
@@ -105,6 +106,25 @@ std::vector<JsonForm> forms_of_calls(const Json& choice, const Json& tools, cons
   return forms;
 }
 
+// A grammar holds from the first token on, so each form begins by getting past the reasoning.
+void hold_to_forms(const Json& request, const Json& tools, const TextModel& model, ReplyFormat& format,
+                   Generation& common) {
+  const Json& choice = field_of(request, "tool_choice");
+  std::vector<JsonForm> forms =
+      in_field("tool_choice", [&] { return forms_of_calls(choice, tools, format.tools); });
+  if (!forms.empty()) common.stops.clear();  // one could end the call halfway
+  std::vector<JsonForm> content = forms.empty() ? forms_of_content(request) : std::vector<JsonForm>();
+  format.content_is_json = !content.empty();
+  if (format.content_is_json && format.tools != nullptr)
+    forms = in_field("tools", [&] { return forms_of_calls("required", tools, format.tools); });
+  for (JsonForm& call : forms) call.before.insert(0, format.skips_reasoning);
+  for (JsonForm& form : content) {
+    form.before = format.before_content();
+    forms.push_back(std::move(form));
+  }
+  common.grammar = grammar_of(forms, format.content_is_json ? "response_format" : "tools", request, model);
+}
+
 std::vector<int32_t> read_chat(const Json& request, const TextModel& model, Completion& completion,
                                Generation& common) {
   const Conversation conversation = in_field("messages", [&] { return read_conversation(request); });
@@ -112,26 +132,14 @@ std::vector<int32_t> read_chat(const Json& request, const TextModel& model, Comp
   const Json& choice = field_of(request, "tool_choice");
   const bool has_tools = !conversation.tools.is_null();
   const std::string& source = model.chat_template->source(has_tools);
-  if (has_tools && choice != "none" && source.find("tools") == std::string::npos)
+  if (has_tools && choice != "none" && !takes_tools(source))
     throw FieldError("tools",
                      "this model's chat template has no place for tools; start the server with a "
                      "chat_template_file that has");
   completion.format = reply_format(source, prompt.text, has_tools && choice != "none");
   completion.one_call_at_most = !flag_field(request, "parallel_tool_calls", true);
-  std::vector<JsonForm> forms = in_field(
-      "tool_choice", [&] { return forms_of_calls(choice, conversation.tools, completion.format.tools); });
-  if (!forms.empty()) {
-    common.stops.clear();  // one could end the call halfway
-  } else if (forms = forms_of_content(request); !forms.empty()) {
-    completion.format.reasoning = nullptr;
-    if (completion.format.tools != nullptr)
-      std::ranges::move(
-          in_field("tools",
-                   [&] { return forms_of_calls("required", conversation.tools, completion.format.tools); }),
-          std::back_inserter(forms));
-  }
-  common.grammar = grammar_of(forms, request, model);
-  completion.format.starts_in_reasoning &= forms.empty();  // the grammar holds from the first token on
+  if (has_tools) completion.format.offered = std::make_shared<const Json>(conversation.tools);
+  hold_to_forms(request, conversation.tools, model, completion.format, common);
   common.start = TextStream::Start::whole_text;
   common.markers = completion.format.markers();
   const std::optional<int> likeliest = count_field(request, "top_logprobs", 0, kMostLikeliest);
@@ -220,7 +228,7 @@ Completion read_completion(const Json& request, bool is_chat, const TextModel& m
     prompts.push_back(read_chat(request, model, completion, common));
   } else {
     prompts = read_prompts(request, model, completion);
-    common.grammar = grammar_of(forms_of_content(request), request, model);
+    common.grammar = grammar_of(forms_of_content(request), "response_format", request, model);
     common.likeliest = count_field(request, "logprobs", 0, kMostLikeliest);
     common.scores_prompt = completion.echoes && common.likeliest;
     if (common.scores_prompt && !model.scores_prompts)

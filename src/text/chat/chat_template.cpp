@@ -1,6 +1,7 @@
 #include "text/chat/chat_template.h"
 
 #include "base/error.h"
+#include "text/chat/template_needs.h"
 
 namespace stridewise {
 namespace {
@@ -69,16 +70,16 @@ ChatTemplate::ChatTemplate(TemplateFiles files) : files_(std::move(files)) {
 
 ChatPrompt ChatTemplate::render(const Conversation& conversation, const Tokenizer& tokenizer) const {
   const bool has_tools = !conversation.tools.is_null();
-  Json messages = conversation.messages;
+  Conversation fitted = conversation;
+  fit_to_template(source(has_tools), fitted);
+  Json& messages = fitted.messages;
   for (Json& message : messages) {
-    if (message["role"] == "developer" && source(has_tools).find("developer") == std::string::npos)
-      message["role"] = "system";
     if (message["role"] != "system" && message["role"] != "developer" && message["role"] != "assistant")
       message["content"] = tokenizer.shielded(message["content"].get<std::string>());
   }
   Json variables = files_.named_tokens;
   variables["documents"] = nullptr;
-  variables.update(conversation.variables);
+  variables.update(fitted.variables);
   variables["tools"] = conversation.tools;
   variables["add_generation_prompt"] = conversation.add_generation_prompt;
 

@@ -5,41 +5,10 @@
 #include <string_view>
 #include <vector>
 
+#include "text/chat/calls.h"
+#include "text/chat/reply_format.h"
+
 namespace stridewise {
-
-/// How a family writes a call: `open`, `{"name": NAME, ARGUMENTS_KEY: {...}}`, `close`.
-struct ToolFormat {
-  std::string_view sign;  ///< a text that its templates hold
-  std::string_view open;
-  std::string_view close;
-  std::string_view arguments_key;
-  bool is_list = false;      ///< the calls after one `open` are a JSON list
-  bool may_be_bare = false;  ///< a reply that starts with `{` is a call too
-  /// If not empty, a call is the name, this, and the arguments.
-  std::string_view after_name;
-};
-
-struct ReasoningFormat {
-  std::string_view open;
-  std::string_view close;
-};
-
-struct ReplyFormat {
-  const ToolFormat* tools = nullptr;
-  const ReasoningFormat* reasoning = nullptr;
-  bool starts_in_reasoning = false;  ///< the prompt has opened it
-
-  /// The texts that must reach the parser, though they may be special tokens.
-  std::vector<std::string> markers() const;
-};
-
-/// Known by the template's source. Calls are looked for only where tools were offered.
-ReplyFormat reply_format(std::string_view source, std::string_view prompt, bool with_tools);
-
-struct ToolCall {
-  std::string name;
-  std::string arguments;  ///< a JSON object
-};
 
 struct ReplyParts {
   std::string reasoning;
@@ -49,8 +18,7 @@ struct ReplyParts {
 
 class ReplyParser {
  public:
-  explicit ReplyParser(const ReplyFormat& format)
-      : format_(format), place_(format.starts_in_reasoning ? Place::reasoning : Place::start) {}
+  explicit ReplyParser(ReplyFormat format);
 
   /// The parts that are now sure.
   ReplyParts push(std::string_view chunk);
@@ -59,15 +27,37 @@ class ReplyParser {
   ReplyParts finish();
 
  private:
-  enum class Place { start, reasoning, content, calls };
+  enum class Place { start, header, reasoning, content, calls };
 
+  /// A marker that ends the present place.
+  struct Exit {
+    std::string_view marker;
+    Place to;
+    bool is_kept = false;  ///< it is the start of what follows
+  };
+
+  /// The reasoning or the content. Each may come in several stretches, which a blank line parts.
+  struct Flow {
+    bool has_text = false;
+    bool was_left = false;
+
+    void pass(std::string_view text, std::string& out);
+  };
+
+  // These return whether there is more to do with the text that is held.
+  bool advance(ReplyParts& parts);
   bool leave_start();
-  bool pass_until(std::string_view marker, std::string& out);
+  bool leave_header();
+  bool pass_text(Flow& flow, std::string& out);
+
+  std::vector<Exit> exits() const;
 
   ReplyFormat format_;
   Place place_;
-  bool drops_space_ = format_.starts_in_reasoning;
-  bool has_content_ = false;
+  bool drops_space_;
+  bool has_reasoned_ = false;
+  Flow reasoning_;
+  Flow content_;
   std::string held_;
 };
 

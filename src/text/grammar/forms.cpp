@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "text/grammar/argument_rules.h"
 #include "text/grammar/grammar.h"
 
 namespace stridewise {
@@ -52,18 +53,19 @@ JsonForm form_of_schema(const Json& schema, std::string_view field) {
 }
 
 JsonForm form_of_call(const ToolFormat& format, const Json& function) {
-  const Json parameters = function.value("parameters", Json());
-  JsonForm form = form_of_schema(
-      parameters.empty() ? Json{{"type", "object"}, {"properties", Json::object()}} : parameters,
-      "a tool's parameters");
-  if (!format.after_name.empty()) {
-    form.before = fmt::format("{}{}{}", format.open, plain_text(function["name"]), format.after_name);
-    return form;
-  }
-  const char* line_end = format.close.empty() ? "" : "\n";
-  form.before = fmt::format(R"({}{}{}{{"name": {}, "{}": )", format.may_be_bare ? "" : format.open, line_end,
-                            format.is_list ? "[" : "", dump_json(function["name"]), format.arguments_key);
-  form.after = fmt::format("}}{}{}{}", format.is_list ? "]" : "", line_end, format.close);
+  const Json& given = field_of(function, "parameters");
+  const Json parameters = given.empty() ? Json{{"type", "object"}, {"properties", Json::object()}} : given;
+  JsonForm form = form_of_schema(parameters, "a tool's parameters");
+  const std::string name = plain_text(function["name"]);
+  if (format.notation != Notation::call_object &&
+      (name.empty() || name.find_first_of(kEndsOfName) != std::string::npos ||
+       name.find(' ') != std::string::npos))
+    throw InputError("this model cannot call a tool named {:.100}; use letters, digits, _ and -",
+                     dump_json(name));
+  CallFrame frame = frame_of_call(format, name);
+  form.before = std::move(frame.before);
+  form.after = std::move(frame.after);
+  if (!format.after_key.empty()) form.spelling = rules_of_arguments(format, parameters);
   return form;
 }
 

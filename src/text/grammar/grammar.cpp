@@ -7,6 +7,7 @@
 #include <xgrammar/xgrammar.h>
 
 #include <algorithm>
+#include <cctype>
 #include <cmath>
 #include <ctime>
 #include <mutex>
@@ -74,15 +75,51 @@ xgrammar::TokenizerInfo vocabulary_of(const Tokenizer& tokenizer, int vocab,
   return {texts, xgrammar::VocabType::RAW, vocab, ends};
 }
 
-xgrammar::Grammar grammar_of(std::span<const JsonForm> forms) {
+xgrammar::Grammar grammar_of_schema(const std::string& schema) {
   constexpr int kLongestSpace = 20;  // or a model that is at a loss writes nothing else
+  return xgrammar::Grammar::FromJSONSchema(schema, true, std::nullopt, std::nullopt, true, kLongestSpace);
+}
+
+// XGrammar joins grammars only in a row or as a choice. To use one inside a rule, its text is taken over,
+// with a prefix on each name.
+std::string with_prefixed_names(std::string_view ebnf, std::string_view prefix) {
+  std::string result;
+  char closing = 0;  // of the string or the class of characters that is open
+  bool in_word = false;
+  for (size_t at = 0; at < ebnf.size(); ++at) {
+    const char byte = ebnf[at];
+    const bool is_letter =
+        closing == 0 && (std::isalpha(static_cast<unsigned char>(byte)) != 0 || byte == '_');
+    if (is_letter && !in_word) result += prefix;
+    in_word = is_letter || (in_word && ((byte >= '0' && byte <= '9') || byte == '-' || byte == '.'));
+    result += byte;
+    if (closing == 0) {
+      closing = byte == '"' ? '"' : byte == '[' ? ']' : '\0';
+    } else if (byte == '\\') {
+      result += ebnf.substr(++at, 1);
+    } else if (byte == closing) {
+      closing = 0;
+    }
+  }
+  return result;
+}
+
+xgrammar::Grammar grammar_of_value(const JsonForm& form) {
+  if (form.spelling.ebnf.empty()) return grammar_of_schema(form.schema);
+  std::string ebnf = form.spelling.ebnf;
+  for (size_t i = 0; i < form.spelling.schemas.size(); ++i)
+    ebnf += with_prefixed_names(grammar_of_schema(form.spelling.schemas[i]).ToString(),
+                                fmt::format("json{}_", i));
+  return xgrammar::Grammar::FromEBNF(ebnf);
+}
+
+xgrammar::Grammar grammar_of(std::span<const JsonForm> forms) {
   const auto literal = [](const std::string& text) {
     return xgrammar::Grammar::FromEBNF("root ::= " + dump_json(text));
   };
   std::vector<xgrammar::Grammar> choices;
   for (const JsonForm& form : forms) {
-    const auto value =
-        xgrammar::Grammar::FromJSONSchema(form.schema, true, std::nullopt, std::nullopt, true, kLongestSpace);
+    const auto value = grammar_of_value(form);
     choices.push_back(form.before.empty()
                           ? value
                           : xgrammar::Grammar::Concat({literal(form.before), value, literal(form.after)}));

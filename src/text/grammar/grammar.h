@@ -23,11 +23,18 @@ class TokenFilter {
   virtual void accept(int32_t token) = 0;
 };
 
-/// A JSON value between two fixed texts.
+/// XGrammar's EBNF, from `root`. Its rule `jsonN_root` is a JSON value of the Nth schema.
+struct GrammarRules {
+  std::string ebnf;
+  std::vector<std::string> schemas;
+};
+
+/// A value of a JSON Schema between two fixed texts.
 struct JsonForm {
   std::string before;
   std::string schema;
   std::string after;
+  GrammarRules spelling;  ///< empty if the value is written as JSON
 };
 
 inline constexpr size_t kLargestSchemas = 64'000;  ///< in bytes, of all forms together

@@ -72,6 +72,34 @@ TEST_F(ChatPrompts, ACallAsOpenAiSendsItSuitsEitherKindOfTemplate) {
   EXPECT_EQ(prompt_for("{{ '' + " + arguments + " }}", request).text, R"({"a":1})");
 }
 
+TEST_F(ChatPrompts, ATemplateThatWritesNoCallsGetsThemInTheContent) {
+  const std::string request = R"({"messages": [{"role": "assistant", "tool_calls": [
+      {"function": {"name": "f", "arguments": "{\"a\":true,\"b\":\"c\"}"}}, {"function": {"name": "g"}}]}]})";
+  EXPECT_EQ(prompt_for("{# <|tool_call_start|> #}{{ messages[0].content }}", request).text,
+            R"(<|tool_call_start|>[f(a=True, b="c"), g()]<|tool_call_end|>)");
+  EXPECT_EQ(
+      prompt_for("{# <|tool_call|> #}{{ messages[0].content }}", request).text,
+      R"(<|tool_call|>[{"name": "f", "arguments": {"a":true,"b":"c"}}, {"name": "g", "arguments": {}}])");
+}
+
+TEST_F(ChatPrompts, GlmsTemplateIsGivenNoNullToPrint) {
+  EXPECT_EQ(prompt_for("<arg_key>{{ messages[0].content }}", R"({"messages": [{"role": "assistant"}]})").text,
+            "<arg_key>");
+}
+
+TEST_F(ChatPrompts, ToolsAndReasoningGoWhereATemplateLooksForThem) {
+  const std::string request =
+      R"({"messages": [{"role": "assistant", "content": "", "reasoning_content": "hm"}],
+      "tools": [{"function": {"name": "f"}}]})";
+  const auto text_of = [&](const std::string& each) {
+    return prompt_for("{% for message in messages %}" + each + "{% endfor %}", request).text;
+  };
+  EXPECT_EQ(text_of("{{ message.thinking }}"), "hm");
+  EXPECT_EQ(text_of("{{ xml_tools[0].function.name }}"), "f");
+  EXPECT_EQ(text_of("{{ message.role }}{{ message['tools'] }}"), R"(system[{"name":"f"}]assistant)");
+  EXPECT_THAT(text_of("{# <｜tool▁sep｜> #}{{ message.content }}"), ::testing::HasSubstr("### f\n"));
+}
+
 TEST(TemplateFiles, AFileOfItsOwnComesBeforeTheSettingsAndAnArgumentBeforeBoth) {
   const ScratchFolder folder;
   const std::string model = "model=" + folder.path().string();

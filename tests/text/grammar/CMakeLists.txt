@@ -1,0 +1,1 @@
+stridewise_test(grammar stridewise_grammar)

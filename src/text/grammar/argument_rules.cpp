@@ -36,13 +36,13 @@ class RuleWriter {
   }
 
  private:
-  // References can multiply a schema, and each rule may be a level of recursion here.
+  // References can multiply a schema, and nest it deeper than its text.
   static constexpr size_t kMostBytes = 16 * kLargestSchemas;
   static constexpr size_t kMostRules = 2000;
 
   void spend(size_t bytes) {
     bytes_ += bytes;
-    if (bytes_ > kMostBytes || rule_count_ > kMostRules)
+    if (bytes_ > kMostBytes || rule_count_ > kMostRules || depth_ > kDeepestJson)
       throw InputError("a tool's parameters are too large to enforce in this model's calls");
   }
 
@@ -99,10 +99,10 @@ class RuleWriter {
     std::string as_first = terminal("");
     std::string as_later = terminal("");
     const Json& required = field_of(object, "required");
-    for (auto key = keys.rbegin(); key != keys.rend(); ++key) {
-      const std::string present =
-          define(new_name(), member(terminal(*key), properties[*key]) + " " + as_later);
-      const bool is_required = std::find(required.begin(), required.end(), Json(*key)) != required.end();
+    std::ranges::reverse(keys);
+    for (const std::string& key : keys) {
+      const std::string present = define(new_name(), member(terminal(key), properties[key]) + " " + as_later);
+      const bool is_required = std::ranges::any_of(required, [&](const Json& name) { return name == key; });
       as_first = is_required ? present : define(new_name(), fmt::format("{} | {}", present, as_first));
       as_later = define(new_name(), fmt::format("{} {}{}{}", between, present, is_required ? "" : " | ",
                                                 is_required ? "" : as_later));
@@ -115,8 +115,11 @@ class RuleWriter {
     const auto [known, is_new] = values_.try_emplace(&schema);
     if (!is_new) return known->second;
     known->second = new_name();
+    ++depth_;
     spend(0);
-    return define(known->second, choice_of(schema, [&](const SchemaCase& one) { return closed_value(one); }));
+    const std::string body = choice_of(schema, [&](const SchemaCase& one) { return closed_value(one); });
+    --depth_;
+    return define(known->second, body);
   }
 
   std::string closed_value(const SchemaCase& one) {
@@ -195,6 +198,7 @@ class RuleWriter {
   std::string text_rule_;
   size_t rule_count_ = 0;
   size_t bytes_ = 0;
+  size_t depth_ = 0;
 };
 
 }  // namespace

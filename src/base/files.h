@@ -76,15 +76,26 @@ class Descriptor {
 /// For a child's streams and messages. A kill leaves nothing behind, and unlike a pipe it never blocks.
 Descriptor file_in_memory();
 
-/// A file read at any offset, from any thread. Unlike a mapping, it adds nothing to the resident size.
-class RandomAccessFile {
+/// A file that is read at any offset, from any thread. It need not be on this machine.
+class ByteSource {
+ public:
+  virtual ~ByteSource() = default;
+
+  /// For messages. Only that of a local file can be opened.
+  virtual const fs::path& path() const = 0;
+  virtual uint64_t size() const = 0;
+  /// Reads exactly `bytes` bytes or throws.
+  virtual void read(uint64_t offset, size_t bytes, void* out) const = 0;
+};
+
+/// A local file. Unlike a mapping, it adds nothing to the resident size.
+class RandomAccessFile final : public ByteSource {
  public:
   explicit RandomAccessFile(fs::path path);
 
-  const fs::path& path() const { return path_; }
-  uint64_t size() const { return size_; }
-  /// Reads exactly `bytes` bytes or throws.
-  void read(uint64_t offset, size_t bytes, void* out) const;
+  const fs::path& path() const override { return path_; }
+  uint64_t size() const override { return size_; }
+  void read(uint64_t offset, size_t bytes, void* out) const override;
 
  private:
   fs::path path_;

@@ -9,17 +9,14 @@
 namespace stridewise {
 namespace {
 
-std::string first_bytes(const fs::path& path) {
-  const RandomAccessFile file(path);
+std::string first_bytes(const ByteSource& file) {
   std::string head(std::min<uint64_t>(file.size(), 64), '\0');
   file.read(0, head.size(), head.data());
   return head;
 }
 
-}  // namespace
-
-void reject_stand_in(const fs::path& path) {
-  const std::string head = to_lower(first_bytes(path));
+void reject_stand_in_by(const fs::path& path, std::string_view start) {
+  const std::string head = to_lower(start);
   if (head.empty()) throw InputError("{}: the file is empty; download it again", path.string());
   if (head.starts_with("version https://git-lfs")) {
     throw InputError("{}: this is a Git LFS pointer, not the file itself; run `git lfs pull` in its folder",
@@ -34,9 +31,18 @@ void reject_stand_in(const fs::path& path) {
   }
 }
 
+}  // namespace
+
+void reject_stand_in(const fs::path& path) { reject_stand_in_by(path, first_bytes(RandomAccessFile(path))); }
+
 void reject_format(const fs::path& path, std::string_view expected) {
-  reject_stand_in(path);
-  const std::string head = first_bytes(path);
+  reject_format(RandomAccessFile(path), expected);
+}
+
+void reject_format(const ByteSource& file, std::string_view expected) {
+  const fs::path& path = file.path();
+  const std::string head = first_bytes(file);
+  reject_stand_in_by(path, head);
   if (head.starts_with("PK\x03\x04") || head.starts_with("\x80\x02")) reject_pytorch(path.string());
   if (head.starts_with("GGUF")) {
     throw InputError("{}: this is a GGUF file, not {}; end its name in .gguf and give it as model=",
@@ -54,7 +60,7 @@ void reject_format(const fs::path& path, std::string_view expected) {
   throw InputError("{}: this is not a {} file; check the name", path.string(), expected);
 }
 
-void reject_cut_short(const RandomAccessFile& file, uint64_t needed_bytes) {
+void reject_cut_short(const ByteSource& file, uint64_t needed_bytes) {
   throw InputError("{}: the file is cut short, with {} bytes of at least {}; delete it and download it again",
                    file.path().string(), file.size(), needed_bytes);
 }

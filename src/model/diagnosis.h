@@ -12,9 +12,10 @@ namespace stridewise {
 void reject_stand_in(const fs::path& path);
 
 /// Says what the file is, given that it does not begin as the `expected` format does.
+[[noreturn]] void reject_format(const ByteSource& file, std::string_view expected);
 [[noreturn]] void reject_format(const fs::path& path, std::string_view expected);
 
-[[noreturn]] void reject_cut_short(const RandomAccessFile& file, uint64_t needed_bytes);
+[[noreturn]] void reject_cut_short(const ByteSource& file, uint64_t needed_bytes);
 
 /// For a header that contradicts itself.
 [[noreturn]] void reject_damaged(const fs::path& path, std::string_view cause);

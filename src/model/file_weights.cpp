@@ -16,7 +16,7 @@ namespace {
 
 /// A tensor and its place. A norm or bias counts here as outputs of one input each.
 struct BoundTensor {
-  std::shared_ptr<const RandomAccessFile> file;
+  std::shared_ptr<const ByteSource> file;
   uint64_t offset = 0;
   ElementType type{};
   TensorPlace place;

@@ -39,17 +39,18 @@ constexpr uint64_t kMostGgufTensors = 1'000'000;
 /// Reads the header in order. No length is believed before it is checked against the file's size.
 class GgufCursor {
  public:
-  explicit GgufCursor(const fs::path& path) : file_(path) {}
+  explicit GgufCursor(const ByteSource& file) : file_(file) {}
 
-  const RandomAccessFile& file() const { return file_; }
+  const ByteSource& file() const { return file_; }
   uint64_t position() const { return position_; }
 
   /// Valid until the next call.
   std::string_view bytes(uint64_t count) {
     expect(count, 1);
     if (position_ + count > buffer_start_ + buffer_.size()) {
-      constexpr uint64_t kReadAhead = 1 << 18;
-      buffer_.resize(std::min(std::max(count, kReadAhead), file_.size() - position_));
+      // A read may be a request to the hub. Growing them gets a header of 10 MB in six, and little beyond it.
+      const uint64_t ahead = std::clamp<uint64_t>(3 * position_, 1 << 15, 1 << 22);
+      buffer_.resize(std::min(std::max(count, ahead), file_.size() - position_));
       buffer_start_ = position_;
       file_.read(position_, buffer_.size(), buffer_.data());
     }
@@ -86,7 +87,7 @@ class GgufCursor {
   }
 
  private:
-  RandomAccessFile file_;
+  const ByteSource& file_;
   std::string buffer_;
   uint64_t buffer_start_ = 0;
   uint64_t position_ = 0;
@@ -152,7 +153,7 @@ GgufTensor read_gguf_tensor(GgufCursor& cursor) {
 
 void check_gguf_version(GgufCursor& cursor) {
   const fs::path& path = cursor.file().path();
-  if (cursor.file().size() < 4 || cursor.bytes(4) != "GGUF") reject_format(path, "GGUF");
+  if (cursor.file().size() < 4 || cursor.bytes(4) != "GGUF") reject_format(cursor.file(), "GGUF");
   const auto version = cursor.next<uint32_t>();
   if (version != 0 && version % (1 << 24) == 0) {
     throw InputError("{}: big-endian GGUF is not supported; get the little-endian file", path.string());
@@ -165,8 +166,10 @@ void check_gguf_version(GgufCursor& cursor) {
 
 }  // namespace
 
-GgufFile::GgufFile(fs::path path) : path_(std::move(path)) {
-  GgufCursor cursor(path_);
+GgufFile::GgufFile(fs::path path) : GgufFile(std::make_shared<const RandomAccessFile>(std::move(path))) {}
+
+GgufFile::GgufFile(std::shared_ptr<const ByteSource> source) : source_(std::move(source)) {
+  GgufCursor cursor(*source_);
   check_gguf_version(cursor);
   const auto tensor_count = cursor.next<uint64_t>();
   const auto key_count = cursor.next<uint64_t>();
@@ -177,14 +180,14 @@ GgufFile::GgufFile(fs::path path) : path_(std::move(path)) {
   for (uint64_t i = 0; i < key_count; ++i) {
     const auto key = cursor.next<std::string>();
     if (!metadata_.emplace(key, read_gguf_value(cursor, key)).second) {
-      reject_damaged(path_, fmt::format("key {:?} occurs twice", key.substr(0, 80)));
+      reject_damaged(path(), fmt::format("key {:?} occurs twice", key.substr(0, 80)));
     }
   }
   for (uint64_t i = 0; i < tensor_count; ++i) tensors_.push_back(read_gguf_tensor(cursor));
 
   const auto alignment = static_cast<uint64_t>(integer("general.alignment").value_or(32));
   if (!std::has_single_bit(alignment) || alignment > (1 << 30)) {
-    reject_damaged(path_, "general.alignment is not a power of two");
+    reject_damaged(path(), "general.alignment is not a power of two");
   }
   for (GgufTensor& tensor : tensors_) tensor.offset += round_up(cursor.position(), alignment);
 }
@@ -202,7 +205,7 @@ const std::vector<T>& GgufFile::array(std::string_view key) const {
   const auto found = metadata_.find(key);
   if (found == metadata_.end()) return none;
   if (const auto* values = std::get_if<std::vector<T>>(&found->second)) return *values;
-  reject_damaged(path_, fmt::format("{} has the wrong type", key));
+  reject_damaged(path(), fmt::format("{} has the wrong type", key));
 }
 
 template <typename T>
@@ -211,7 +214,7 @@ std::optional<T> GgufFile::single(std::string_view key) const {
   const std::vector<T>& values = array<T>(key);
   if (values.empty() || std::ranges::adjacent_find(values, std::not_equal_to()) != values.end()) {
     throw InputError("{}: {} is a list, which is not supported; use a model with one value for all layers",
-                     path_.string(), key);
+                     path().string(), key);
   }
   return values.front();
 }

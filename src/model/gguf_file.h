@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -24,8 +25,10 @@ struct GgufTensor {
 class GgufFile {
  public:
   explicit GgufFile(fs::path path);
+  explicit GgufFile(std::shared_ptr<const ByteSource> source);
 
-  const fs::path& path() const { return path_; }
+  const std::shared_ptr<const ByteSource>& source() const { return source_; }
+  const fs::path& path() const { return source_->path(); }
   const std::vector<GgufTensor>& tensors() const { return tensors_; }
 
   std::vector<std::string> keys() const;
@@ -49,7 +52,7 @@ class GgufFile {
   template <typename T>
   std::optional<T> single(std::string_view key) const;
 
-  fs::path path_;
+  std::shared_ptr<const ByteSource> source_;
   std::map<std::string, Value, std::less<>> metadata_;
   std::vector<GgufTensor> tensors_;
 };

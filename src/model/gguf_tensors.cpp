@@ -27,7 +27,7 @@ std::optional<ElementType> type_named(std::string_view label) {
 }
 
 void add_gguf_part(const GgufFile& part, StoredTensors& tensors) {
-  const auto file = std::make_shared<const RandomAccessFile>(part.path());
+  const auto& file = part.source();
   uint64_t needed = 0;
   for (const GgufTensor& entry : part.tensors()) {
     const std::string label = entry.type < kGgmlTypeNames.size() ? std::string(kGgmlTypeNames[entry.type])
@@ -48,7 +48,7 @@ void add_gguf_part(const GgufFile& part, StoredTensors& tensors) {
 
 }  // namespace
 
-StoredTensors gguf_tensors_of(const ModelFiles& files, const GgufFile& first) {
+StoredTensors gguf_tensors_of(const ModelFiles& files, const GgufFile& first, Fetch fetch) {
   const int64_t parts = first.integer("split.count").value_or(1);
   const auto ending = [parts](int64_t part) { return fmt::format("-{:05}-of-{:05}.gguf", part, parts); };
   if (parts > 1 && !files.gguf.ends_with(ending(1))) {
@@ -59,13 +59,13 @@ StoredTensors gguf_tensors_of(const ModelFiles& files, const GgufFile& first) {
   add_gguf_part(first, tensors);
   for (int64_t part = 2; part <= parts; ++part) {
     const std::string name = files.gguf.substr(0, files.gguf.size() - ending(1).size()) + ending(part);
-    const auto path = find_file(files, name, Lookup::certain);
-    if (!path) {
+    const auto source = open_file(files, name, fetch);
+    if (!source) {
       throw InputError(
           "{}: part {} is missing, so the weights are incomplete; download it into the same folder",
           files.name, name);
     }
-    add_gguf_part(GgufFile(*path), tensors);
+    add_gguf_part(GgufFile(source), tensors);
   }
   return tensors;
 }

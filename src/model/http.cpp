@@ -18,6 +18,8 @@ struct HttpTransfer {
   CURL* handle;
   HttpResponse response;
   std::exception_ptr thrown;  // must not pass through libcurl's C frames
+  int64_t received = 0;
+  bool has_enough = false;
 };
 
 size_t take_http_header(char* data, size_t /*size*/, size_t count, void* context) {
@@ -36,8 +38,13 @@ size_t take_http_body(char* data, size_t /*size*/, size_t count, void* context) 
   long status = 0;
   curl_easy_getinfo(transfer.handle, CURLINFO_RESPONSE_CODE, &status);
   try {
-    if (status == 200 || status == 206) transfer.request.receive(status, {data, count});
-    return count;
+    if (status != 200 && status != 206) return count;
+    const HttpRequest& request = transfer.request;
+    request.receive(status, {data, count});
+    transfer.received += static_cast<int64_t>(count);
+    const int64_t reached = (status == 206 ? request.first_byte : 0) + transfer.received;
+    transfer.has_enough = request.end_byte > 0 && reached >= request.end_byte;
+    return transfer.has_enough ? 0 : count;
   } catch (...) {
     transfer.thrown = std::current_exception();
     return 0;
@@ -74,8 +81,10 @@ HttpResponse http_request(const HttpRequest& request) {
   curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, take_http_body);
   curl_easy_setopt(curl, CURLOPT_WRITEDATA, &transfer);
   if (!request.ca_bundle.empty()) curl_easy_setopt(curl, CURLOPT_CAINFO, request.ca_bundle.c_str());
-  if (request.first_byte > 0)
-    curl_easy_setopt(curl, CURLOPT_RANGE, fmt::format("{}-", request.first_byte).c_str());
+  if (request.first_byte > 0 || request.end_byte > 0) {
+    const std::string last = request.end_byte > 0 ? std::to_string(request.end_byte - 1) : "";
+    curl_easy_setopt(curl, CURLOPT_RANGE, fmt::format("{}-{}", request.first_byte, last).c_str());
+  }
   if (!request.bearer_token.empty()) {
     curl_easy_setopt(curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
     curl_easy_setopt(curl, CURLOPT_XOAUTH2_BEARER, request.bearer_token.c_str());
@@ -84,7 +93,7 @@ HttpResponse http_request(const HttpRequest& request) {
   const CURLcode code = curl_easy_perform(curl);
   if (transfer.thrown) std::rethrow_exception(transfer.thrown);
   curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &transfer.response.status);
-  if (code != CURLE_OK)
+  if (code != CURLE_OK && !transfer.has_enough)
     transfer.response.failure = trim(message[0] != 0 ? message.data() : curl_easy_strerror(code));
   return transfer.response;
 }

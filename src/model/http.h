@@ -16,6 +16,8 @@ struct HttpRequest {
   long stall_seconds = 60;
   bool follow_redirects = true;
   int64_t first_byte = 0;  ///< above 0, asks for the rest of the body only
+  /// Above 0, asks for the bytes before this one only, and hangs up on a server that sends more.
+  int64_t end_byte = 0;
   /// Takes the body of a 200 or 206 answer, piece by piece, and may throw. Without it the request is a HEAD.
   std::function<void(long status, std::string_view piece)> receive;
 };

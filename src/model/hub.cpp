@@ -5,6 +5,7 @@
 //   .checked/ETAG              an empty marker of ours: the blob had the right hash when this was written
 //   snapshots/COMMIT/FILE      a link to its blob
 //   .no_exist/COMMIT/FILE      an empty marker: the commit has no such file
+//   .tags/TAG                  ours too: the name of the GGUF file that was downloaded for this tag
 #include "model/hub.h"
 
 #include <fcntl.h>
@@ -17,6 +18,7 @@
 #include <cstring>
 #include <fstream>
 #include <random>
+#include <set>
 #include <utility>
 
 #include "base/digest.h"
@@ -70,10 +72,6 @@ bool is_sound(const fs::path& file) {
 
 // A GGUF file is a whole model, so it need not come from the commit of the other files.
 bool stands_alone(std::string_view name) { return to_lower(name).ends_with(".gguf"); }
-
-fs::path repo_folder(const HubRepo& repo) {
-  return repo.settings.cache / ("models--" + join(split(repo.id, '/'), "--"));
-}
 
 std::string cached_commit(const fs::path& folder) {
   if (!is_present(folder / "refs/main")) return "";
@@ -216,6 +214,33 @@ std::optional<fs::path> hub_file(const HubRepo& repo, std::string_view name, Loo
     return std::nullopt;
   }
   return fetch_into_cache(repo, commit, remote);
+}
+
+std::shared_ptr<const ByteSource> hub_bytes(const HubRepo& repo, std::string_view name) {
+  // Offline, a certain lookup says why the file cannot be had.
+  const auto path = hub_file(repo, name, repo.settings.offline ? Lookup::certain : Lookup::cached);
+  if (path) return std::make_shared<const RandomAccessFile>(*path);
+  if (repo.settings.offline) return nullptr;
+  const RemoteFile remote = ask_at_commit(repo, cached_commit(repo_folder(repo)), name, /*insist=*/true);
+  return remote.exists ? remote_bytes(repo, remote) : nullptr;
+}
+
+fs::path repo_folder(const HubRepo& repo) {
+  return repo.settings.cache / ("models--" + join(split(repo.id, '/'), "--"));
+}
+
+std::vector<std::string> cached_files(const HubRepo& repo) {
+  std::set<std::string> names;
+  std::error_code none_yet;
+  for (const auto& snapshot : fs::directory_iterator(repo_folder(repo) / "snapshots", none_yet)) {
+    std::error_code error;
+    for (fs::recursive_directory_iterator entry(snapshot, error); !error && entry != end(entry);
+         entry.increment(error)) {
+      if (std::error_code broken_link; entry->is_regular_file(broken_link))
+        names.insert(entry->path().lexically_relative(snapshot).string());
+    }
+  }
+  return {names.begin(), names.end()};
 }
 
 }  // namespace stridewise

@@ -1,9 +1,11 @@
 // Downloads from the Hugging Face hub into the cache that huggingface_hub also uses.
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/files.h"
 #include "config/config.h"
@@ -43,5 +45,14 @@ enum class Lookup {
 /// The file's place in the cache; nothing if the repository has no such file. The network is used only where
 /// the cache does not know the answer, and all files come from the commit that the first one came from.
 std::optional<fs::path> hub_file(const HubRepo& repo, std::string_view name, Lookup lookup);
+
+/// The file in the cache or, without downloading it, on the hub; null if the repository has no such file.
+std::shared_ptr<const ByteSource> hub_bytes(const HubRepo& repo, std::string_view name);
+
+/// The repository's folder in the cache.
+fs::path repo_folder(const HubRepo& repo);
+
+/// The names of the repository's files that the cache has, from any commit, sorted. None is checked.
+std::vector<std::string> cached_files(const HubRepo& repo);
 
 }  // namespace stridewise

@@ -3,16 +3,19 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cctype>
 #include <cerrno>
 #include <chrono>
 #include <cmath>
 #include <cstring>
 #include <fstream>
+#include <nlohmann/json.hpp>
 #include <thread>
 
 #include "base/digest.h"
 #include "base/error.h"
+#include "base/json.h"
 #include "base/log.h"
 #include "base/progress.h"
 #include "base/text.h"
@@ -91,6 +94,27 @@ HttpResponse head_of(const HubSettings& settings, const RemoteFile& remote) {
   return http_request(request);
 }
 
+/// Repeats `ask` while the hub is busy, and without `remote.token` if that is refused.
+HttpResponse settled_answer(const HubRepo& repo, RemoteFile& remote, bool insist,
+                            const std::function<HttpResponse()>& ask) {
+  HttpResponse response = ask();
+  if (response.status == 401 && !remote.token.empty() && response.header("x-error-code") != "GatedRepo") {
+    // The hub refuses an expired token even for a model that needs none.
+    remote.token.clear();
+    if (HttpResponse anonymous = ask(); anonymous.status != 401) {
+      warn("the hub refuses your token ({}), and answers without one; renew or remove it",
+           trouble_text(response));
+      response = std::move(anonymous);
+    }
+  }
+  for (int failures = 1; failures < kHubAttempts && is_passing_trouble(response); ++failures) {
+    if (response.status == 0 && failures > (insist ? 1 : 0)) break;
+    wait_to_retry(repo.settings, response, failures);
+    response = ask();
+  }
+  return response;
+}
+
 std::string plain_etag(const HttpResponse& response) {
   std::string etag = response.header(response.headers.contains("x-linked-etag") ? "x-linked-etag" : "etag");
   if (etag.starts_with("W/")) etag.erase(0, 2);
@@ -153,6 +177,113 @@ void complete_download(const HubRepo& repo, const RemoteFile& remote, const fs::
   }
 }
 
+/// From `Link: <URL?QUERY>; rel="next"`; empty on the last page. The rest of the URL is not taken: a mirror
+/// may name the hub there, and the token must stay with the endpoint.
+std::string next_page_query(const HttpResponse& response) {
+  for (const std::string& link : split(response.header("link"), '<')) {
+    const size_t end = link.find('>');
+    if (link.find("next", end) == std::string::npos) continue;
+    const size_t start = link.find('?');
+    if (start > end) throw RunError("the hub's link to more files has no query; check HF_ENDPOINT");
+    return link.substr(start, end - start);
+  }
+  return "";
+}
+
+void add_listed_files(const HubRepo& repo, std::string_view page, std::vector<std::string>& names) {
+  const Json entries = try_parse_json(page, "the hub's list of files");
+  if (!entries.is_array())
+    throw RunError("the hub's list of the files of {} is no JSON array; check HF_ENDPOINT", repo.id);
+  for (const Json& entry : entries) {
+    const Json& path = field_of(entry, "path");
+    if (field_of(entry, "type") == "file" && path.is_string() && stays_in_folder(plain_text(path)))
+      names.push_back(plain_text(path));
+  }
+}
+
+class RemoteBytes final : public ByteSource {
+ public:
+  RemoteBytes(HubRepo repo, RemoteFile remote)
+      : repo_(std::move(repo)), remote_(std::move(remote)), path_(fs::path(repo_.id) / remote_.name) {}
+
+  const fs::path& path() const override { return path_; }
+  uint64_t size() const override { return remote_.size; }
+
+  void read(uint64_t offset, size_t bytes, void* out) const override {
+    if (offset > size() || bytes > size() - offset)
+      throw InputError("{}: the file on the hub is cut short; use another", path_.string());
+    std::string have;
+    for (int failures = 0; have.size() < bytes;) {
+      const size_t before = have.size();
+      HttpResponse response =
+          fetch(static_cast<int64_t>(offset + before), static_cast<int64_t>(offset + bytes), have);
+      if (have.size() > before) {
+        failures = 0;
+        continue;
+      }
+      if (response.status / 100 == 2 && response.failure.empty()) response.failure = "it sent too few bytes";
+      if (!is_passing_trouble(response) || ++failures == kHubAttempts)
+        reject_answer(repo_, remote_.name, response);
+      wait_to_retry(repo_.settings, response, failures);
+    }
+    have.copy(static_cast<char*>(out), bytes);
+  }
+
+ private:
+  /// Appends to `have` as many of the bytes from `first` to before `end` as one request brings.
+  HttpResponse fetch(int64_t first, int64_t end, std::string& have) const {
+    // A server that ignores ranges sends the file from its start. That will do for a header, which is read in
+    // order, but a read far beyond would be a download.
+    constexpr int64_t kMostPassedOver = 1 << 20;
+    const size_t before = have.size();
+    int64_t received = 0;
+    HttpRequest request = hub_request(repo_.settings, remote_);
+    request.first_byte = first;
+    request.end_byte = end;
+    request.receive = [&](long status, std::string_view piece) {
+      if (status != 206 && first > read_in_order_ + kMostPassedOver) {
+        throw RunError(
+            "the server ignores range requests, so {} cannot be described without downloading it; run `hf "
+            "download {} {}` first, or change HF_ENDPOINT",
+            path_.string(), repo_.id, remote_.name);
+      }
+      const int64_t at = (status == 206 ? first : 0) + received;
+      const int64_t from = std::max(at, first);
+      const int64_t to = std::min(at + std::ssize(piece), end);
+      if (from < to) have += piece.substr(from - at, to - from);
+      received += std::ssize(piece);
+    };
+    HttpResponse response = http_request(request);
+    if (have.size() == before) return response;
+    require_right_piece(response, first);
+    if (first <= read_in_order_ && end > read_in_order_) read_in_order_ = end;
+    return response;
+  }
+
+  /// A piece has no hash, so the answer's headers must show that it is the one asked for.
+  void require_right_piece(const HttpResponse& response, int64_t first) const {
+    const std::string range = response.header("content-range");
+    const int64_t length = header_number(response, "content-length");
+    const bool is_in_place =
+        response.status == 206
+            ? range.starts_with(fmt::format("bytes {}-", first)) &&
+                  (range.ends_with(fmt::format("/{}", remote_.size)) || range.ends_with("/*"))
+            : length < 0 || length == remote_.size;
+    const std::string commit = response.header("x-repo-commit");
+    if (is_in_place && (commit.empty() || remote_.commit.empty() || commit == remote_.commit)) return;
+    throw RunError(
+        "the hub sent other bytes of {} than were asked for, or the file has just changed; run again, or "
+        "check "
+        "HF_ENDPOINT",
+        path_.string());
+  }
+
+  HubRepo repo_;
+  RemoteFile remote_;
+  fs::path path_;
+  mutable std::atomic<int64_t> read_in_order_ = 0;  // bytes from the start that were all asked for
+};
+
 }  // namespace
 
 bool is_plain_name(std::string_view text) {
@@ -167,21 +298,8 @@ RemoteFile ask_hub(const HubRepo& repo, std::string_view revision, std::string_v
   RemoteFile remote = {std::string(name), fmt::format("{}/{}/resolve/{}/{}", repo.settings.endpoint, repo.id,
                                                       revision, url_path(name))};
   remote.token = repo.settings.token;
-  HttpResponse response = head_of(repo.settings, remote);
-  if (response.status == 401 && !remote.token.empty() && response.header("x-error-code") != "GatedRepo") {
-    // The hub refuses an expired token even for a model that needs none.
-    remote.token.clear();
-    if (HttpResponse anonymous = head_of(repo.settings, remote); anonymous.status != 401) {
-      warn("the hub refuses your token ({}), and answers without one; renew or remove it",
-           trouble_text(response));
-      response = std::move(anonymous);
-    }
-  }
-  for (int failures = 1; failures < kHubAttempts && is_passing_trouble(response); ++failures) {
-    if (response.status == 0 && failures > (insist ? 1 : 0)) break;
-    wait_to_retry(repo.settings, response, failures);
-    response = head_of(repo.settings, remote);
-  }
+  const HttpResponse response =
+      settled_answer(repo, remote, insist, [&] { return head_of(repo.settings, remote); });
   const std::string code = response.header("x-error-code");
   const bool absent = response.status == 404 && (code.empty() || code == "EntryNotFound");
   if (!response.failure.empty() || (response.status >= 400 && !absent)) reject_answer(repo, name, response);
@@ -197,6 +315,42 @@ RemoteFile ask_hub(const HubRepo& repo, std::string_view revision, std::string_v
   remote.size = header_number(
       response, response.headers.contains("x-linked-size") ? "x-linked-size" : "content-length");
   return remote;
+}
+
+std::vector<std::string> list_hub_files(const HubRepo& repo, bool insist) {
+  constexpr int kMostPages = 100;  // the hub puts 1,000 entries on each
+  constexpr size_t kLargestPage = 16'000'000;
+  RemoteFile list = {.name = "list of files", .token = repo.settings.token};
+  std::vector<std::string> names;
+  std::string query = "?recursive=true";
+  for (int pages = 0; !query.empty(); ++pages) {
+    std::string page;
+    list.url = fmt::format("{}/api/models/{}/tree/main{}", repo.settings.endpoint, repo.id, query);
+    const HttpResponse response = settled_answer(repo, list, insist, [&] {
+      page.clear();
+      HttpRequest request = hub_request(repo.settings, list);
+      request.receive = [&](long /*status*/, std::string_view piece) {
+        page += piece;
+        if (page.size() <= kLargestPage && pages < kMostPages) return;
+        throw RunError("the list of the files of {0} is too long; name a file, as in {0}/FILE.gguf", repo.id);
+      };
+      return http_request(request);
+    });
+    if (!response.failure.empty() || response.status != 200) reject_answer(repo, list.name, response);
+    add_listed_files(repo, page, names);
+    query = next_page_query(response);
+  }
+  return names;
+}
+
+std::shared_ptr<const ByteSource> remote_bytes(const HubRepo& repo, const RemoteFile& remote) {
+  if (remote.size < 0) {
+    throw RunError(
+        "the server gives no size for {0}/{1}, so it cannot be described without downloading it; run `hf "
+        "download {0} {1}` first, or change HF_ENDPOINT",
+        repo.id, remote.name);
+  }
+  return std::make_shared<const RemoteBytes>(repo, remote);
 }
 
 bool is_sha256(std::string_view text) {

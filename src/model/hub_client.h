@@ -1,9 +1,11 @@
-// Asking the hub about a file, and fetching it.
+// Asking the hub about files, and fetching them whole or in pieces.
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/files.h"
 #include "model/hub.h"
@@ -25,6 +27,12 @@ struct RemoteFile {
 /// InputError if the model is missing or gated; RunError if there is no answer. A busy hub is asked several
 /// times; one that cannot be reached once, or twice if `insist` is set.
 RemoteFile ask_hub(const HubRepo& repo, std::string_view revision, std::string_view name, bool insist);
+
+/// The files of the newest commit, with their folders. It fails as `ask_hub` does.
+std::vector<std::string> list_hub_files(const HubRepo& repo, bool insist);
+
+/// Each read is a range request, and nothing is stored.
+std::shared_ptr<const ByteSource> remote_bytes(const HubRepo& repo, const RemoteFile& remote);
 
 bool is_sha256(std::string_view text);
 

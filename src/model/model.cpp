@@ -27,9 +27,10 @@ void record_types(const WeightSource& weights, Model& model) {
 }
 
 Model gguf_model(const ModelFiles& files) {
-  const GgufFile file(gguf_path(files));
-  const StoredTensors stored = gguf_tensors_of(files, file);
-  Model model = {.name = files.name, .architecture = gguf_architecture(file, stored), .path = file.path()};
+  const GgufFile file(open_gguf(files, Fetch::on_read));
+  const StoredTensors stored = gguf_tensors_of(files, file, Fetch::on_read);
+  Model model = {.name = files.name, .architecture = gguf_architecture(file, stored)};
+  model.path = files.hub ? fs::path(files.hub->id) / files.gguf : file.path();
   record_types(*file_weights(WeightFormat::gguf, model.architecture, stored, files.name), model);
   return model;
 }
@@ -93,7 +94,8 @@ std::unique_ptr<WeightSource> open_weights(const Model& model) {
     return file_weights(WeightFormat::safetensors, model.architecture, safetensors_of(files, Lookup::certain),
                         files.name);
   }
-  return file_weights(WeightFormat::gguf, model.architecture, gguf_tensors_of(files, GgufFile(model.path)),
+  const GgufFile file(open_gguf(files, Fetch::whole));
+  return file_weights(WeightFormat::gguf, model.architecture, gguf_tensors_of(files, file, Fetch::whole),
                       files.name);
 }
 

@@ -13,14 +13,16 @@
 
 namespace stridewise {
 
-/// A model's description. Getting one reads no weights and downloads only small files,
-/// or the GGUF file, which holds the description.
+/// A model's description. Getting one reads no weights and downloads only small files.
+/// Of a GGUF file on the hub, it reads the header alone.
 struct Model {
   std::string name;  ///< the id or path as given, or the preset's name
   Architecture architecture;
   ElementType stored_type = ElementType::f32;  ///< of the projections; for random weights, `weight_dtype`
 
-  fs::path path;  ///< a folder or a GGUF file on this machine; empty for random weights
+  /// A folder or a GGUF file; empty for random weights. A GGUF file of the hub is `owner/name/file.gguf`, so
+  /// that the model is the same before and after its download.
+  fs::path path;
 
   /// Each tensor's own type, where the weights are on this machine. A GGUF file mixes several.
   std::map<TensorId, ElementType> tensor_types;

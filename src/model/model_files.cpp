@@ -4,6 +4,8 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "model/diagnosis.h"
+#include "model/hub_gguf.h"
 
 namespace stridewise {
 namespace {
@@ -36,20 +38,41 @@ ModelFiles file_model(std::string_view name, const fs::path& path) {
           .gguf = stands_for_folder && !file.ends_with(".gguf") ? "" : file};
 }
 
-/// Splits `owner/name/file.gguf`. Gives nothing for what can only have been meant as a path.
-std::optional<ModelFiles> hub_model(std::string_view name, std::string_view hub_token) {
-  std::string_view id = name;
-  std::string_view gguf;
+struct HubName {
+  std::string_view id;
+  std::string_view file;
+  std::optional<std::string_view> tag;
+};
+
+/// Splits `owner/name:TAG` and `owner/name/file.gguf`. Gives nothing for what can only have been meant as a
+/// path.
+std::optional<HubName> parse_hub_name(std::string_view name) {
+  for (const std::string_view host : {"hf.co/", "huggingface.co/"}) {
+    if (to_lower(name).starts_with(host)) name.remove_prefix(host.size());
+  }
+  const size_t colon = name.find(':');
+  if (is_hub_id(name.substr(0, colon)) && colon != std::string_view::npos)
+    return HubName{.id = name.substr(0, colon), .tag = name.substr(colon + 1)};
+  HubName parts = {.id = name};
   if (to_lower(name).ends_with(".gguf")) {
     if (std::ranges::count(name, '/') < 2) return std::nullopt;
-    id = name.substr(0, name.find('/', name.find('/') + 1));
-    gguf = name.substr(id.size() + 1);
-    if (!stays_in_folder(gguf) || is_folder(id)) return std::nullopt;
+    parts.id = name.substr(0, name.find('/', name.find('/') + 1));
+    parts.file = name.substr(parts.id.size() + 1);
+    if (!stays_in_folder(parts.file) || is_folder(parts.id)) return std::nullopt;
   }
-  if (!is_hub_id(id)) return std::nullopt;
-  return ModelFiles{.name = std::string(name),
-                    .hub = HubRepo{std::string(id), hub_settings(process_environment(), hub_token)},
-                    .gguf = std::string(gguf)};
+  return is_hub_id(parts.id) ? std::optional(parts) : std::nullopt;
+}
+
+ModelFiles hub_model(std::string_view name, const HubName& parts, std::string_view hub_token) {
+  const HubRepo repo = {std::string(parts.id), hub_settings(process_environment(), hub_token)};
+  if (!parts.file.empty()) return {.name = std::string(name), .hub = repo, .gguf = std::string(parts.file)};
+  const GgufChoice choice = parts.tag ? tagged_gguf(repo, *parts.tag) : untagged_gguf(repo);
+  return {.name = std::string(name), .hub = repo, .gguf = choice.file, .tag_record = choice.record};
+}
+
+[[noreturn]] void reject_absent_gguf(const ModelFiles& files) {
+  throw InputError("{} is neither a local file nor a file on the hub; check its spelling and case",
+                   files.name);
 }
 
 }  // namespace
@@ -70,15 +93,17 @@ ModelSettings model_settings(const Config& config) {
 ModelFiles locate_model(std::string_view name, std::string_view hub_token) {
   if (name.starts_with("gs://")) reject_orbax(name);
   if (name.find("://") != std::string_view::npos) {
-    throw InputError("{} is an address; give a hub id (owner/name or owner/name/file.gguf) or a local path",
-                     name);
+    throw InputError(
+        "{} is an address; give a hub id (owner/name, owner/name:Q4_K_M or owner/name/file.gguf) or a local "
+        "path",
+        name);
   }
   const fs::path path = expand_home(name);
   std::error_code error;
   const auto status = fs::status(path, error);
   if (fs::is_directory(status)) return folder_model(name, path);
   if (fs::exists(status)) return file_model(name, path);
-  if (auto files = hub_model(name, hub_token)) return *files;
+  if (const auto parts = parse_hub_name(name)) return hub_model(name, *parts, hub_token);
   throw InputError("{}: {}; give a model's folder, a GGUF file or a hub id (owner/name)", name,
                    error.message());
 }
@@ -93,9 +118,23 @@ std::optional<fs::path> find_file(const ModelFiles& files, std::string_view name
 }
 
 fs::path gguf_path(const ModelFiles& files) {
-  if (auto path = find_file(files, files.gguf, Lookup::certain)) return *path;
-  throw InputError("{} is neither a local file nor a file on the hub; check its spelling and case",
-                   files.name);
+  const auto path = find_file(files, files.gguf, Lookup::certain);
+  if (!path) reject_absent_gguf(files);
+  remember_choice({files.gguf, files.tag_record});
+  return *path;
+}
+
+std::shared_ptr<const ByteSource> open_file(const ModelFiles& files, std::string_view name, Fetch fetch) {
+  if (files.hub && fetch == Fetch::on_read) return hub_bytes(*files.hub, name);
+  const auto path = find_file(files, name, Lookup::certain);
+  return path ? std::make_shared<const RandomAccessFile>(*path) : nullptr;
+}
+
+std::shared_ptr<const ByteSource> open_gguf(const ModelFiles& files, Fetch fetch) {
+  if (fetch == Fetch::whole) return std::make_shared<const RandomAccessFile>(gguf_path(files));
+  auto source = open_file(files, files.gguf, fetch);
+  if (!source) reject_absent_gguf(files);
+  return source;
 }
 
 std::vector<fs::path> files_ending_in(const fs::path& folder, std::string_view ending) {

@@ -16,7 +16,7 @@
 namespace stridewise {
 
 struct StoredTensor {
-  std::shared_ptr<const RandomAccessFile> file;
+  std::shared_ptr<const ByteSource> file;
   uint64_t offset = 0;
   std::vector<int64_t> shape;       ///< outermost first
   std::optional<ElementType> type;  ///< empty for a type that cannot be read
@@ -29,6 +29,6 @@ using StoredTensors = std::map<std::string, StoredTensor, std::less<>>;
 StoredTensors safetensors_of(const ModelFiles& files, Lookup lookup);
 
 /// From the GGUF file `first` and, if it is split, its other parts; checked likewise.
-StoredTensors gguf_tensors_of(const ModelFiles& files, const GgufFile& first);
+StoredTensors gguf_tensors_of(const ModelFiles& files, const GgufFile& first, Fetch fetch);
 
 }  // namespace stridewise

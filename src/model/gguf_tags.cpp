@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <cctype>
 #include <iterator>
 #include <set>
@@ -69,13 +70,13 @@ bool is_companion_file(const std::string& stem, std::string_view repo_id) {
   const auto has_word = [](std::string_view text, const char* word) {
     return dashed_words(text, "./ _").find(fmt::format("-{}-", word)) != std::string::npos;
   };
-  return std::ranges::any_of(
-      std::initializer_list{"draft", "mtp", "eagle3", "dflash", "dspark"}, [&](const char* kind) {
-        // A whole model may have such a word in its name, and then its repository has too.
-        const bool leads =
-            name.starts_with(fmt::format("{}-", kind)) || stem.starts_with(fmt::format("{}/", kind));
-        return leads || (has_word(stem, kind) && !has_word(repo_id, kind));
-      });
+  constexpr std::array kDraftKinds = {"draft", "mtp", "eagle3", "dflash", "dspark"};
+  return std::ranges::any_of(kDraftKinds, [&](const char* kind) {
+    // A whole model may have such a word in its name, and then its repository has too.
+    const bool leads =
+        name.starts_with(fmt::format("{}-", kind)) || stem.starts_with(fmt::format("{}/", kind));
+    return leads || (has_word(stem, kind) && !has_word(repo_id, kind));
+  });
 }
 
 /// Higher is better, and 0 is no fit. `tag` is in lower case.

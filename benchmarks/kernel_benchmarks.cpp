@@ -84,15 +84,16 @@ void decode_attention(benchmark::State& state, const Kernels* kernels, CacheType
   const AxisOrder order = dims_inside ? AxisOrder{0, 2, 1, 3} : AxisOrder{0, 2, 3, 1};
   constexpr int kPositions = 256;
   Arena arena(kArenaBytes, true);
-  const KvCache cache = take_cache(arena, {.layers = 1, .kv_heads = 1, .head_dim = kHeadDim},
-                                   {.key_type = type, .value_type = type}, {1, kPositions, {order, order}});
+  const KvCache cache = take_cache(arena, {.layers = {{.attention = {.kv_heads = 1, .head_dim = kHeadDim}}}},
+                                   {.key_type = type, .value_type = type}, {1, kPositions, {order, order}},
+                                   CacheUse::slots, kernels->lanes);
   const float* noise = take_noise(arena, kPositions + kGroup * kHeadDim);
   for (int position = 0; position < kPositions; ++position) {
-    for (const CachePlane& plane : {cache.keys[0], cache.values[0]})
+    for (const CachePlane& plane : {cache.layers[0].keys, cache.layers[0].values})
       kernels->store_in_cache(plane, 0, position, noise + position);
   }
-  DecodeAttention task = {.keys = cache.keys.data(),
-                          .values = cache.values.data(),
+  DecodeAttention task = {.keys = &cache.layers[0].keys,
+                          .values = &cache.layers[0].values,
                           .key_walk = {dims_inside},
                           .value_walk = {dims_inside},
                           .positions = kPositions,

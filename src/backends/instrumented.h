@@ -23,7 +23,8 @@ class InstrumentedEngine : public Engine {
   /// first, without running the model. `made_up.h` gives the values.
   virtual void fill(int tokens) = 0;
 
-  /// Takes the slots back to where `fill` left them, at no cost.
+  /// Takes the slots back to where `fill` left them, at no cost. Recurrent states, which `fill` empties, stay
+  /// as they are.
   virtual void rewind() = 0;
 
   /// Appends the operations of later calls to `spans`; null stops that.

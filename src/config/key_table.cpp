@@ -46,7 +46,7 @@ Key later(Key key) {
 
 std::vector<Key> model_keys() {
   return {
-      path_key("model", "A Hugging Face id, a folder or a GGUF file. It gives the shape and the tokenizer"),
+      path_key("model", "A Hugging Face id, with :Q4_K_M or the like for a GGUF, or a folder or GGUF file"),
       path_key("load_parameters_path", "MaxText's name for `model`. With neither, the weights are random"),
       {"model_name", KeyType::word, "default", "The preset that gives random weights their shape"},
       flag_key("override_model_config", false, "Let arguments change what the preset sets"),

@@ -22,24 +22,20 @@ void add_array(ArraySizes& total, std::initializer_list<int64_t> shape, int bits
             bits == 4 ? ceil_div<int64_t>(elements, 2) : saturating_product({elements, bits / 8}));
 }
 
-int bits_of(CacheType type) {
-  switch (type) {
-    case CacheType::f32: return 32;
-    case CacheType::int8: return 8;
-    case CacheType::int4: return 4;
-    default: return 16;
-  }
-}
-
-/// Keys, values, their scales and segment ids, in every layer.
-ArraySizes cache_rows(const Architecture& model, const EngineSettings& settings, int64_t rows) {
-  const int scales_per_row = settings.scale_axis == CacheScaleAxis::dkv ? model.kv_heads : 1;
+/// Keys, values, their scales and segment ids, or the states, in every layer.
+ArraySizes cache_rows(const Architecture& model, const EngineSettings& settings, int64_t slots,
+                      int64_t length) {
   ArraySizes total;
-  for (const CacheType type : {settings.key_type, settings.value_type}) {
-    add_array(total, {model.layers, rows, model.kv_heads, model.head_dim}, bits_of(type));
-    if (is_quantized(type)) add_array(total, {model.layers, rows, scales_per_row}, kScaleBits);
+  for (const LayerSpec& layer : model.layers) {
+    const int scales_per_row = settings.scale_axis == CacheScaleAxis::dkv ? layer.attention.kv_heads : 1;
+    for (int plane = 0; plane < layer.cache_planes(); ++plane) {
+      const CacheType type = plane == 0 ? settings.key_type : settings.value_type;
+      add_array(total, {slots, length, layer.attention.kv_width()}, bits_of(type));
+      if (is_quantized(type)) add_array(total, {slots, length, scales_per_row}, kScaleBits);
+    }
+    if (layer.owns_cache()) add_array(total, {slots, length}, kIndexBits);
+    add_array(total, {slots, model.state_size(layer)}, 32);
   }
-  add_array(total, {model.layers, rows}, kIndexBits);
   return total;
 }
 
@@ -67,14 +63,14 @@ ArraySizes maxtext_weight_sizes(const Architecture& architecture, const WeightSe
 
 ArraySizes maxtext_cache_sizes(const Architecture& architecture, const EngineSettings& settings) {
   const int64_t length = int64_t{settings.prefill_capacity} + settings.ar_capacity;
-  ArraySizes total = cache_rows(architecture, settings, saturating_product({settings.slots, length}));
-  add_array(total, {architecture.layers}, kIndexBits);
+  ArraySizes total = cache_rows(architecture, settings, settings.slots, length);
+  add_array(total, {std::ranges::count_if(architecture.layers, &LayerSpec::owns_cache)}, kIndexBits);
   return total;
 }
 
 ArraySizes maxtext_prefix_cache_sizes(const Architecture& architecture, const EngineSettings& settings,
                                       int length) {
-  return cache_rows(architecture, settings, length);
+  return cache_rows(architecture, settings, 1, length);
 }
 
 ArraySizes maxtext_prefix_logits_sizes(const Architecture& architecture) {
@@ -85,7 +81,9 @@ double maxtext_prefill_tflops(const Architecture& architecture, int64_t weight_e
                               int devices) {
   const double tokens = length;
   const double weights = 2 * static_cast<double>(weight_elements) * tokens;
-  const double attention = 2 * tokens * tokens * architecture.query_width() * architecture.layers;
+  double attention = 0;
+  for (const LayerSpec& layer : architecture.layers)
+    attention += 2 * tokens * tokens * layer.attention.query_width();
   return (weights + attention) / devices / 1e12;
 }
 

@@ -8,6 +8,18 @@ namespace stridewise {
 PagePool::PagePool(const PoolShape& shape) : shape_(shape), pages_(shape.pages + 1) {
   pages_.back().holders = 1;
   for (int page = 0; page < shape.pages; ++page) empty_.insert(empty_.end(), page);
+  for (int near = 0; near < shape.near_pages; ++near) empty_near_.insert(empty_near_.end(), near);
+}
+
+bool PagePool::can_resume(const KnownPrefix& prefix) const {
+  if (shape_.reach == 0) return true;
+  if (prefix.partial >= 0 &&
+      (near_of(prefix.partial) < 0 ||
+       (shape_.has_states && std::ssize(pages_[prefix.partial].tokens) > prefix.partial_tokens)))
+    return false;
+  const int64_t oldest = std::ssize(prefix.whole) * shape_.page_tokens + prefix.partial_tokens - shape_.reach;
+  return std::all_of(prefix.whole.begin() + std::max<int64_t>(oldest, 0) / shape_.page_tokens,
+                     prefix.whole.end(), [&](int page) { return near_of(page) >= 0; });
 }
 
 KnownPrefix PagePool::longest_prefix(std::span<const int32_t> tokens) const {
@@ -19,10 +31,13 @@ KnownPrefix PagePool::longest_prefix(std::span<const int32_t> tokens) const {
       prefix.partial = child;
       prefix.partial_tokens = static_cast<int>(common);
     }
-    if (prefix.partial_tokens < shape_.page_tokens) return prefix;
+    if (prefix.partial_tokens < shape_.page_tokens) break;
     parent = prefix.whole.emplace_back(std::exchange(prefix.partial, -1));
     prefix.partial_tokens = 0;
   }
+  if (!can_resume(prefix)) prefix = {std::move(prefix.whole)};
+  while (!can_resume(prefix)) prefix.whole.pop_back();
+  return prefix;
 }
 
 bool PagePool::can_continue(const KnownPrefix& prefix) const {
@@ -60,7 +75,27 @@ void PagePool::release(std::span<const int> path) {
   }
 }
 
+int PagePool::hold_near(int page) {
+  Page& held = pages_[page];
+  if (held.near < 0) {
+    if (empty_near_.empty()) drop_near(unused_near_.begin()->second);
+    held.near = empty_near_.extract(empty_near_.begin()).value();
+  }
+  if (held.near_holders++ == 0) unused_near_.erase({held.last_near_use, page});
+  return held.near;
+}
+
+void PagePool::release_near(int page) {
+  if (--pages_[page].near_holders == 0) unused_near_.emplace(pages_[page].last_near_use = ++uses_, page);
+}
+
+void PagePool::drop_near(int page) {
+  if (unused_near_.erase({pages_[page].last_near_use, page}) > 0)
+    empty_near_.insert(std::exchange(pages_[page].near, -1));
+}
+
 void PagePool::empty_leaf(int page) {
+  drop_near(page);
   unused_leaves_.erase({pages_[page].last_use, page});
   const int index = std::exchange(pages_[page], {}).parent;
   Page& parent = pages_[index];

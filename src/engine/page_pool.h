@@ -26,6 +26,7 @@ class PagePool {
   int cached() const { return shape_.pages - held_ - static_cast<int>(empty_.size()); }
   int available() const { return shape_.pages - held_; }
 
+  /// Only one whose end still has its near pages.
   KnownPrefix longest_prefix(std::span<const int32_t> tokens) const;
 
   /// Whether the partial page holds nothing else and is nobody's, so that it can be written on.
@@ -41,6 +42,15 @@ class PagePool {
 
   void release(std::span<const int> path);
 
+  /// -1 if the page has none.
+  int near_of(int page) const { return pages_[page].near; }
+  /// Holds a held page's near page. If it has none it gets one, as `take` does, so not all may be held.
+  int hold_near(int page);
+  void release_near(int page);
+  int near_held() const {
+    return shape_.near_pages - static_cast<int>(empty_near_.size() + unused_near_.size());
+  }
+
  private:
   struct Page {
     int parent = -1;
@@ -48,14 +58,21 @@ class PagePool {
     std::vector<int32_t> tokens;
     int holders = 0;
     uint64_t last_use = 0;
+    int near = -1;
+    int near_holders = 0;
+    uint64_t last_near_use = 0;
   };
 
+  bool can_resume(const KnownPrefix& prefix) const;
   void empty_leaf(int page);
+  void drop_near(int page);
 
   PoolShape shape_;
   std::vector<Page> pages_;  ///< and then the root
   std::set<int> empty_;
   std::set<std::pair<uint64_t, int>> unused_leaves_;  ///< by their last use
+  std::set<int> empty_near_;
+  std::set<std::pair<uint64_t, int>> unused_near_;  ///< the pages of those that nobody holds, likewise
   int held_ = 0;
   uint64_t uses_ = 0;
 };

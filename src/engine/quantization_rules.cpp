@@ -30,6 +30,20 @@ constexpr auto kModules = std::to_array<std::pair<Role, std::string_view>>({
     {Role::up, "mlp/wi_1"},
     {Role::up, "mlp/wi"},
     {Role::down, "mlp/wo"},
+    {Role::expert_gate, "mlp/wi_0"},
+    {Role::expert_up, "mlp/wi_1"},
+    {Role::expert_up, "mlp/wi"},
+    {Role::expert_down, "mlp/wo"},
+    {Role::attention_gate, "self_attention/query"},
+    {Role::query_down, "self_attention/wq_a"},
+    {Role::rotary_query, "self_attention/query"},
+    {Role::latent, "self_attention/wkv_a"},
+    {Role::key_up, "self_attention/wkv_b"},
+    {Role::value_up, "self_attention/wkv_b"},
+    {Role::mixer_in, "self_attention/in_proj"},
+    {Role::mixer_gate, "self_attention/in_proj"},
+    {Role::side_gate, "per_layer_input_gate"},
+    {Role::side_out, "per_layer_projection"},
 });
 
 const pcre2_code* compiled_pattern(const std::string& pattern) {

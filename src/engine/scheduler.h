@@ -20,6 +20,7 @@ struct SchedulerLoad {
   int pages_held = 0;
   int pages_cached = 0;
   int64_t times_set_aside = 0;
+  int near_pages_held = 0;
 };
 
 /// First come, first served. Each running sequence gets a token in every step, and prompts share the rest of
@@ -54,13 +55,22 @@ class Scheduler {
     int computed = 0;     ///< tokens that its pages hold
     std::vector<int> pages;
     int reused = -1;
+    std::vector<int> near_pages;  ///< by page, as far as it has come; -1 for those that it no longer holds
+    bool is_long = false;         ///< when its pages were computed
 
     int left() const { return static_cast<int>(tokens.size()) - computed; }
   };
 
   int pages_missing(const Sequence& sequence) const;
+  bool is_long(const Sequence& sequence) const;
+  int near_pages_needed(const Sequence& sequence) const;
+  int near_pages_reserved() const;
+  void release_near_pages(Sequence& sequence, int before_token);
+  void hold_near_pages(Sequence& sequence, int end_token);
+  void set_aside(size_t index);
   void take_pages(Sequence& sequence);
   void give_up_pages(Sequence& sequence);
+  void continue_partial(Sequence& sequence, const KnownPrefix& known, StepPlan& plan);
   bool admit(Sequence& sequence, StepPlan& plan);
   void advance(Sequence& sequence, int tokens);
 

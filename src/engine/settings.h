@@ -1,6 +1,7 @@
 // What a back end needs to know of a config, as plain data.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -65,6 +66,10 @@ enum class CacheType { f32, f16, bf16, int8, int4 };
 
 constexpr bool is_quantized(CacheType type) { return type == CacheType::int8 || type == CacheType::int4; }
 
+constexpr int bits_of(CacheType type) {
+  return type == CacheType::f32 ? 32 : type == CacheType::int8 ? 8 : type == CacheType::int4 ? 4 : 16;
+}
+
 /// What shares one scale in a quantized cache: a head of a token, or all heads of a token.
 enum class CacheScaleAxis { dkv, heads_and_dkv };
 
@@ -94,6 +99,9 @@ struct EngineSettings {
   int prefill_capacity = 64;  ///< max_prefill_predict_length
   int ar_capacity = 64;       ///< max_target_length less that
 
+  /// With the prompt's own length, this chooses LongRoPE's frequencies. If it is not set, the two capacities
+  /// do.
+  std::optional<int> planned_length;
   ElementType dtype = ElementType::f32;
   CacheType key_type = CacheType::f32;
   CacheType value_type = CacheType::f32;
@@ -115,6 +123,11 @@ struct EngineSettings {
   std::string options_text;  ///< every compiler option in force, for results
   fs::path dump_folder;      ///< where XLA dumps each program; empty for no dump
 
+  /// The length that counts for a sequence with this prompt.
+  int64_t length_with(int prompt) const {
+    return std::max<int64_t>(prompt,
+                             planned_length ? *planned_length : int64_t{prefill_capacity} + ar_capacity);
+  }
   CacheOrders prefill_orders() const { return {prefill_order, prefill_value_order.value_or(prefill_order)}; }
   CacheOrders ar_orders() const { return {ar_order, ar_value_order.value_or(ar_order)}; }
 };

@@ -7,13 +7,14 @@ namespace {
 
 class SlotExecutor final : public Executor {
  public:
-  SlotExecutor(std::unique_ptr<Engine> engine, const EngineSettings& settings)
+  SlotExecutor(std::unique_ptr<Engine> engine, const EngineSettings& settings, int short_context)
       : engine_(std::move(engine)),
         prefix_(engine_->make_prefix()),
         limits_{.pool = {settings.slots, settings.prefill_capacity},
                 .sequences = settings.slots,
                 .step_tokens = settings.prefill_capacity + settings.slots,
-                .reads_any_past = false} {}
+                .reads_any_past = false,
+                .short_context = short_context} {}
 
   const EngineInfo& info() const override { return engine_->info(); }
   const StepLimits& limits() const override { return limits_; }
@@ -58,9 +59,9 @@ class SlotExecutor final : public Executor {
 
 }  // namespace
 
-std::unique_ptr<Executor> executor_over_slots(std::unique_ptr<Engine> engine,
-                                              const EngineSettings& settings) {
-  return std::make_unique<SlotExecutor>(std::move(engine), settings);
+std::unique_ptr<Executor> executor_over_slots(std::unique_ptr<Engine> engine, const EngineSettings& settings,
+                                              int short_context) {
+  return std::make_unique<SlotExecutor>(std::move(engine), settings, short_context);
 }
 
 }  // namespace stridewise

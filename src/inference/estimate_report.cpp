@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "base/text.h"
@@ -9,12 +10,30 @@
 
 namespace stridewise {
 
+namespace {
+
+std::string weight_type_text(const Session& session) {
+  const Model& model = session.model();
+  const WeightSettings& held = session.held_as();
+  std::string text = fmt::format("Weights: {}{}", type_name(model.stored_type),
+                                 model.types_are_assumed ? ", assumed from config.json"
+                                 : model.path.empty()    ? ", random"
+                                                         : ", as most of the stored ones are");
+  if (!model.quantization.refusal.empty() ||
+      std::ranges::any_of(model.tensor_types, [](const auto& typed) { return !is_readable(typed.second); }))
+    return text + "; this model's can be sized, and not run";
+  if (!held.quantization.empty()) return text + "; held as " + held.quantization;
+  return held.weight_dtype ? fmt::format("{}; held as {}", text, type_name(*held.weight_dtype)) : text;
+}
+
+}  // namespace
+
 std::string sizes_text(const Estimate& sizes, const Session& session, const EngineSettings& settings) {
   const Backend& backend = session.backend();
   std::string text =
-      fmt::format("{}: {} parameters\nEstimate for a batch of {} and {} tokens, on the {} back end{}:\n",
-                  session.model().name, with_thousands(sizes.parameters), settings.slots,
-                  settings.prefill_capacity + settings.ar_capacity, backend.name(),
+      fmt::format("{}: {} parameters\n{}\nEstimate for a batch of {} and {} tokens, on the {} back end{}:\n",
+                  session.model().name, with_thousands(sizes.parameters), weight_type_text(session),
+                  settings.slots, settings.prefill_capacity + settings.ar_capacity, backend.name(),
                   backend.devices() > 1 ? fmt::format(", over all {} devices", backend.devices()) : "");
   const auto row = [&](const char* name, int64_t bytes) {
     text += fmt::format("  {:<10}{:>12}\n", name, bytes_text(bytes));
@@ -49,6 +68,8 @@ Json sizes_json(const Estimate& sizes, const Session& session, const EngineSetti
       {"global_batch_size", settings.slots},
       {"max_target_length", settings.prefill_capacity + settings.ar_capacity},
       {"parameters", sizes.parameters},
+      {"stored_type", type_name(model.stored_type)},
+      {"stored_type_is_assumed", model.types_are_assumed},
       {"weight_bytes", sizes.weights.bytes},
       {"cache_bytes", sizes.engine.cache},
       {"buffer_bytes", sizes.engine.prefix + sizes.engine.buffers},

@@ -1,21 +1,17 @@
 #include "inference/plain_model.h"
 
-#include <algorithm>
 #include <array>
 #include <cmath>
 #include <numbers>
 #include <numeric>
 
-#include "model/tensors.h"
+#include "inference/plain_pass.h"
 
 namespace stridewise {
-namespace {
-
-using FloatList = std::vector<float>;
-using TokenRows = std::map<int, FloatList>;  // by the token's index
+namespace plain_model {
 
 // Eight sums side by side lose less to rounding than one, and take less time.
-float plain_dot(const float* x, const float* y, size_t size) {
+float dot(const float* x, const float* y, size_t size) {
   std::array<float, 8> sums{};
   size_t i = 0;
   for (; i + sums.size() <= size; i += sums.size()) {
@@ -33,197 +29,229 @@ float activated(Activation activation, double x) {
     case Activation::gelu_tanh:
       return x * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x))) / 2;
     case Activation::gelu_erf: return x * (1 + std::erf(x / std::numbers::sqrt2)) / 2;
+    case Activation::sigmoid: return 1 / (1 + std::exp(-x));
     case Activation::relu: break;
   }
   return std::max(x, 0.0);
 }
 
-void take_softmax(FloatList& scores) {
+void take_softmax(Floats& scores) {
   const float top = std::ranges::max(scores);
   double sum = 0;
   for (float& score : scores) sum += score = std::exp(score - top);
   for (float& score : scores) score /= sum;
 }
 
-void add_rows(TokenRows& rows, const TokenRows& more) {
-  for (auto& [token, row] : rows) std::ranges::transform(row, more.at(token), row.begin(), std::plus());
+Rows unit_rms(Rows rows, size_t size, float epsilon) {
+  for (auto& [token, row] : rows) {
+    for (size_t start = 0; start < row.size(); start += size) {
+      const float factor = 1 / std::sqrt(dot(&row[start], &row[start], size) / size + epsilon);
+      for (size_t i = start; i < start + size; ++i) row[i] *= factor;
+    }
+  }
+  return rows;
 }
 
-class PlainPass {
- public:
-  PlainPass(const Architecture& model, const WeightSource& source, const PlainPast& past)
-      : model_(model), source_(source), past_(past) {}
+Floats Pass::tensor(Role role, int part, bool bias) const {
+  const TensorId id = {role, is_in_layer(role) ? layer : 0, part, bias};
+  if (!ids.contains(id)) return {};
+  const auto [rows, columns] = shape_of(model, id);
+  Floats values(rows * columns);
+  source.read_rows(id, 0, rows, values.data());
+  return values;
+}
 
-  TokenRows run(std::span<const int32_t> tokens, const std::set<int>& wanted) const {
-    TokenRows x;
-    for (int i = 0; i < std::ssize(tokens); ++i) x[i] = embedded(tokens[i], past_.length + i);
-    for (int layer = 0; layer < model_.layers; ++layer) {
-      TokenRows in = normed(x, Role::attention_norm, layer);
-      const TokenRows keys = placed(linear(in, {Role::key, layer}), Role::key_norm, layer);
-      const TokenRows values = linear(in, {Role::value, layer});
-      const auto is_done = [&](const auto& row) {
-        return layer + 1 == model_.layers && !wanted.contains(row.first);
-      };
-      std::erase_if(x, is_done);
-      std::erase_if(in, is_done);
-      TokenRows heads = placed(linear(in, {Role::query, layer}), Role::query_norm, layer);
-      for (int kv_head = 0; kv_head < model_.kv_heads; ++kv_head) attend(heads, keys, values, kv_head, layer);
-      add_rows(x, normed(linear(heads, {Role::attention_out, layer}), Role::post_attention_norm, layer));
-      add_rows(x, normed(mlp(normed(x, Role::mlp_norm, layer), layer), Role::post_mlp_norm, layer));
-    }
-    TokenRows logits =
-        linear(normed(x, Role::final_norm, 0), {model_.tied_output ? Role::embedding : Role::output});
-    for (auto& [token, row] : logits) {
-      for (float& logit : row) logit = capped(logit * model_.logit_scale, model_.logit_cap);
-    }
-    return logits;
+Rows Pass::linear(const Rows& rows, Role role, int part) const {
+  const Floats matrix = tensor(role, part);
+  const Floats bias = tensor(role, part, true);
+  Rows results;
+  for (const auto& [token, row] : rows) {
+    Floats& out = results[token] = bias;
+    out.resize(matrix.size() / row.size());
+    for (size_t i = 0; i < out.size(); ++i) out[i] += dot(row.data(), &matrix[i * row.size()], row.size());
   }
+  return results;
+}
 
- private:
-  // Empty if the model has no such tensor.
-  FloatList tensor(const TensorId& id) const {
-    if (std::ranges::count(ids_, id) == 0) return {};
-    const auto [rows, columns] = shape_of(model_, id);
-    FloatList values(rows * columns);
-    source_.read_rows(id, 0, rows, values.data());
-    return values;
+Rows Pass::normed(Rows rows, Role role, std::optional<float> epsilon) const {
+  const Floats weight = tensor(role);
+  const Floats bias = tensor(role, 0, true);
+  if (weight.empty()) return rows;
+  for (auto& [token, row] : rows) {
+    const float mean = bias.empty() ? 0 : std::accumulate(row.begin(), row.end(), 0.0) / row.size();
+    for (float& value : row) value -= mean;
   }
-
-  FloatList embedded(int32_t token, int position) const {
-    FloatList row(model_.width);
-    FloatList learned(model_.width);
-    source_.read_rows({Role::embedding}, token, 1, row.data());
-    if (model_.learned_positions > 0) source_.read_rows({Role::positions}, position, 1, learned.data());
-    for (int i = 0; i < model_.width; ++i) row[i] = row[i] * model_.embedding_scale + learned[i];
-    return row;
+  rows = unit_rms(std::move(rows), weight.size(), epsilon.value_or(model.norm_epsilon));
+  for (auto& [token, row] : rows) {
+    for (size_t i = 0; i < row.size(); ++i)
+      row[i] = row[i] * weight[i % weight.size()] + (bias.empty() ? 0 : bias[i]);
   }
+  return rows;
+}
 
-  TokenRows linear(const TokenRows& rows, const TensorId& id) const {
-    const FloatList matrix = tensor(id);
-    const FloatList bias = tensor({id.role, id.layer, id.expert, true});
-    TokenRows results;
-    for (const auto& [token, row] : rows) {
-      FloatList& out = results[token] = bias;
-      out.resize(matrix.size() / row.size());
-      for (size_t i = 0; i < out.size(); ++i)
-        out[i] += plain_dot(row.data(), &matrix[i * row.size()], row.size());
-    }
-    return results;
+namespace {
+
+Rows times(Rows rows, float factor) {
+  for (auto& [token, row] : rows) {
+    for (float& value : row) value *= factor;
   }
+  return rows;
+}
 
-  // A weight shorter than a row is that of a head, and each head is normed by itself.
-  TokenRows normed(TokenRows rows, Role role, int layer) const {
-    const FloatList weight = tensor({role, layer});
-    const FloatList bias = tensor({role, layer, 0, true});
-    const size_t size = weight.size();
-    for (auto& [token, row] : rows) {
-      for (size_t start = 0; size > 0 && start < row.size(); start += size) {
-        const std::span x(&row[start], size);
-        const float mean = bias.empty() ? 0 : std::accumulate(x.begin(), x.end(), 0.0) / size;
-        for (float& value : x) value -= mean;
-        const float factor = 1 / std::sqrt(plain_dot(x.data(), x.data(), size) / size + model_.norm_epsilon);
-        for (size_t i = 0; i < size; ++i) x[i] = x[i] * factor * weight[i] + (bias.empty() ? 0 : bias[i]);
-      }
-    }
-    return rows;
+Rows looked_up(const Pass& pass, Role table, std::span<const int32_t> indices) {
+  Rows rows;
+  for (int i = 0; i < std::ssize(indices); ++i) {
+    rows[i].resize(shape_of(pass.model, {table}).columns);
+    pass.source.read_rows({table}, indices[i], 1, rows[i].data());
   }
+  return rows;
+}
 
-  // The norm of each head, then RoPE.
-  TokenRows placed(TokenRows rows, Role norm, int layer) const {
-    rows = normed(std::move(rows), norm, layer);
-    const size_t half = model_.rope_frequencies.size();
-    for (auto& [token, row] : rows) {
-      for (size_t i = 0; i < half; ++i) {
-        const float angle = static_cast<float>(past_.length + token) * model_.rope_frequencies[i];
-        const float cosine = std::cos(angle);
-        const float sine = std::sin(angle);
-        for (size_t at = i; at < row.size(); at += model_.head_dim) {
-          const float first = row[at];
-          row[at] = first * cosine - row[at + half] * sine;
-          row[at + half] = row[at + half] * cosine + first * sine;
-        }
-      }
-    }
-    return rows;
+Rows embedded(const Pass& pass, std::span<const int32_t> tokens) {
+  Rows x = times(looked_up(pass, Role::embedding, tokens), pass.model.embedding_scale);
+  if (pass.model.learned_positions == 0) return x;
+  std::vector<int32_t> positions(tokens.size());
+  std::iota(positions.begin(), positions.end(), pass.past.length);
+  return combined(x, looked_up(pass, Role::positions, positions), std::plus());
+}
+
+Rows side_inputs(const Pass& pass, const Rows& x, std::span<const int32_t> tokens) {
+  if (pass.model.side_width == 0) return {};
+  const Rows projected = pass.normed(
+      times(pass.linear(x, Role::side_projection), 1 / std::sqrt(pass.model.width)), Role::side_norm);
+  const Rows own = times(looked_up(pass, Role::side_embedding, tokens), std::sqrt(pass.model.side_width));
+  return times(combined(projected, own, std::plus()), 1 / std::numbers::sqrt2);
+}
+
+// The dense one, or an expert.
+Rows mlp(const Pass& pass, const Rows& rows, std::optional<int> expert = {}) {
+  const Architecture& model = pass.model;
+  const Rows ups = pass.linear(rows, expert ? Role::expert_up : Role::up, expert.value_or(0));
+  const Rows gates =
+      model.gated_mlp ? pass.linear(rows, expert ? Role::expert_gate : Role::gate, expert.value_or(0)) : ups;
+  const Rows hidden = combined(ups, gates, [&](float up, float gate) {
+    if (model.swiglu_limit == 0) return activated(model.activation, gate) * (model.gated_mlp ? up : 1);
+    gate = std::min(gate, model.swiglu_limit);
+    return (std::clamp(up, -model.swiglu_limit, model.swiglu_limit) + 1) * gate *
+           activated(Activation::sigmoid, model.swiglu_alpha * gate);
+  });
+  return pass.linear(hidden, expert ? Role::expert_down : Role::down, expert.value_or(0));
+}
+
+// The indices of the `count` largest.
+std::vector<int> best_of(std::span<const float> values, int count) {
+  std::vector<int> order(values.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater(), [&](int index) { return values[index]; });
+  order.resize(count);
+  return order;
+}
+
+// By expert; 0 for those that are not chosen.
+Floats expert_shares(const Pass& pass, Floats scores) {
+  const ExpertSpec& spec = pass.spec().experts;
+  if (!spec.sigmoid_scores) take_softmax(scores);
+  for (float& score : scores) score = spec.sigmoid_scores ? activated(Activation::sigmoid, score) : score;
+  Floats ranks = scores;
+  if (spec.choice_bias)
+    std::ranges::transform(scores, pass.tensor(Role::choice_bias), ranks.begin(), std::plus());
+  const size_t size = spec.count / spec.groups;
+  Floats group_ranks(spec.groups);
+  for (size_t group = 0; spec.groups > 1 && group < group_ranks.size(); ++group) {
+    for (const int index : best_of({&ranks[group * size], size}, 2))
+      group_ranks[group] += ranks[group * size + index];
   }
+  Floats allowed(spec.count, -INFINITY);
+  for (const int group : best_of(group_ranks, spec.chosen_groups))
+    std::copy_n(&ranks[group * size], size, &allowed[group * size]);
 
-  // Replaces the queries that share one KV head by their outputs.
-  void attend(TokenRows& heads, const TokenRows& new_keys, const TokenRows& new_values, int kv_head,
-              int layer) const {
-    const size_t dims = model_.head_dim;
-    const size_t length = past_.length + new_keys.size();
-    FloatList keys(length * dims);    // [position, dim]
-    FloatList values(length * dims);  // [dim, position]
-    FloatList value(dims);
-    for (int position = 0; position < static_cast<int>(length); ++position) {
-      if (position < past_.length) {
-        past_.read(position, kv_head, {&keys[position * dims], dims}, value);
-      } else {
-        std::copy_n(&new_keys.at(position - past_.length)[kv_head * dims], dims, &keys[position * dims]);
-        std::copy_n(&new_values.at(position - past_.length)[kv_head * dims], dims, value.begin());
-      }
-      for (size_t d = 0; d < dims; ++d) values[d * length + position] = value[d];
-    }
-    for (auto& [token, row] : heads) {
-      const int end = past_.length + token + 1;
-      const int begin = model_.window(layer) > 0 ? std::max(end - model_.window(layer), 0) : 0;
-      FloatList weights(end - begin);
-      for (int member = 0; member < model_.group_size(); ++member) {
-        float* head = &row[(kv_head * model_.group_size() + member) * dims];
-        for (size_t i = 0; i < weights.size(); ++i)
-          weights[i] = capped(model_.query_scale * plain_dot(head, &keys[(begin + i) * dims], dims),
-                              model_.attention_cap);
-        take_softmax(weights);
-        for (size_t d = 0; d < dims; ++d)
-          head[d] = plain_dot(weights.data(), &values[d * length + begin], weights.size());
-      }
+  Floats shares(spec.count);
+  for (const int expert : best_of(allowed, spec.chosen)) shares[expert] = scores[expert];
+  const float sum = spec.shares_sum_to_one ? std::accumulate(shares.begin(), shares.end(), 1e-20F) : 1;
+  for (float& share : shares) share *= spec.scale / sum;
+  if (spec.own_norms)
+    std::ranges::transform(shares, pass.tensor(Role::expert_scales), shares.begin(), std::multiplies());
+  return shares;
+}
+
+Rows mixed_experts(const Pass& pass, const Rows& rows, Rows shares) {
+  for (auto& [token, row] : shares) row = expert_shares(pass, row);
+  Rows sums = times(rows, 0);
+  for (int expert = 0; expert < pass.spec().experts.count; ++expert) {
+    for (const auto& [token, row] : mlp(pass, rows, expert)) {
+      for (size_t i = 0; i < row.size(); ++i) sums[token][i] += shares[token][expert] * row[i];
     }
   }
+  return sums;
+}
 
-  TokenRows expert(const TokenRows& rows, int layer, int number) const {
-    TokenRows hidden = linear(rows, {Role::up, layer, number});
-    const TokenRows gates = linear(rows, {Role::gate, layer, number});
-    for (auto& [token, row] : hidden) {
-      const FloatList& gate = gates.at(token);
-      for (size_t i = 0; i < row.size(); ++i)
-        row[i] = gate.empty() ? activated(model_.activation, row[i])
-                              : activated(model_.activation, gate[i]) * row[i];
-    }
-    return linear(hidden, {Role::down, layer, number});
+Rows feed_forward(const Pass& pass, const Rows& x) {
+  const ExpertSpec& experts = pass.spec().experts;
+  const Rows in = pass.normed(x, Role::mlp_norm);
+  Rows dense = pass.spec().mlp_width > 0 ? mlp(pass, in) : times(in, 0);
+  if (experts.count == 0) return dense;
+  if (experts.own_norms) {
+    const Rows logits =
+        times(pass.linear(pass.normed(x, Role::router_norm), Role::router), 1 / std::sqrt(pass.model.width));
+    return combined(
+        pass.normed(dense, Role::post_dense_norm),
+        pass.normed(mixed_experts(pass, pass.normed(x, Role::expert_norm), logits), Role::post_expert_norm),
+        std::plus());
   }
-
-  TokenRows mlp(const TokenRows& rows, int layer) const {
-    if (model_.experts == 1) return expert(rows, layer, 0);
-    TokenRows shares = linear(rows, {Role::router, layer});
-    TokenRows sums;
-    for (auto& [token, logits] : shares) {
-      FloatList ranked = logits;
-      std::ranges::sort(ranked, std::greater());
-      std::ranges::replace_if(
-          logits, [&](float logit) { return logit < ranked[model_.experts_per_token - 1]; }, -INFINITY);
-      take_softmax(logits);
-      sums[token].resize(model_.width);
-    }
-    for (int number = 0; number < model_.experts; ++number) {
-      for (const auto& [token, row] : expert(rows, layer, number)) {
-        for (int i = 0; i < model_.width; ++i) sums[token][i] += shares[token][number] * row[i];
-      }
-    }
-    return sums;
+  for (const auto& [token, gate] : pass.linear(in, Role::dense_gate)) {
+    for (float& value : dense[token])
+      value *= gate.empty() ? 1 : activated(Activation::sigmoid, gate.front());
   }
+  return combined(dense, mixed_experts(pass, in, pass.linear(in, Role::router)), std::plus());
+}
 
-  const Architecture& model_;
-  const WeightSource& source_;
-  const PlainPast& past_;
-  std::vector<TensorId> ids_ = tensors_of(model_);
-};
+Rows side_branch(const Pass& pass, const Rows& x, const Rows& sides) {
+  Rows hidden = pass.linear(x, Role::side_gate);
+  for (auto& [token, row] : hidden) {
+    for (size_t i = 0; i < row.size(); ++i)
+      row[i] = activated(pass.model.activation, row[i]) * sides.at(token)[pass.layer * row.size() + i];
+  }
+  return pass.linear(hidden, Role::side_out);
+}
+
+Rows logits_of(Pass pass, std::span<const int32_t> tokens, const std::set<int>& wanted) {
+  const Architecture& model = pass.model;
+  Rows x = embedded(pass, tokens);
+  const Rows sides = side_inputs(pass, x, tokens);
+  std::vector<KeysAndValues> by_layer(model.depth());
+  const auto add = [&](const Rows& branch, Role norm) {
+    x = combined(x, times(pass.normed(branch, norm), model.branch_scale), std::plus());
+  };
+  for (; pass.layer < model.depth(); ++pass.layer) {
+    const Rows all = pass.normed(x, Role::attention_norm);
+    if (pass.layer + 1 == model.depth())
+      std::erase_if(x, [&](const auto& row) { return !wanted.contains(row.first); });
+    add(pass.linear(mix_tokens(pass, all, pass.normed(x, Role::attention_norm), by_layer),
+                    Role::attention_out),
+        Role::post_attention_norm);
+    add(feed_forward(pass, x), Role::post_mlp_norm);
+    if (model.side_width > 0) add(side_branch(pass, x, sides), Role::post_side_norm);
+    if (pass.spec().output_scale) x = times(x, pass.tensor(Role::layer_scale).front());
+  }
+  Rows logits =
+      pass.linear(pass.normed(x, Role::final_norm), model.tied_output ? Role::embedding : Role::output);
+  for (auto& [token, row] : logits) {
+    for (float& logit : row) logit = capped(logit * model.logit_scale, model.logit_cap);
+  }
+  return logits;
+}
 
 }  // namespace
+}  // namespace plain_model
 
 std::map<int, std::vector<float>> plain_logits(const Architecture& model, const WeightSource& source,
                                                std::span<const int32_t> tokens, const std::set<int>& wanted,
                                                const PlainPast& past) {
-  return PlainPass(model, source, past).run(tokens, wanted);
+  const std::vector<TensorId> listed = tensors_of(model);
+  const std::set<TensorId> ids(listed.begin(), listed.end());
+  const bool is_long =
+      model.is_long(std::max<int64_t>(past.planned_length, past.length + std::ssize(tokens)));
+  return plain_model::logits_of({model, source, past, ids, is_long}, tokens, wanted);
 }
 
 }  // namespace stridewise

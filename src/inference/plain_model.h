@@ -17,6 +17,7 @@ namespace stridewise {
 struct PlainPast {
   int length = 0;
   std::function<void(int position, int kv_head, std::span<float> key, std::span<float> value)> read;
+  int64_t planned_length = 0;  ///< of the whole sequence, if it is to be longer, for LongRoPE
 };
 
 /// The logits after each wanted token, by its index.

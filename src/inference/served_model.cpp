@@ -1,12 +1,15 @@
 #include "inference/served_model.h"
 
 #include <algorithm>
+#include <functional>
 
 #include "base/error.h"
 #include "base/log.h"
 #include "base/numbers.h"
 #include "base/text.h"
 #include "config/keys.h"
+#include "engine/cache_sizes.h"
+#include "inference/estimate.h"
 #include "inference/tokens.h"
 
 namespace stridewise {
@@ -43,43 +46,68 @@ int64_t longest_sequence(const Config& config, const Model& model, int64_t most)
   return given;
 }
 
+constexpr int kUsualPages = 2048 / kPageTokens;
+
+// The bytes of a page and of a near page.
+std::array<int64_t, 2> page_bytes(const ServedModel& served) {
+  const Architecture& architecture = served.session->architecture();
+  std::array<int64_t, 2> bytes{};
+  for (const LayerSpec& layer : architecture.layers)
+    bytes[layer.reach() > 0 ? 1 : 0] +=
+        kPageTokens * entry_bytes(layer, served.settings) + state_bytes(architecture, layer);
+  return bytes;
+}
+
+// A pool of so many pages. It has near pages for every sequence and a few more, from which prefixes resume.
+PoolShape pool_of(const ServedModel& served, int pages) {
+  PoolShape pool = pool_for(served.session->architecture(), {pages, kPageTokens});
+  if (pool.reach == 0) return pool;
+  const int64_t sequences = std::min(served.settings.slots, pages / kUsualPages);
+  const int64_t for_one = pool.near_pages_for(kLongestChunk + served.settings.slots);
+  pool.near_pages =
+      static_cast<int>(std::min<int64_t>(pages, 2 * for_one + sequences * pool.near_pages_for(1)));
+  return pool;
+}
+
 // By default, what usual sequences fill, within half of what the weights leave.
-int64_t pool_pages(const Config& config, const ServedModel& served) {
-  const int64_t page_bytes = served.token_bytes * kPageTokens;
+PoolShape choose_pool(const Config& config, ServedModel& served) {
+  constexpr int64_t kMostPages = 1 << 20;
   const int64_t spare = served.session->available_bytes() - served.session->weight_sizes().bytes;
   const double limit = config.number("max_memory_gb") * 1e9;
-  if (limit < 0) {
-    constexpr int64_t kUsualPages = 2048 / kPageTokens;
-    const int64_t longest =
-        ceil_div<int64_t>(longest_sequence(config, served.session->model(), INT32_MAX), kPageTokens);
-    const int64_t slots = served.settings.slots;
-    const int64_t filled =
-        std::max(slots * std::min(longest, kUsualPages), std::min<int64_t>(slots, 2) * longest);
-    return std::clamp<int64_t>(spare / 2 / page_bytes, 1, filled);
-  }
   if (limit > static_cast<double>(spare))
     throw OutOfMemory("max_memory_gb asks for {}, and {} is available beside the weights", bytes_text(limit),
                       bytes_text(std::max<int64_t>(spare, 0)));
-  return static_cast<int64_t>(limit) / page_bytes;
+  const int64_t longest =
+      ceil_div<int64_t>(longest_sequence(config, served.session->model(), INT32_MAX), kPageTokens);
+  const int64_t slots = served.settings.slots;
+  const int64_t filled =
+      std::max(slots * std::min<int64_t>(longest, kUsualPages), std::min<int64_t>(slots, 2) * longest);
+  const auto bytes_of = [&, each = page_bytes(served)](int pages) {
+    return saturating_product({pages, each[0]}) +
+           saturating_product({pool_of(served, pages).near_pages, each[1]});
+  };
+  const int pages = largest_fitting(
+      static_cast<int>(limit < 0 ? std::min(filled, kMostPages) : kMostPages),
+      [&](int tried) { return bytes_of(tried) <= (limit < 0 ? spare / 2 : static_cast<int64_t>(limit)); });
+  served.cache_bytes = bytes_of(std::max(pages, 1));
+  return pool_of(served, limit < 0 ? std::max(pages, 1) : pages);
 }
 
 void open_pages(const Config& config, ServedModel& served) {
-  constexpr int64_t kMostPages = 1 << 20;
-  const int64_t pages = std::min(pool_pages(config, served), kMostPages);
-  served.longest = static_cast<int>(longest_sequence(config, served.session->model(), pages * kPageTokens));
-  if (served.longest < 2 || served.longest > pages * kPageTokens) {
+  const PoolShape pool = choose_pool(config, served);
+  const int64_t tokens = int64_t{pool.pages} * kPageTokens;
+  served.longest = static_cast<int>(longest_sequence(config, served.session->model(), tokens));
+  if (served.longest < 2 || served.longest > tokens) {
     throw InputError(
-        "the cache holds {} tokens, of {} each, and a sequence needs {}; raise max_memory_gb or lower "
-        "max_target_length",
-        pages * kPageTokens, bytes_text(served.token_bytes), std::max(served.longest, 2));
+        "the cache holds {} tokens, and a sequence needs {}; raise max_memory_gb or lower max_target_length",
+        tokens, std::max(served.longest, 2));
   }
   if (!is_open(config, kPrefillOrderKeys.cache) &&
       served.settings.prefill_orders() != served.settings.ar_orders())
     note("a page holds prompts and replies alike, so it takes {}, and not {}", kArOrderKeys.cache,
          kPrefillOrderKeys.cache);
   served.settings.ar_capacity = served.longest - served.settings.prefill_capacity;
-  served.executor =
-      served.session->open_paged(config, served.settings, {static_cast<int>(pages), kPageTokens});
+  served.executor = served.session->open_paged(config, served.settings, pool);
 }
 
 // A slot must have room for the longest prompt and for the longest reply.
@@ -89,7 +117,9 @@ void open_slots(const Config& config, ServedModel& served) {
     note("max_memory_gb has no effect on the xla back end, whose slots are allocated whole");
   served.longest = static_cast<int>(longest_sequence(config, served.session->model(), kLongestByDefault));
   served.settings.prefill_capacity = served.settings.ar_capacity = served.longest;
-  served.executor = executor_over_slots(served.session->open(config, served.settings), served.settings);
+  served.settings.planned_length = 0;  // the scheduler prefills a sequence again when it becomes long
+  served.executor = executor_over_slots(served.session->open(config, served.settings), served.settings,
+                                        served.session->architecture().short_context());
 }
 
 }  // namespace
@@ -104,8 +134,6 @@ ServedModel open_served_model(const Config& given, int sequences) {
   ServedModel served{std::make_unique<Session>(config), open_tokenizer(config)};
   served.settings =
       run_settings(config.with({{"max_prefill_predict_length", "1"}, {"max_target_length", "2"}}));
-  served.token_bytes =
-      served.session->engine_bytes(served.settings).cache / (int64_t{2} * served.settings.slots);
   (on_cpu ? open_pages : open_slots)(config, served);
   if (is_open(given, "max_target_length"))
     chosen.emplace_back("max_target_length", std::to_string(served.longest));

@@ -13,8 +13,8 @@ struct ServedModel {
   std::unique_ptr<Tokenizer> tokenizer;
   std::unique_ptr<Executor> executor;
   EngineSettings settings;
-  int longest = 0;  ///< tokens in a sequence, its prompt included
-  int64_t token_bytes = 0;
+  int longest = 0;          ///< tokens in a sequence, its prompt included
+  int64_t cache_bytes = 0;  ///< what all pages take
 
   int vocab() const { return session->architecture().vocab; }
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdlib>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -19,31 +20,41 @@ struct FileValue {
   bool tells_presets_apart = false;
 };
 
+// That of the layers with full attention, which come after windowed ones.
+Rope main_rope(const Architecture& model) { return model.ropes.empty() ? Rope() : model.ropes.back(); }
+
 std::vector<FileValue> file_values(const Architecture& model) {
   const auto of = [](auto value) { return static_cast<double>(value); };
+  // MaxText's keys describe the first layer with attention, and the experts of the last.
+  const LayerSpec& layer =
+      *std::find_if(model.layers.begin(), model.layers.end() - 1, std::not_fn(&LayerSpec::is_recurrent));
+  const AttentionSpec& attention = layer.attention;
+  const ExpertSpec& experts = model.layers.back().experts;
+  const bool is_latent = layer.mixer == Mixer::latent_attention;
+  const int mlp_width = model.layers.front().mlp_width;
   return {
       {"base_emb_dim", of(model.width), true},
-      {"base_num_decoder_layers", of(model.layers) / (model.family == "gemma2" ? 2 : 1), true},
-      {"base_num_query_heads", of(model.query_heads), true},
-      {"base_num_kv_heads", of(model.kv_heads), true},
-      {"head_dim", of(model.head_dim), true},
-      {"base_mlp_dim", of(model.mlp_width), true},
+      {"base_num_decoder_layers", of(model.depth()) / (model.family == "gemma2" ? 2 : 1), true},
+      {"base_num_query_heads", of(attention.query_heads), true},
+      {"base_num_kv_heads", of(is_latent ? attention.query_heads : attention.kv_heads), true},
+      {"head_dim", of(is_latent ? layer.latent.value_dim : attention.head_dim), true},
+      {"base_mlp_dim", of(mlp_width > 0 ? mlp_width : experts.width), true},
       {"vocab_size", of(model.vocab), true},
-      {"num_experts", of(model.experts), true},
-      {"num_experts_per_tok", of(model.experts_per_token)},
-      {"base_moe_mlp_dim", of(model.mlp_width)},
+      {"num_experts", of(std::max(experts.count, 1)), true},
+      {"num_experts_per_tok", of(std::max(experts.chosen, 1))},
+      {"base_moe_mlp_dim", of(experts.count > 0 ? experts.width : mlp_width)},
       {"global_parameter_scale", 1},
       {"rope_min_timescale", 1},
-      {"rope_max_timescale", of(model.rope_theta)},
+      {"rope_max_timescale", of(main_rope(model).theta)},
       {"normalization_layer_epsilon", of(model.norm_epsilon)},
       {"logits_via_embedding", of(model.tied_output)},
       {"trainable_position_size", of(model.learned_positions)},
-      {"use_qk_norm", of(model.qk_norm)},
-      {"attention_bias", of(model.qkv_bias)},
-      {"use_post_attn_norm", of(model.post_attention_norm)},
-      {"use_post_ffw_norm", of(model.post_mlp_norm)},
-      {"sliding_window_size", model.windows.empty() ? 0 : of(std::ranges::max(model.windows))},
-      {"attn_logits_soft_cap", of(model.attention_cap)},
+      {"use_qk_norm", of(attention.qk_norm != HeadNorm::none)},
+      {"attention_bias", of(attention.qkv_bias)},
+      {"use_post_attn_norm", of(layer.post_mixer_norm)},
+      {"use_post_ffw_norm", of(layer.post_mlp_norm)},
+      {"sliding_window_size", of(model.most([](const LayerSpec& each) { return each.attention.window; }))},
+      {"attn_logits_soft_cap", of(attention.cap)},
       {"final_logits_soft_cap", of(model.logit_cap)},
   };
 }
@@ -75,7 +86,7 @@ void reject_other_numbers(const Config& config, const Architecture& model, std::
 /// Families that differ only in what other keys say count as one.
 std::string block_kind(const std::string& family) {
   if (family.starts_with("llama") || family == "mistral" || family == "mixtral") return "llama";
-  return family.starts_with("gpt") ? "gpt" : family;
+  return family == "gpt2" ? "gpt3" : family;
 }
 
 bool has_asked_mlp(const Config& config, const Architecture& model) {
@@ -100,10 +111,11 @@ void reject_contradictions(const Config& config, const Architecture& architectur
     if (config.demanded("model_name") && config.origin("decoder_block") == Origin::preset)
       reject("model_name", what);
   }
-  if (config.demanded("rope_type") && (config.text("rope_type") == "llama3.1") != architecture.llama3_rope) {
+  if (config.demanded("rope_type") &&
+      (config.text("rope_type") == "llama3.1") != main_rope(architecture).llama3) {
     reject("rope_type", "another scaling of RoPE");
   }
-  if (config.demanded("rope_use_scale") && !config.flag("rope_use_scale") && architecture.llama3_rope) {
+  if (config.demanded("rope_use_scale") && !config.flag("rope_use_scale") && main_rope(architecture).llama3) {
     reject("rope_use_scale", "Llama 3.1's scaling");
   }
   if (config.demanded("mlp_activations") && !has_asked_mlp(config, architecture))

@@ -1,50 +1,50 @@
-// What the model families have in common whichever file describes them.
+// The table of model families. Nothing outside this folder knows one by its name.
 #pragma once
 
-#include <cstdint>
+#include <span>
 #include <string_view>
-#include <vector>
 
 #include "model/architecture.h"
 
 namespace stridewise {
 
-/// A size, and the name under which its source states it.
-struct NamedSize {
-  std::string_view name;
-  int64_t value = 0;
+/// What a family fixes, whichever file describes the model.
+struct Family {
+  std::string_view name;  ///< transformers' `model_type`
+  std::string_view gguf;  ///< llama.cpp's `general.architecture`
+  /// transformers' values for absent keys, as JSON. A key that not every family has is read only if it is
+  /// here.
+  std::string_view defaults;
+  LayerSpec layer;  ///< without its sizes
+
+  /// Unless the file lists the layers' kinds, every nth has full attention, and the others a window or
+  /// `mixer`.
+  int full_every = 0;
+  Mixer mixer = Mixer::attention;
+  float window_theta = 0;  ///< above 0, windowed layers have a RoPE of their own, by default an unscaled one
+  Activation activation = Activation::silu;
+  bool like_gpt = false;  ///< layer norms, and no gate in the MLP
+  bool scales_embedding = false;
+  bool unscaled_scores = false;
+  bool clamps_swiglu = false;
+  bool unbiased_output = false;  ///< `attention_bias` leaves out attention's last projection
+
+  bool norms_less_one = false;     ///< safetensors hold a norm's weight as its difference from 1
+  bool experts_alternate = false;  ///< safetensors hold them transposed, with gate and up channel by channel
+  bool gguf_pairs_neighbours = false;  ///< GGUF holds the two channels of a RoPE pair side by side
+  /// GGUF does not state `query_pre_attn_scalar`. In the model of this depth it is width / heads.
+  int depth_with_own_scalar = 0;
+
+  /// Whether it has a key of config.json that not all families have.
+  bool takes(std::string_view key) const;
 };
 
-struct StatedShape {
-  NamedSize layers;
-  NamedSize width;
-  NamedSize query_heads;
-  NamedSize kv_heads;
-  NamedSize head_dim;  ///< 0 for width / query_heads
-  NamedSize mlp_width;
-  NamedSize vocab;
-  NamedSize experts = {"experts", 1};
-  NamedSize experts_per_token = {"experts per token", 1};
-};
+std::span<const Family> families();
 
-inline constexpr int kMostPositions = 1 << 30;
+/// Null if there is none such.
+const Family* find_family(std::string_view name);
+const Family* find_gguf_family(std::string_view architecture);
 
-/// `size` as an int. `source` names the file in the error if it lies outside the range.
-int checked_size(const NamedSize& size, int least, int most, std::string_view source);
-
-/// `value` as a float, which must be finite and above 0.
-float checked_positive(std::string_view name, double value, std::string_view source);
-
-/// Checks the shape and adds what the family fixes: norms, activation, biases and scales. `family` is
-/// transformers' `model_type`. The limits on the sizes keep every count of bytes within 64 bits.
-Architecture family_architecture(std::string_view family, const StatedShape& shape, std::string_view source);
-
-/// Gemma 2's pattern: a window on layers 0, 2, 4 and so on.
-std::vector<int> alternating_windows(int layers, int window);
-
-/// Gemma 2 27B divides its scores by the root of this, where the other sizes use the head's size.
-inline int gemma2_27b_query_scalar(const Architecture& model) { return model.width / model.query_heads; }
-
-float inverse_root(double value);
+inline const Family& family_of(const Architecture& model) { return *find_family(model.family); }
 
 }  // namespace stridewise

@@ -1,58 +1,58 @@
 #include "model/file_weights.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
+#include <cmath>
+#include <map>
 #include <mutex>
-#include <set>
 #include <thread>
-#include <utility>
 
 #include "base/error.h"
-#include "model/element_types.h"
+#include "model/stored_matrix.h"
 
 namespace stridewise {
 namespace {
 
-/// A tensor and its place. A norm or bias counts here as outputs of one input each.
 struct BoundTensor {
-  std::shared_ptr<const ByteSource> file;
-  uint64_t offset = 0;
-  ElementType type{};
+  std::shared_ptr<const StoredMatrix> matrix;
   TensorPlace place;
-  int64_t outputs = 0;
-  int64_t inputs = 0;
+  TensorShape shape;
+  bool is_flat = false;  ///< its outputs are its values
 
-  bool is_vector() const { return place.shape.size() == 1; }
-
-  /// Reads `count` stored values, undecoded, from value `first` on.
-  void read_stored(int64_t first, int64_t count, void* out) const {
-    const Packing packing = packing_of(type);
-    file->read(offset + packing.bytes_for(first), packing.bytes_for(count), out);
+  /// A transposed matrix's blocks run the wrong way.
+  ElementType type() const {
+    return place.transposed && has_blocks(matrix->type) ? ElementType::recoded : matrix->type;
   }
 };
 
-/// Calls `decode(bytes, values, values_before)` on pieces of the outputs that are small enough to stay in
-/// cache.
-template <typename Decode>
-void for_each_piece(const BoundTensor& tensor, int64_t first, int64_t count, Decode decode) {
-  constexpr int64_t kPieceValues = 1 << 15;
-  const int head = tensor.place.interleaved_head;
-  const int64_t step = head > 0 ? 1 : std::min(std::max<int64_t>(kPieceValues / tensor.inputs, 1), count);
-  std::vector<uint8_t> bytes(packing_of(tensor.type).bytes_for(step * tensor.inputs));
-  for (int64_t done = 0; done < count; done += step) {
-    int64_t output = first + done;
-    if (head > 0) {
-      const int64_t in_head = output % head;
-      output += in_head % (head / 2) * 2 + in_head / (head / 2) - in_head;
-    }
-    const int64_t values = std::min(step, count - done) * tensor.inputs;
-    tensor.read_stored((tensor.place.first_output + output) * tensor.inputs, values, bytes.data());
-    decode(bytes.data(), values, done * tensor.inputs);
+/// Calls `read(stored_row, rows, rows_before)` on runs of neighbours that are small enough to stay in cache.
+template <typename Read>
+void for_each_piece(const BoundTensor& tensor, int64_t first, int64_t count, Read read) {
+  constexpr int64_t kPieceValues = 1 << 17;
+  const int64_t most = std::max<int64_t>(kPieceValues / tensor.shape.columns, 1);
+  for (int64_t done = 0, rows = 0; done < count; done += rows) {
+    const int64_t start = tensor.place.stored_output(first + done);
+    for (rows = 1; rows < std::min(most, count - done) &&
+                   tensor.place.stored_output(first + done + rows) == start + rows;)
+      ++rows;
+    read(start, rows, done);
   }
 }
 
-/// Neighbouring outputs of a transposed matrix, as [inputs, width]. Each input takes a read of its own, so
+void read_flat(const BoundTensor& tensor, float* out) {
+  const TensorPlace& place = tensor.place;
+  const int64_t columns = tensor.matrix->columns;
+  const int64_t row = place.first_output / columns;
+  std::vector<float> stored(columns);
+  tensor.matrix->read_floats(row, 1, stored.data());
+  for (int64_t i = 0; i < tensor.shape.columns; ++i) {
+    const float value = stored[place.stored_output(i) - row * columns];
+    out[i] = place.change == ValueChange::add_one      ? value + 1
+             : place.change == ValueChange::negate_exp ? -std::exp(value)
+                                                       : value;
+  }
+}
+
+/// Neighbouring columns of a transposed matrix, as [inputs, width]. Each input takes a read of its own, so
 /// a thread keeps its panel between calls, which often ask for only a few rows.
 struct TransposedPanel {
   static constexpr int64_t kWidth = 256;
@@ -65,14 +65,11 @@ struct TransposedPanel {
   void load(const BoundTensor& wanted, int64_t wanted_first) {
     if (tensor == &wanted && first == wanted_first) return;
     tensor = nullptr;
-    const int64_t width = std::min(kWidth, wanted.outputs - wanted_first);
-    std::vector<uint8_t> bytes(packing_of(wanted.type).bytes_for(width));
-    values.resize(wanted.inputs * kStride);
-    for (int64_t input = 0; input < wanted.inputs; ++input) {
-      wanted.read_stored(input * wanted.place.shape.back() + wanted.place.first_output + wanted_first, width,
-                         bytes.data());
-      decode_floats(wanted.type, bytes.data(), width, &values[input * kStride]);
-    }
+    const int64_t width = std::min(kWidth, wanted.matrix->columns - wanted_first);
+    values.resize(wanted.shape.columns * kStride);
+    for (int64_t input = 0; input < wanted.shape.columns; ++input)
+      wanted.matrix->read_part(wanted.place.first_input + input, wanted_first, width,
+                               &values[input * kStride]);
     tensor = &wanted;
     first = wanted_first;
   }
@@ -82,25 +79,21 @@ class FileWeights final : public WeightSource {
  public:
   explicit FileWeights(std::map<TensorId, BoundTensor> tensors) : tensors_(std::move(tensors)) {}
 
-  ElementType type(const TensorId& id) const override { return find(id, 0, 0).type; }
+  ElementType type(const TensorId& id) const override { return find(id, 0, 0).type(); }
 
   void read_rows(const TensorId& id, int64_t first, int64_t count, float* out) const override {
     const BoundTensor& tensor = find(id, first, count);
-    if (tensor.is_vector()) count *= tensor.outputs;
-    if (tensor.place.transposed) {
-      read_transposed(tensor, first, count, out);
-      return;
-    }
-    for_each_piece(tensor, first, count, [&](const uint8_t* bytes, int64_t values, int64_t before) {
-      decode_floats(tensor.type, bytes, values, out + before);
+    if (tensor.is_flat) return read_flat(tensor, out);
+    if (tensor.place.transposed) return read_transposed(tensor, first, count, out);
+    for_each_piece(tensor, first, count, [&](int64_t row, int64_t rows, int64_t before) {
+      tensor.matrix->read_floats(row, rows, out + before * tensor.shape.columns);
     });
-    if (tensor.place.less_one) std::for_each(out, out + count, [](float& weight) { weight += 1; });
   }
 
   void read_blocks(const TensorId& id, int64_t first, int64_t count, WeightBlock* out) const override {
     const BoundTensor& tensor = find(id, first, count);
-    for_each_piece(tensor, first, count, [&](const uint8_t* bytes, int64_t values, int64_t before) {
-      decode_blocks(tensor.type, bytes, values, out + before / WeightBlock::kSize);
+    for_each_piece(tensor, first, count, [&](int64_t row, int64_t rows, int64_t before) {
+      tensor.matrix->read_blocks(row, rows, out + before * tensor.shape.columns / WeightBlock::kSize);
     });
   }
 
@@ -109,7 +102,7 @@ class FileWeights final : public WeightSource {
     const auto found = tensors_.find(id);
     if (found == tensors_.end()) throw RunError("the model has no {}", tensor_text(id));
     const BoundTensor& tensor = found->second;
-    if (first < 0 || count < 0 || first + count > (tensor.is_vector() ? 1 : tensor.outputs)) {
+    if (first < 0 || count < 0 || first + count > tensor.shape.rows) {
       throw RunError("{} has no rows {} to {}", tensor_text(id), first, first + count - 1);
     }
     return tensor;
@@ -123,10 +116,10 @@ class FileWeights final : public WeightSource {
   void read_transposed(const BoundTensor& tensor, int64_t first, int64_t count, float* out) const {
     TransposedPanel& panel = own_panel();
     for (int64_t output = first; output < first + count; ++output) {
-      const int64_t column = output % TransposedPanel::kWidth;
-      panel.load(tensor, output - column);
-      const float* values = &panel.values[column];
-      for (int64_t input = 0; input < tensor.inputs; ++input)
+      const int64_t column = tensor.place.stored_output(output);
+      panel.load(tensor, column - column % TransposedPanel::kWidth);
+      const float* values = &panel.values[column - panel.first];
+      for (int64_t input = 0; input < tensor.shape.columns; ++input)
         *out++ = values[input * TransposedPanel::kStride];
     }
   }
@@ -136,45 +129,43 @@ class FileWeights final : public WeightSource {
   mutable std::map<std::thread::id, TransposedPanel> panels_;
 };
 
-BoundTensor bind_tensor(TensorPlace place, TensorShape shape, const StoredTensor& stored) {
-  const std::string file = stored.file->path().string();
-  const bool is_vector = place.shape.size() == 1;
-  if (!stored.type || (is_vector && !is_float(*stored.type))) {
-    throw InputError(
-        "{}: tensor {} has type {}, which is not supported; get the model as F32, F16 or BF16, or as "
-        "GGUF with matrices in Q8_0, Q4_0, Q4_1, Q5_0, Q5_1, Q4_K, Q5_K or Q6_K",
-        file, place.name, stored.type_label);
-  }
-  if (stored.shape != place.shape) {
-    throw InputError(
-        "{}: tensor {} has shape [{}] where the model's config calls for [{}]; use the config and the "
-        "weights of one model",
-        file, place.name, fmt::join(stored.shape, ", "), fmt::join(place.shape, ", "));
-  }
-  if (is_vector) shape = {shape.columns, 1};
-  return {stored.file, stored.offset, *stored.type, std::move(place), shape.rows, shape.columns};
+BoundTensor bind_tensor(MatrixFinder& finder, const Architecture& model, const TensorId& id,
+                        TensorPlace place) {
+  const std::shared_ptr<const StoredMatrix> matrix = finder.matrix(place.name, place.shape);
+  if (is_vector(id) && !is_float(matrix->type) && finder.stored.contains(place.name))
+    reject_type(finder.tensor(place.name), place.name);
+  const bool is_flat = is_vector(id) && !place.transposed;
+  return {matrix, std::move(place), shape_of(model, id), is_flat};
 }
 
 /// A tied matrix may be stored twice. Copies that differ mean that the config is wrong; some rows tell.
-void check_tied_copy(const BoundTensor& embedding, const BoundTensor& copy) {
+void check_tied_copy(const BoundTensor& embedding, const BoundTensor& copy, std::string_view source) {
   const auto row_of = [](const BoundTensor& tensor, int64_t row) {
-    std::vector<float> values(tensor.inputs);
-    for_each_piece(tensor, row, 1, [&](const uint8_t* bytes, int64_t count, int64_t /*before*/) {
-      decode_floats(tensor.type, bytes, count, values.data());
-    });
+    std::vector<float> values(tensor.shape.columns);
+    tensor.matrix->read_floats(row, 1, values.data());
     return values;
   };
-  for (int64_t row = embedding.outputs - 1; row >= 0; row -= embedding.outputs / 128 + 1) {
+  for (int64_t row = embedding.shape.rows - 1; row >= 0; row -= embedding.shape.rows / 128 + 1) {
     if (row_of(embedding, row) == row_of(copy, row)) continue;
     throw InputError(
         "{}: {} differs from {}, although config.json ties them; set tie_word_embeddings to false there",
-        copy.file->path().string(), copy.place.name, embedding.place.name);
+        source, copy.place.name, embedding.place.name);
   }
 }
 
-void reject_unexpected(const StoredTensors& stored, const std::set<std::string>& used) {
+// Some GPTQ writers give every matrix a bias of zeros.
+bool is_empty_bias(const std::string& name, const StoredTensor& tensor, const StoredTensors& stored) {
+  return name.ends_with(".bias") && tensor.type && tensor.shape.size() == 1 &&
+         stored.contains(name.substr(0, name.size() - 4) + "qweight") &&
+         std::ranges::all_of(read_scales(tensor, 0, tensor.shape.front()),
+                             [](float value) { return value == 0; });
+}
+
+void reject_unexpected(WeightFormat format, const Architecture& model, const MatrixFinder& finder) {
+  const StoredTensors& stored = finder.stored;
   const auto unexpected = [&](const auto& entry) {
-    return !used.contains(entry.first) && !is_derived_tensor(entry.first);
+    return !finder.used.contains(entry.first) && !is_spare_tensor(format, model, entry.first, stored) &&
+           !is_empty_bias(entry.first, entry.second, stored);
   };
   const auto first = std::ranges::find_if(stored, unexpected);
   if (first == stored.end()) return;
@@ -189,31 +180,36 @@ void reject_unexpected(const StoredTensors& stored, const std::set<std::string>&
 }  // namespace
 
 std::unique_ptr<WeightSource> file_weights(WeightFormat format, const Architecture& architecture,
-                                           const StoredTensors& stored, std::string_view source) {
+                                           const StoredTensors& stored, std::string_view source,
+                                           const HfQuantization& quantization) {
+  MatrixFinder finder = {stored, quantization, source};
   std::map<TensorId, BoundTensor> tensors;
-  std::set<std::string> used;
   const TensorPlace output = place_of(format, architecture, {Role::output}, stored);
   const bool output_is_copy = architecture.tied_output && stored.contains(output.name);
+  bool can_be_read = true;
   for (const TensorId& id : tensors_of(architecture)) {
     TensorPlace place = place_of(format, architecture, id, stored);
     if (id.role == Role::embedding && output_is_copy && !stored.contains(place.name)) place = output;
-    const auto found = stored.find(place.name);
-    if (found == stored.end()) {
-      throw InputError(
-          "{}: tensor {} is missing, and the file's names start as in {}; use the config and all the weights "
-          "of one model",
-          source, place.name, stored.empty() ? "no tensor at all" : stored.begin()->first);
-    }
-    used.insert(place.name);
-    tensors.emplace(id, bind_tensor(std::move(place), shape_of(architecture, id), found->second));
+    can_be_read &=
+        is_readable((tensors[id] = bind_tensor(finder, architecture, id, std::move(place))).type());
   }
-  if (output_is_copy) {
-    check_tied_copy(tensors.at({Role::embedding}),
-                    bind_tensor(output, shape_of(architecture, {Role::output}), stored.at(output.name)));
-    used.insert(output.name);
-  }
-  reject_unexpected(stored, used);
+  if (output_is_copy)
+    check_tied_copy(tensors.at({Role::embedding}), bind_tensor(finder, architecture, {Role::output}, output),
+                    source);
+  if (can_be_read)
+    reject_unexpected(format, architecture, finder);  // another type may bring tensors of its own
   return std::make_unique<FileWeights>(std::move(tensors));
+}
+
+void require_readable(ElementType type, std::string_view source) {
+  if (is_readable(type)) return;
+  std::string name(type_name(type));
+  std::ranges::transform(name, name.begin(), [](unsigned char letter) { return std::toupper(letter); });
+  throw InputError(
+      "{} has weights of type {}, which is not supported, though `estimate` sizes it; get the model as GGUF "
+      "in "
+      "Q8_0, Q6_K, Q5_K, Q4_K, Q3_K, Q2_K, Q5_0, Q5_1, Q4_0, Q4_1, IQ4_XS, IQ4_NL, IQ3_S, MXFP4 or floats",
+      source, name);
 }
 
 }  // namespace stridewise

@@ -1,88 +1,27 @@
 #include "model/gguf_architecture.h"
 
 #include <algorithm>
-#include <set>
 
-#include "base/error.h"
-#include "base/log.h"
-#include "model/diagnosis.h"
-#include "model/families.h"
-#include "model/rope.h"
+#include "base/text.h"
+#include "model/gguf_rope.h"
 
 namespace stridewise {
 namespace {
 
-/// The keys below the architecture's name. It remembers which were read, so that none passes unseen.
-class GgufFields {
- public:
-  GgufFields(const GgufFile& file, const std::string& family)
-      : file_(file), prefix_(family + "."), source_(file.path().string()) {}
-
-  const std::string& source() const { return source_; }
-  bool has(std::string_view key) { return file_.has(full(key)); }
-  std::string text_or(std::string_view key, const char* absent) {
-    return file_.text(full(key)).value_or(absent);
-  }
-  const std::vector<int64_t>& integers(std::string_view key) { return file_.integers(full(key)); }
-
-  NamedSize size_or(std::string_view key, int64_t absent) {
-    return {key, file_.integer(full(key)).value_or(absent)};
-  }
-  NamedSize size(std::string_view key) {
-    require(key);
-    return size_or(key, 0);
-  }
-  int positions_or(std::string_view key, int absent) {
-    return checked_size(size_or(key, absent), 0, kMostPositions, source_);
-  }
-
-  /// llama.cpp writes 0 for "not set".
-  float positive_or(std::string_view key, float absent) {
-    const double value = file_.number(full(key)).value_or(0);
-    return value == 0 ? absent : checked_positive(key, value, source_);
-  }
-
-  void require(std::string_view key) {
-    if (!has(key)) throw InputError("{}: {} is missing; convert the model again", source_, full(key));
-  }
-
-  /// Refuses a key that has a value other than the one that is built.
-  void expect(std::string_view key, double built) {
-    const double value = file_.number(full(key)).value_or(built);
-    if (value == built) return;
-    throw InputError("{}: {} = {} is not supported; use a model in which it is {}", source_, full(key), value,
-                     built);
-  }
-
-  void warn_of_unread() const {
-    for (const std::string& key : file_.keys()) {
-      if (key.starts_with(prefix_) && !read_.contains(key)) warn("{}: {} is not used", source_, key);
-    }
-  }
-
- private:
-  const std::string& full(std::string_view key) { return *read_.insert(prefix_ + std::string(key)).first; }
-
-  const GgufFile& file_;
-  std::string prefix_;
-  std::string source_;
-  std::set<std::string> read_;
-};
-
-std::string gguf_family(const GgufFile& file) {
+const Family& gguf_family(const GgufFile& file) {
   const std::string kind = file.text("general.type").value_or("model");
   if (kind != "model") {
     throw InputError("{}: general.type is {}, not a whole model; name the model's own file",
                      file.path().string(), kind);
   }
-  std::string family = file.text("general.architecture").value_or("");
-  for (const char* built : {"llama", "qwen2", "qwen3", "gemma", "gemma2", "gpt2"}) {
-    if (family == built) return family;
+  const std::string name = file.text("general.architecture").value_or("");
+  if (const Family* family = find_gguf_family(name)) return *family;
+  std::vector<std::string> names;
+  for (const Family& known : families()) {
+    if (find_gguf_family(known.gguf) == &known) names.emplace_back(known.gguf);
   }
-  throw InputError(
-      "{}: general.architecture = \"{}\" is not supported; use a llama (also Mistral and Mixtral), "
-      "qwen2, qwen3, gemma, gemma2 or gpt2 model",
-      file.path().string(), family);
+  throw InputError("{}: general.architecture = \"{}\" is not supported; the architectures are {}",
+                   file.path().string(), name, join(names, ", "));
 }
 
 int64_t rows_of_table(const StoredTensors& tensors, std::string_view name, std::string_view source) {
@@ -92,105 +31,190 @@ int64_t rows_of_table(const StoredTensors& tensors, std::string_view name, std::
                    tensors.empty() ? ", as the file holds only a vocabulary" : "");
 }
 
-StatedShape gguf_shape(GgufFields& fields, const StoredTensors& tensors) {
-  const NamedSize heads = fields.size("attention.head_count");
-  StatedShape shape = {
-      .layers = fields.size("block_count"),
-      .width = fields.size("embedding_length"),
-      .query_heads = heads,
-      .kv_heads = fields.size_or("attention.head_count_kv", heads.value),
-      .head_dim = fields.size_or("attention.key_length", 0),
-      .mlp_width = fields.size("feed_forward_length"),
-      .vocab = fields.size_or("vocab_size", rows_of_table(tensors, "token_embd.weight", fields.source()))};
-  const NamedSize experts = fields.size_or("expert_count", 0);
-  const NamedSize used = fields.size_or("expert_used_count", 0);
-  if (experts.value != 0) {
-    shape.experts = experts;
-    shape.experts_per_token = used;
+// One layer's part of the file.
+struct GgufLayer {
+  GgufFields& fields;
+  const Family& family;
+  const StoredTensors& tensors;
+  int index;
+
+  bool has_tensor(std::string_view name) const {
+    return tensors.contains(fmt::format("blk.{}.{}", index, name));
   }
-  return shape;
+
+  NamedSize size(std::string_view key) const {
+    fields.require(key);
+    return fields.size_in_layer(key, index, 0);
+  }
+
+  // The key holds a period, or a flag for each layer.
+  bool is_full(std::string_view key) const {
+    if (fields.integers(key).size() > 1) return size(key).value == 0;
+    return is_full_in_pattern(index, fields.positions_or(key, family.full_every));
+  }
+};
+
+bool is_recurrent_layer(const GgufLayer& stated) {
+  if (stated.family.mixer == Mixer::short_convolution)
+    return stated.size("attention.head_count_kv").value == 0;
+  if (stated.family.mixer == Mixer::attention) return false;
+  const bool is_full = stated.is_full("full_attention_interval");
+  return stated.fields.size_in_layer("attention.recurrent_layers", stated.index, is_full ? 0 : 1).value != 0;
 }
 
-void set_gguf_rope(GgufFields& fields, const StoredTensors& tensors, Architecture& model) {
-  fields.expect("rope.dimension_count", model.head_dim);
-  const std::string type = fields.text_or("rope.scaling.type", "linear");
-  if (type != "linear" && type != "none") {
-    throw InputError("{}: rope.scaling.type = \"{}\" is not supported; the types are none and linear",
-                     fields.source(), type);
-  }
-  fields.expect("rope.scaling.attn_factor", 1);
-  const float slowdown =
-      fields.positive_or("rope.scaling.factor", fields.positive_or("rope.scale_linear", 1));
-  set_rope(model, fields.positive_or("rope.freq_base", 10000), type == "linear" ? slowdown : 1,
-           fields.source());
-  const auto found = tensors.find("rope_freqs.weight");
-  if (found == tensors.end()) return;
-
-  const StoredTensor& stored = found->second;
-  if (stored.type != ElementType::f32 || stored.shape != std::vector<int64_t>{model.head_dim / 2}) {
-    reject_damaged(stored.file->path(), "rope_freqs.weight is not one F32 for each pair of a head");
-  }
-  std::vector<float> divisors(model.rope_frequencies.size());
-  stored.file->read(stored.offset, divisors.size() * sizeof(float), divisors.data());
-  for (size_t i = 0; i < divisors.size(); ++i) {
-    model.rope_frequencies[i] /=
-        checked_positive("a value of rope_freqs.weight", divisors[i], fields.source());
-  }
-  model.llama3_rope = true;
+void set_gguf_recurrence(const GgufLayer& stated, LayerSpec& layer) {
+  const std::string& source = stated.fields.source();
+  const bool is_delta = stated.family.mixer == Mixer::delta_rule;
+  make_recurrent(stated.family, stated.size(is_delta ? "ssm.conv_kernel" : "shortconv.l_cache"), source,
+                 layer);
+  layer.convolution_bias = stated.has_tensor("shortconv.conv.bias");
+  if (!is_delta) return;
+  const NamedSize heads = stated.size("ssm.time_step_rank");
+  layer.delta = checked_delta({stated.size("ssm.group_count"),
+                               heads,
+                               stated.size("ssm.state_size"),
+                               {"ssm.inner_size over the heads",
+                                stated.size("ssm.inner_size").value / std::max<int64_t>(heads.value, 1)}},
+                              source);
+  layer.delta.heads_alternate = true;
 }
 
-std::vector<int> gguf_windows(GgufFields& fields, const Architecture& model) {
-  const bool is_gemma2 = model.family == "gemma2";
-  const int window = fields.positions_or("attention.sliding_window", is_gemma2 ? 4096 : 0);
-  if (window == 0) return {};
-  std::vector<int> windows(model.layers, window);
-  const std::vector<int64_t>& slides = fields.integers("attention.sliding_window_pattern");
-  if (slides.size() == windows.size()) {
-    std::ranges::transform(slides, windows.begin(), [window](int64_t on) { return on != 0 ? window : 0; });
-    return windows;
-  }
-  fields.expect("attention.sliding_window_pattern", is_gemma2 ? 2 : 0);
-  return is_gemma2 ? alternating_windows(model.layers, window) : windows;
+// Files from before llama.cpp cached latents have the heads' own sizes under the plain keys.
+void set_gguf_latents(const GgufLayer& stated, LayerSpec& layer) {
+  GgufFields& fields = stated.fields;
+  const NamedSize rotary = stated.size("rope.dimension_count");
+  const NamedSize key = fields.size_or("attention.key_length_mla", stated.size("attention.key_length").value);
+  const NamedSize value =
+      fields.size_or("attention.value_length_mla", stated.size("attention.value_length").value);
+  set_latents({fields.size_or("attention.q_lora_rank", 0),
+               stated.size("attention.kv_lora_rank"),
+               rotary,
+               {key.name, checked_size(key, 1, kLargestHead, fields.source()) -
+                              checked_size(rotary, 2, kLargestHead, fields.source())},
+               value},
+              fields.source(), layer);
 }
 
-}  // namespace
+void set_gguf_attention(const GgufLayer& stated, const Architecture& model, LayerSpec& layer) {
+  GgufFields& fields = stated.fields;
+  const Family& family = stated.family;
+  AttentionSpec& attention = layer.attention;
+  // The first Gemma 2 files leave out the window and the caps.
+  const bool has_cap = family.takes("attn_logit_softcapping");
+  const int window = fields.positions_or("attention.sliding_window", has_cap ? 4096 : 0);
+  attention.window = stated.is_full("attention.sliding_window_pattern") ? 0 : window;
+  if (has_cap)
+    attention.cap =
+        fields.has("attn_logit_softcapping") ? fields.positive_or("attn_logit_softcapping", 0) : 50;
 
-Architecture gguf_architecture(const GgufFile& file, const StoredTensors& tensors) {
-  const std::string family = gguf_family(file);
-  GgufFields fields(file, family);
-  Architecture model = family_architecture(family, gguf_shape(fields, tensors), fields.source());
-  fields.expect("attention.value_length", model.head_dim);
-  fields.expect("attention.causal", 1);
-  for (const char* key : {"attention.max_alibi_bias", "attention.clamp_kqv", "expert_shared_count"})
-    fields.expect(key, 0);
+  const bool has_own = attention.window > 0 && fields.has("attention.key_length_swa");
+  const NamedSize heads = stated.size("attention.head_count");
+  set_heads(family,
+            {heads, fields.size_in_layer("attention.head_count_kv", stated.index, heads.value),
+             fields.size_or(has_own ? "attention.key_length_swa" : "attention.key_length", 0)},
+            stated.size("embedding_length"), fields.source(), attention);
+  if (layer.mixer == Mixer::latent_attention) return set_gguf_latents(stated, layer);
+  fields.expect(has_own ? "attention.value_length_swa" : "attention.value_length", attention.head_dim);
+  if (model.depth() == family.depth_with_own_scalar)
+    attention.query_scale = inverse_root(model.width / attention.query_heads);
+  attention.query_scale = fields.positive_or("attention.scale", attention.query_scale);
+
+  attention.qkv_bias |= stated.has_tensor("attn_q.bias") || stated.has_tensor("attn_qkv.bias");
+  attention.out_bias |= stated.has_tensor("attn_output.bias");
+  attention.values_from_keys = attention.value_norm && !stated.has_tensor("attn_v.weight");
+  if (family.takes("use_qk_norm") && stated.has_tensor("attn_q_norm.weight"))
+    attention.qk_norm = HeadNorm::each_head;
+}
+
+void set_gguf_mlp(const GgufLayer& stated, LayerSpec& layer) {
+  GgufFields& fields = stated.fields;
+  const Family& family = stated.family;
+  const NamedSize dense = fields.size_in_layer("feed_forward_length", stated.index, 0);
+  const NamedSize count = fields.size_or("expert_count", 0);
+  StatedExperts sizes = {count, fields.size_or("expert_used_count", 0),
+                         fields.size_or("expert_feed_forward_length", dense.value)};
+  const bool is_leading = stated.index < fields.positions_or("leading_dense_block_count", 0);
+  const bool is_dense = count.value == 0 || is_leading ||
+                        (stated.has_tensor("ffn_up.weight") && !stated.has_tensor("ffn_gate_inp.weight"));
+  layer.mlp_bias |= stated.has_tensor("ffn_up.bias");
+  if (is_dense || family.layer.experts.own_norms)
+    layer.mlp_width = checked_size(stated.size("feed_forward_length"), 1, kWidestMlp, fields.source());
+  if (is_dense) return;
+
+  if (family.takes("n_group")) {
+    // Earlier converters left the groups out, and DeepSeek V3 with its 256 experts has them.
+    const bool is_v3 = count.value == 256;
+    sizes.groups = fields.size_or("expert_group_count", is_v3 ? 8 : 1);
+    sizes.chosen_groups = fields.size_or("expert_group_used_count", is_v3 ? 4 : 1);
+  }
+  ExpertSpec& experts = layer.experts = checked_experts(family, sizes, fields.source());
+  fields.expect("expert_gating_func", experts.sigmoid_scores ? 2 : 1);
+  experts.scale = fields.positive_or("expert_weights_scale", 1);
+  experts.shares_sum_to_one =
+      fields.size_or("expert_weights_norm", experts.sigmoid_scores ? 0 : 1).value != 0;
+  if (experts.own_norms) return;
+  const int64_t shared = int64_t{fields.positions_or("expert_shared_count", 0)} * experts.width;
+  layer.mlp_width = checked_size(fields.size_or("expert_shared_feed_forward_length", shared), 0, kWidestMlp,
+                                 fields.source());
+}
+
+// With sizes that each layer then replaces.
+Architecture gguf_outline(GgufFields& fields, const Family& family, const StoredTensors& tensors) {
+  const int drafts = checked_size(fields.size_or("nextn_predict_layers", 0), 0, kMostLayers, fields.source());
+  NamedSize layers = fields.size("block_count");
+  layers.value = checked_size(layers, drafts + 1, kMostLayers, fields.source()) - drafts;
+  const NamedSize one = {"", 1};
+  Architecture model = family_architecture(
+      family,
+      {layers,
+       fields.size("embedding_length"),
+       {one, one, one},
+       one,
+       fields.size_or("vocab_size", rows_of_table(tensors, "token_embd.weight", fields.source()))},
+      fields.source());
+  model.draft_layers = drafts;
 
   const char* epsilon =
       model.norm == NormKind::rms ? "attention.layer_norm_rms_epsilon" : "attention.layer_norm_epsilon";
   fields.require(epsilon);
   model.norm_epsilon = fields.positive_or(epsilon, 0);
   model.trained_context = fields.positions_or("context_length", 0);
-  model.windows = gguf_windows(fields, model);
   model.tied_output = !tensors.contains("output.weight");
-  if (family == "gpt2") {
+  model.side_width =
+      checked_size(fields.size_or("embedding_length_per_layer_input", 0), 0, kLargestHead, fields.source());
+  model.embedding_scale = fields.positive_or("embedding_scale", model.embedding_scale);
+  model.branch_scale = fields.positive_or("residual_scale", 1);
+  model.logit_scale = 1 / fields.positive_or("logit_scale", 1);
+  const bool omits_cap = family.takes("attn_logit_softcapping") && !fields.has("final_logit_softcapping");
+  model.logit_cap = fields.positive_or("final_logit_softcapping", omits_cap ? 30 : 0);
+  return model;
+}
+
+}  // namespace
+
+Architecture gguf_architecture(const GgufFile& file, const StoredTensors& tensors) {
+  const Family& family = gguf_family(file);
+  GgufFields fields(file, family.gguf);
+  Architecture model = gguf_outline(fields, family, tensors);
+  fields.expect("attention.causal", 1);
+  for (const char* key : {"attention.max_alibi_bias", "attention.clamp_kqv"}) fields.expect(key, 0);
+
+  for (int index = 0; index < model.depth(); ++index) {
+    const GgufLayer stated = {fields, family, tensors, index};
+    LayerSpec& layer = model.layers[index];
+    is_recurrent_layer(stated) ? set_gguf_recurrence(stated, layer)
+                               : set_gguf_attention(stated, model, layer);
+    set_gguf_mlp(stated, layer);
+  }
+  share_caches(fields.size_or("attention.shared_kv_layers", 0), fields.source(), model);
+  if (family.like_gpt) {
     constexpr std::string_view kTable = "position_embd.weight";
     model.learned_positions = checked_size({kTable, rows_of_table(tensors, kTable, fields.source())}, 1,
                                            kMostPositions, fields.source());
   } else {
-    set_gguf_rope(fields, tensors, model);
-    model.qkv_bias = tensors.contains("blk.0.attn_q.bias") || tensors.contains("blk.0.attn_qkv.bias");
-    model.attention_out_bias = tensors.contains("blk.0.attn_output.bias");
-    model.mlp_bias = tensors.contains("blk.0.ffn_up.bias");
+    set_gguf_ropes(fields, tensors, model);
   }
-  if (family == "gemma2") {
-    model.attention_cap =
-        fields.has("attn_logit_softcapping") ? fields.positive_or("attn_logit_softcapping", 0) : 50;
-    model.logit_cap =
-        fields.has("final_logit_softcapping") ? fields.positive_or("final_logit_softcapping", 0) : 30;
-    // The converter does not store query_pre_attn_scalar; llama.cpp also knows the 27B model by its depth.
-    if (model.layers == 46) model.query_scale = inverse_root(gemma2_27b_query_scalar(model));
-  }
-  model.query_scale = fields.positive_or("attention.scale", model.query_scale);
-  if (model.experts > 1) model.family = "mixtral";
+  if (model.family == "llama" && model.layers.front().experts.count > 0) model.family = "mixtral";
   fields.warn_of_unread();
   return model;
 }

@@ -12,19 +12,13 @@ namespace stridewise {
 namespace {
 
 /// Indexed by ggml's type number.
-constexpr std::array<std::string_view, 40> kGgmlTypeNames = {
-    "F32",      "F16",      "Q4_0",    "Q4_1",  "Q4_2",       "Q4_3",       "Q5_0",       "Q5_1",
-    "Q8_0",     "Q8_1",     "Q2_K",    "Q3_K",  "Q4_K",       "Q5_K",       "Q6_K",       "Q8_K",
-    "IQ2_XXS",  "IQ2_XS",   "IQ3_XXS", "IQ1_S", "IQ4_NL",     "IQ3_S",      "IQ2_S",      "IQ4_XS",
-    "I8",       "I16",      "I32",     "I64",   "F64",        "IQ1_M",      "BF16",       "Q4_0_4_4",
-    "Q4_0_4_8", "Q4_0_8_8", "TQ1_0",   "TQ2_0", "IQ4_NL_4_4", "IQ4_NL_4_8", "IQ4_NL_8_8", "MXFP4"};
-
-std::optional<ElementType> type_named(std::string_view label) {
-  for (int i = 0; i <= static_cast<int>(ElementType::q6_k); ++i) {
-    if (type_name(static_cast<ElementType>(i)) == to_lower(label)) return static_cast<ElementType>(i);
-  }
-  return std::nullopt;
-}
+constexpr std::array<std::string_view, 44> kGgmlTypeNames = {
+    "F32",      "F16",      "Q4_0",    "Q4_1",   "Q4_2",       "Q4_3",       "Q5_0",       "Q5_1",
+    "Q8_0",     "Q8_1",     "Q2_K",    "Q3_K",   "Q4_K",       "Q5_K",       "Q6_K",       "Q8_K",
+    "IQ2_XXS",  "IQ2_XS",   "IQ3_XXS", "IQ1_S",  "IQ4_NL",     "IQ3_S",      "IQ2_S",      "IQ4_XS",
+    "I8",       "I16",      "I32",     "I64",    "F64",        "IQ1_M",      "BF16",       "Q4_0_4_4",
+    "Q4_0_4_8", "Q4_0_8_8", "TQ1_0",   "TQ2_0",  "IQ4_NL_4_4", "IQ4_NL_4_8", "IQ4_NL_8_8", "MXFP4",
+    "NVFP4",    "Q1_0",     "Q2_0",    "F8_E4M3"};
 
 void add_gguf_part(const GgufFile& part, StoredTensors& tensors) {
   const auto& file = part.source();
@@ -32,7 +26,7 @@ void add_gguf_part(const GgufFile& part, StoredTensors& tensors) {
   for (const GgufTensor& entry : part.tensors()) {
     const std::string label = entry.type < kGgmlTypeNames.size() ? std::string(kGgmlTypeNames[entry.type])
                                                                  : fmt::format("number {}", entry.type);
-    const std::optional<ElementType> type = type_named(label);
+    const std::optional<ElementType> type = type_named(to_lower(label));
     if (type) {
       if (entry.shape.back() % packing_of(*type).values != 0) {
         reject_damaged(part.path(), fmt::format("the rows of {} are not whole {} blocks", entry.name, label));

@@ -1,6 +1,7 @@
 #include "model/model.h"
 
 #include <algorithm>
+#include <functional>
 
 #include "base/error.h"
 #include "model/contradictions.h"
@@ -15,15 +16,19 @@ namespace stridewise {
 namespace {
 
 /// Takes each tensor's type, and as `stored_type` the one that most projection weights have.
-void record_types(const WeightSource& weights, Model& model) {
+void record_types(const std::function<ElementType(const TensorId&)>& type_of, Model& model) {
   std::map<ElementType, int64_t> weights_of_type;
   for (const TensorId& id : tensors_of(model.architecture)) {
-    const ElementType type = model.tensor_types[id] = weights.type(id);
+    const ElementType type = model.tensor_types[id] = type_of(id);
     const TensorShape shape = shape_of(model.architecture, id);
     if (is_projection(id)) weights_of_type[type] += shape.rows * shape.columns;
   }
   model.stored_type =
       std::ranges::max_element(weights_of_type, {}, [](const auto& entry) { return entry.second; })->first;
+}
+
+void record_types(const WeightSource& weights, Model& model) {
+  record_types([&](const TensorId& id) { return weights.type(id); }, model);
 }
 
 Model gguf_model(const ModelFiles& files) {
@@ -60,12 +65,21 @@ Model safetensors_model(const ModelFiles& files) {
   if (!config_path) reject_without_config(files);
   const HfConfig stated = read_hf_config(*config_path);
   Model model = {files.name, stated.architecture, stated.stated_type, config_path->parent_path()};
+  const HfQuantization& quantization = model.quantization = stated.quantization;
   try {
     const StoredTensors stored = safetensors_of(files, Lookup::cached);
-    record_types(*file_weights(WeightFormat::safetensors, model.architecture, stored, files.name), model);
+    record_types(
+        *file_weights(WeightFormat::safetensors, model.architecture, stored, files.name, quantization),
+        model);
   } catch (const InputError&) {
-    // A description needs no weights: config.json's type stands, and `open_weights` reports what is wrong.
-    model.tensor_types.clear();
+    // A description needs no weights: config.json's types stand, and `open_weights` reports what is wrong.
+    model.types_are_assumed = true;
+    record_types(
+        [&](const TensorId& id) {
+          return quantization.is_expected_for(id) ? quantization.type.value_or(stated.stated_type)
+                                                  : stated.stated_type;
+        },
+        model);
   }
   return model;
 }
@@ -89,10 +103,12 @@ Model find_model(const Config& config) {
 
 std::unique_ptr<WeightSource> open_weights(const Model& model) {
   if (model.path.empty()) return random_weights(model.architecture, model.stored_type, model.seed);
+  if (!model.quantization.refusal.empty()) throw InputError("{}", model.quantization.refusal);
+  for (const auto& [id, type] : model.tensor_types) require_readable(type, model.name);
   const ModelFiles& files = model.files;
   if (files.gguf.empty()) {
     return file_weights(WeightFormat::safetensors, model.architecture, safetensors_of(files, Lookup::certain),
-                        files.name);
+                        files.name, model.quantization);
   }
   const GgufFile file(open_gguf(files, Fetch::whole));
   return file_weights(WeightFormat::gguf, model.architecture, gguf_tensors_of(files, file, Fetch::whole),

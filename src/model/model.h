@@ -8,6 +8,7 @@
 #include "base/files.h"
 #include "config/config.h"
 #include "model/architecture.h"
+#include "model/hf_quantization.h"
 #include "model/model_files.h"
 #include "model/weight_source.h"
 
@@ -24,11 +25,14 @@ struct Model {
   /// that the model is the same before and after its download.
   fs::path path;
 
-  /// Each tensor's own type, where the weights are on this machine. A GGUF file mixes several.
+  /// Each tensor's own type. A quantized model mixes several.
   std::map<TensorId, ElementType> tensor_types;
 
   ModelFiles files;   ///< where the rest is, or is to be downloaded from
   uint64_t seed = 0;  ///< of random weights
+
+  HfQuantization quantization;
+  bool types_are_assumed = false;  ///< from config.json, since the weights are not at hand
 
   ElementType type_of(const TensorId& id) const {
     const auto found = tensor_types.find(id);

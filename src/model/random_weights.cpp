@@ -31,7 +31,7 @@ class RandomWeights final : public WeightSource {
   void read_rows(const TensorId& id, int64_t first, int64_t count, float* out) const override {
     const int64_t columns = shape_of(architecture_, id).columns;
     uint64_t stream = seed_;
-    for (const int part : {static_cast<int>(id.role), id.layer, id.expert, static_cast<int>(id.bias)}) {
+    for (const int part : {static_cast<int>(id.role), id.layer, id.part, static_cast<int>(id.bias)}) {
       stream = mix_bits(stream + static_cast<uint64_t>(part));
     }
     const Spread spread = spread_of(id, columns);
@@ -50,7 +50,10 @@ class RandomWeights final : public WeightSource {
  private:
   static Spread spread_of(const TensorId& id, int64_t columns) {
     if (id.bias) return {0, 0x1p-10F};
-    if (is_norm(id.role)) return {1, 0x1p-10F};  // rounded to bf16 afterwards
+    if (id.role == Role::convolution) return {0, 0x1p-7F};
+    if (id.role == Role::choice_bias) return {0, 0x1p-12F};
+    if (id.role == Role::decay_rate) return {-0.125F, 0x1p-11F};
+    if (is_vector(id)) return {1, 0x1p-10F};  // rounded to bf16 afterwards
     const float step = 1 / (kCodeDeviation * std::sqrt(static_cast<float>(columns)));
     return {0, std::exp2(std::round(std::log2(step)))};
   }

@@ -48,6 +48,12 @@ std::optional<ElementType> safetensors_type(std::string_view label) {
   return std::nullopt;
 }
 
+// 0 for a type that no supported model has.
+int element_size(std::string_view label) {
+  if (is_among(label, {"F32", "I32"})) return 4;
+  return is_among(label, {"F16", "BF16"}) ? 2 : is_among(label, {"U8", "F8_E4M3", "F8_E8M0"}) ? 1 : 0;
+}
+
 // torch.compile and the wrappers for training put their own attributes into every name.
 std::string unwrapped_name(const std::string& name) {
   constexpr std::string_view kPeft = "base_model.model.";
@@ -78,7 +84,8 @@ void add_safetensors(const fs::path& path, StoredTensors& tensors) {
     const auto label = entry["dtype"].get<std::string>();
     const StoredTensor tensor = {file, data_start + begin, entry["shape"].get<std::vector<int64_t>>(),
                                  safetensors_type(label), label};
-    if (tensor.type && stored_bytes(*tensor.type, tensor.shape) != end - begin) {
+    const int size = element_size(label);
+    if (size > 0 && size * stored_bytes(ElementType::fp8, tensor.shape) != end - begin) {
       reject_damaged(path, fmt::format("the bytes of {} do not match its shape", item.key()));
     }
     needed = std::max(needed, data_start + end);

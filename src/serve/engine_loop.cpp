@@ -56,6 +56,7 @@ Generation EngineLoop::generation_of(const std::shared_ptr<Answer>& answer, size
 bool EngineLoop::submit(const std::shared_ptr<Answer>& answer, double arrival) {
   const size_t count = answer->completion().choices.size();
   std::vector<Generation> generations;  // copied here, since the engine takes the lock at every token
+  generations.reserve(count);
   for (size_t index = 0; index < count; ++index) generations.push_back(generation_of(answer, index, arrival));
   const std::lock_guard lock(mutex_);
   if (metrics_.load.waiting + arrived_.size() + count > kLongestQueue) {

@@ -54,7 +54,7 @@ void run_server(const Config& config, const std::function<void(const Listening&)
   note("up to {} at once, of up to {} tokens each{}", count_text(limits.sequences, "sequence"),
        with_thousands(served.longest),
        limits.reads_any_past ? fmt::format("; the cache grows to {} tokens ({})", with_thousands(tokens),
-                                           bytes_text(tokens * served.token_bytes))
+                                           bytes_text(served.cache_bytes))
                              : "");
   Batcher batcher(*served.executor, *served.tokenizer, served.vocab());
   service.is_ready = true;

@@ -23,6 +23,7 @@ class PageModel {
       ASSERT_NO_FATAL_FAILURE(take_step());
     }
     EXPECT_EQ(scheduler_.load().pages_held, 0);
+    EXPECT_EQ(scheduler_.load().near_pages_held, 0);
   }
 
   int64_t times_set_aside() const { return scheduler_.load().times_set_aside; }
@@ -63,19 +64,46 @@ class PageModel {
     }
   }
 
+  // A state is the last cell written, which each token reads before it writes its own. Windows read several.
+  void step_near_pages(const Piece& piece, const Known& known) {
+    const PoolShape& pool = limits_.pool;
+    const auto cell_at = [&](int position) -> uint64_t& {
+      return near_cells_.at(piece.near_pages[position / size_] * size_ +
+                            (pool.has_states ? 0 : position % size_));
+    };
+    visit_cells(piece, known, [&](int position, uint64_t&, uint64_t hash) {
+      if (pool.reach == 0 || position < piece.start - pool.reach) return;
+      if (position >= piece.start) cell_at(position) = hash;
+      EXPECT_EQ(cell_at(position), hash) << "at " << position;
+    });
+  }
+
+  StepLimits random_limits() {
+    StepLimits limits = {{1 + below(9), size_}, sequences_, sequences_ + 1 + below(8)};
+    PoolShape& pool = limits.pool;
+    pool.has_states = below(3) == 0;
+    pool.reach = pool.has_states ? 1 : below(2) * below(9);
+    if (pool.reach > 0)
+      pool.near_pages = std::min(pool.pages, pool.near_pages_for(limits.step_tokens) + below(3));
+    return limits;
+  }
+
   void take_step() {
     const StepPlan plan = scheduler_.next_step();
     ASSERT_EQ(plan.ids.empty(), live_.empty());
     if (live_.empty()) return;
     ASSERT_EQ(plan.ids.front(), live_.begin()->first) << "the oldest must run";
     ASSERT_LE(plan.ids.size(), limits_.sequences);
-    for (const PageCopy& copy : plan.copies)
-      std::copy_n(&cells_[copy.from * size_], copy.tokens, &cells_[copy.to * size_]);
+    for (const PageCopy& copy : plan.copies) {
+      std::vector<uint64_t>& cells = copy.is_near ? near_cells_ : cells_;
+      std::copy_n(&cells[copy.from * size_], copy.tokens, &cells[copy.to * size_]);
+    }
     size_t tokens = 0;
     std::set<int> held;
     for (size_t i = 0; i < plan.ids.size(); ++i) {
       const Piece& piece = plan.pieces[i];
       tokens += piece.tokens.size();
+      step_near_pages(piece, live_.at(plan.ids[i]));
       held.insert(piece.pages.begin(), piece.pages.end());
       visit_cells(piece, live_.at(plan.ids[i]), [&](int position, uint64_t& cell, uint64_t hash) {
         cell = position >= piece.start ? hash : cell;
@@ -105,9 +133,10 @@ class PageModel {
   std::mt19937_64 random_;
   int size_ = 1 + below(5);
   int sequences_ = 1 + below(5);
-  StepLimits limits_ = {{1 + below(9), size_}, sequences_, sequences_ + 1 + below(8)};
+  StepLimits limits_ = random_limits();
   Scheduler scheduler_{limits_};
   std::vector<uint64_t> cells_ = std::vector<uint64_t>(limits_.pool.pages * size_);
+  std::vector<uint64_t> near_cells_ = std::vector<uint64_t>(limits_.pool.near_pages * size_);
   std::map<uint64_t, Known> live_;
   uint64_t next_id_ = 0;
 };
@@ -115,7 +144,7 @@ class PageModel {
 TEST(Scheduler, EverySequenceSeesItsOwnPastAndEndsAndNoPageLeaks) {
   int64_t set_aside = 0;
   int64_t reused = 0;
-  for (uint64_t seed = 0; seed < 200; ++seed) {
+  for (uint64_t seed = 0; seed < 500; ++seed) {
     PageModel model(seed);
     ASSERT_NO_FATAL_FAILURE(model.run()) << "seed " << seed;
     set_aside += model.times_set_aside();

@@ -28,7 +28,8 @@ struct Made {
 };
 
 Config exact_config(std::vector<std::string> arguments) {
-  arguments.insert(arguments.begin(), {"dtype=float32", "per_device_batch_size=5", "threads=2"});
+  arguments.insert(arguments.begin(),
+                   {"dtype=float32", "weight_dtype=float32", "per_device_batch_size=5", "threads=2"});
   return config_of(arguments);
 }
 
@@ -89,7 +90,11 @@ double worst_error_in_a_crowd(const std::vector<std::string>& arguments) {
     prompts.emplace_back(text.begin(), text.begin() + length).back() = length;
   const std::vector<Made> made = crowd.run(prompts, 24);
   EXPECT_GT(crowd.batcher.load().times_set_aside, 0);
-  EXPECT_EQ(made[2].reused, 22);
+  // A state is kept only for the end of a page, and LongRoPE's keys depend on the length.
+  const StepLimits& limits = crowd.executor->limits();
+  if (limits.short_context == 0) {
+    EXPECT_EQ(made[2].reused, limits.pool.has_states ? 21 : 22);
+  }
   double worst = 0;
   for (size_t i = 0; i < prompts.size(); ++i) worst = std::max(worst, crowd.error_of(prompts[i], made[i]));
   return worst;
@@ -97,7 +102,10 @@ double worst_error_in_a_crowd(const std::vector<std::string>& arguments) {
 
 TEST(PagedSteps, EveryFamilyScoresAPromptAsTransformersDoesAndGoesOnRightInACrowd) {
   for (const std::string family :
-       {"llama", "llama3.1", "mistral", "mixtral", "qwen2", "qwen3", "gemma", "gemma2", "gpt2"}) {
+       {"llama",         "llama3.1",   "mistral",     "mixtral",     "qwen2",  "qwen3",      "gemma",
+        "gemma2",        "gpt2",       "qwen3_5",     "qwen3_5_moe", "gemma4", "gemma4_moe", "gpt_oss",
+        "gpt_oss_mxfp4", "qwen3_moe",  "deepseek_v3", "gemma3",      "lfm2",   "glm4_moe",   "phi3_short",
+        "granite",       "ministral3", "olmo3",       "smollm3"}) {
     const Json expected = read_json(data_path("tiny-models/" + family + "/expected.json"));
     const Made made = Crowd({tiny(family)}, {8, 7}).run({expected["tokens"].get<Tokens>()}, 0, true).front();
     EXPECT_THAT(made.logprobs, ::testing::Pointwise(::testing::DoubleNear(2e-4),
@@ -122,11 +130,37 @@ TEST(PagedSteps, RoundedCachesAndWeightsStayNear) {
   EXPECT_LT(worst_error_in_a_crowd({tiny("llama"), "quantize_kvcache=true", "kv_quant_dtype=int4"}), 1.5);
 }
 
-TEST(PagedSteps, APromptLongerThanAStepIsCutIntoPieces) {
-  Crowd crowd({tiny("gemma2")}, {8, kPageTokens});
-  Tokens prompt(450);
-  for (size_t i = 0; i < prompt.size(); ++i) prompt[i] = static_cast<int32_t>(i * i % 89);
-  EXPECT_LT(crowd.error_of(prompt, crowd.run({{5}, prompt}, 6).back()), 5e-4);
+TEST(PagedSteps, APromptLongerThanAStepIsCutIntoPiecesInFewerNearPagesThanPages) {
+  for (const char* family : {"gemma2", "gemma4", "qwen3_5", "lfm2"}) {
+    Crowd crowd({tiny(family)}, {12, kPageTokens, 4});
+    Tokens prompt(650);
+    for (size_t i = 0; i < prompt.size(); ++i) prompt[i] = static_cast<int32_t>(i * i % 89);
+    const Made first = crowd.run({{5}, prompt}, 6).back();
+    EXPECT_LT(crowd.error_of(prompt, first), 5e-4) << family;
+
+    prompt.insert(prompt.end(), first.tokens.begin(), first.tokens.end());
+    const Made second = crowd.run({prompt}, 2).front();
+    EXPECT_EQ(second.reused, 655) << family;
+    EXPECT_LT(crowd.error_of(prompt, second), 5e-4) << family;
+  }
+}
+
+TEST(PagedSteps, ASequenceThatOutgrowsLongRopesOriginalContextIsComputedAgain) {
+  Crowd crowd({tiny("phi3")}, {8, 7});
+  const Json expected = read_json(data_path("tiny-models/phi3/expected.json"));
+  Tokens tokens = expected["tokens"];
+  EXPECT_THAT(
+      crowd.run({tokens}, 0, true).front().logprobs,
+      ::testing::Pointwise(::testing::DoubleNear(2e-4), expected["logprobs"].get<std::vector<double>>()));
+  tokens.resize(9);  // of 12
+  const Made made = crowd.run({tokens}, 8).front();
+  EXPECT_EQ(made.reused, 0);
+  for (size_t i = 0; i < made.tokens.size(); tokens.push_back(made.tokens[i++])) {
+    const int last = static_cast<int>(tokens.size()) - 1;
+    const auto logits =
+        plain_logits(crowd.session.architecture(), *open_weights(crowd.session.model()), tokens, {last});
+    EXPECT_NEAR(made.logprobs[i], log_probability(logits.at(last), made.tokens[i]), 2e-4) << i;
+  }
 }
 
 TEST(RealModelBatcher, GreedyTokensAreTransformersAloneInACrowdReusedAndSetAside) {

@@ -35,6 +35,43 @@ TEST(HfConfig, RealConfigsGiveThePublishedParameterCounts) {
   }
 }
 
+TEST(HfConfig, NewerConfigsGiveTheCountsOfTransformersTextModels) {
+  SKIP_WITHOUT_SHARED();
+  const std::map<std::string, int64_t> counts = {{"deepseek-r1", 671'026'404'352},
+                                                 {"deepseek-v3", 671'026'404'352},
+                                                 {"devstral-small-2-24b", 23'572'403'200},
+                                                 {"gemma-3-1b-it", 999'885'952},
+                                                 {"gemma-3-27b-it", 27'009'346'304},
+                                                 {"gemma-4-26b-a4b", 25'233'141'760},
+                                                 {"gemma-4-31b-it-nvfp4", 30'697'345'280},
+                                                 {"glm-4.7-trimmed", 352'796'472'320},
+                                                 {"gpt-oss-120b", 116'829'156'672},
+                                                 {"gpt-oss-20b", 20'914'757'184},
+                                                 {"granite-3.3-8b-instruct", 8'170'864'640},
+                                                 {"llama-3.1-70b", 70'553'706'496},
+                                                 {"olmo-3.1-32b-instruct", 32'233'522'176},
+                                                 {"phi-3-mini-128k-instruct", 3'821'079'552},
+                                                 {"qwen3-30b-a3b", 30'532'122'624},
+                                                 {"qwen3.5-122b-a10b", 122'111'526'912},
+                                                 {"qwen3.5-27b", 26'895'998'464},
+                                                 {"qwen3.5-35b-a3b", 34'660'610'688},
+                                                 {"qwen3.5-397b-a17b", 396'346'350'336},
+                                                 {"smollm3-3b", 3'075'098'624}};
+  for (const auto& [name, count] : counts)
+    EXPECT_EQ(parameter_count(find_model(config_for(shared_path("hf-configs/" + name))).architecture), count)
+        << name;
+}
+
+TEST(HfConfig, AnUnsupportedQuantizationIsSizedAndThenRefusedByName) {
+  const ScratchFolder folder;
+  folder.write(
+      "config.json",
+      R"({"model_type": "llama", "quantization_config": {"quant_method": "bitsandbytes", "load_in_4bit": true}})");
+  const Model model = find_model(config_for(folder.path()));
+  EXPECT_EQ(model.stored_type, ElementType::nf4);
+  EXPECT_THAT(error_of([&] { open_weights(model); }), HasSubstr("bitsandbytes"));
+}
+
 TEST(HfConfig, AbsentKeysTakeTheFamilysDefaults) {
   const ScratchFolder folder;
   const std::map<std::string, int64_t> counts = {{"gpt2", 124'439'808},      {"llama", 6'738'415'616},
@@ -50,8 +87,8 @@ TEST(HfConfig, StatedHeadDimGovernsProjectionsAndRope) {
   const Architecture model = described("llama", R"("head_dim": 32)");
   EXPECT_EQ(shape_of(model, {Role::query}).rows, 128);
   EXPECT_EQ(shape_of(model, {Role::attention_out}).columns, 128);
-  EXPECT_EQ(model.rope_frequencies.size(), 16);
-  EXPECT_FLOAT_EQ(model.query_scale, 1 / std::sqrt(32.0F));
+  EXPECT_EQ(model.ropes[0].frequencies.size(), 16);
+  EXPECT_FLOAT_EQ(model.layers[0].attention.query_scale, 1 / std::sqrt(32.0F));
 }
 
 TEST(HfConfig, BothErasSpellRopeAlike) {
@@ -59,38 +96,39 @@ TEST(HfConfig, BothErasSpellRopeAlike) {
       described("llama", R"("rope_theta": 256, "rope_scaling": {"type": "linear", "factor": 4})");
   const auto new_form =
       described("llama", R"("rope_parameters": {"rope_theta": 256, "rope_type": "linear", "factor": 4})");
-  EXPECT_EQ(old_form.rope_frequencies, new_form.rope_frequencies);
-  EXPECT_FLOAT_EQ(old_form.rope_frequencies[0], 0.25F);
-  EXPECT_FLOAT_EQ(old_form.rope_frequencies[3], 0.25F / 8);
+  EXPECT_EQ(old_form.ropes[0].frequencies, new_form.ropes[0].frequencies);
+  EXPECT_FLOAT_EQ(old_form.ropes[0].frequencies[0], 0.25F);
+  EXPECT_FLOAT_EQ(old_form.ropes[0].frequencies[3], 0.25F / 8);
 }
 
 TEST(HfConfig, WindowsFollowEachFamilysRule) {
-  EXPECT_THAT(described("mistral").windows, ElementsAre(4096, 4096, 4096, 4096));
-  EXPECT_THAT(described("mistral", R"("sliding_window": null)").windows, IsEmpty());
-  EXPECT_THAT(described("gemma2", R"("sliding_window": 8)").windows, ElementsAre(8, 0, 8, 0));
-  EXPECT_THAT(described("qwen2", R"("sliding_window": 8, "max_window_layers": 1)").windows, IsEmpty());
-  EXPECT_THAT(described("qwen2", R"("sliding_window": 8, "max_window_layers": 1, "use_sliding_window": true)")
-                  .windows,
+  EXPECT_THAT(windows_of(described("mistral")), ElementsAre(4096, 4096, 4096, 4096));
+  EXPECT_THAT(windows_of(described("mistral", R"("sliding_window": null)")), ::testing::Each(0));
+  EXPECT_THAT(windows_of(described("gemma2", R"("sliding_window": 8)")), ElementsAre(8, 0, 8, 0));
+  EXPECT_THAT(windows_of(described("qwen2", R"("sliding_window": 8, "max_window_layers": 1)")),
+              ::testing::Each(0));
+  EXPECT_THAT(windows_of(described(
+                  "qwen2", R"("sliding_window": 8, "max_window_layers": 1, "use_sliding_window": true)")),
               ElementsAre(0, 8, 8, 8));
-  EXPECT_THAT(described("gemma2", R"("sliding_window": 8, "layer_types":
-      ["full_attention", "full_attention", "full_attention", "sliding_attention"])")
-                  .windows,
+  EXPECT_THAT(windows_of(described("gemma2", R"("sliding_window": 8, "layer_types":
+      ["full_attention", "full_attention", "full_attention", "sliding_attention"])")),
               ElementsAre(0, 0, 0, 8));
 }
 
 TEST(HfConfig, HonoursBiasesActivationsAndScales) {
   const Architecture biased =
       described("llama", R"("attention_bias": true, "mlp_bias": True, "hidden_act": "gelu")");
-  EXPECT_TRUE(biased.qkv_bias && biased.attention_out_bias && biased.mlp_bias);
+  EXPECT_TRUE(biased.layers[3].attention.qkv_bias && biased.layers[3].attention.out_bias &&
+              biased.layers[3].mlp_bias);
   EXPECT_EQ(biased.activation, Activation::gelu_erf);
   EXPECT_EQ(described("gemma", R"("hidden_act": "gelu")").activation, Activation::gelu_tanh);
-  EXPECT_EQ(described("gpt2", R"("scale_attn_weights": false)").query_scale, 1);
-  EXPECT_EQ(described("gemma2", R"("attn_logit_softcapping": null)").attention_cap, 0);
+  EXPECT_EQ(described("gpt2", R"("scale_attn_weights": false)").layers[0].attention.query_scale, 1);
+  EXPECT_EQ(described("gemma2", R"("attn_logit_softcapping": null)").layers[0].attention.cap, 0);
 }
 
 TEST(HfConfig, NamesWhatItRefuses) {
   const std::map<std::string, std::string> named = {
-      {R"("rope_scaling": {"rope_type": "yarn", "factor": 4})", "yarn"},
+      {R"("rope_scaling": {"rope_type": "longrope", "long_factor": [1]})", "long_factor"},
       {R"("rope_scaling": {"type": "dynamic", "factor": 4})", "dynamic"},
       {R"("rope_scaling": {"rope_type": "llama3", "factor": 8})", "freq_factor"},
       {R"("rope_scaling": "linear")", "rope_scaling"},
@@ -101,7 +139,7 @@ TEST(HfConfig, NamesWhatItRefuses) {
       {R"("hidden_act": "mish")", "mish"},
       {R"("sliding_window": 8)", "sliding_window"},
       {R"("final_logit_softcapping": 30)", "final_logit_softcapping"},
-      {R"("model_type": "phi3")", "phi3"},
+      {R"("model_type": "mamba")", "mamba"},
       {R"("head_dim": 15)", "even"},
       {R"("num_key_value_heads": 3)", "multiple of num_key_value_heads"},
       {R"("num_attention_heads": 0)", "num_attention_heads is 0"},
@@ -129,20 +167,20 @@ TEST(Presets, HaveThePublishedParameterCounts) {
 
 TEST(Presets, KeepTheirBlocksPeculiarities) {
   const Architecture gemma2 = preset("gemma2-27b");
-  EXPECT_EQ(gemma2.layers, 46);
-  EXPECT_EQ(gemma2.window(44), 4096);
-  EXPECT_EQ(gemma2.window(45), 0);
-  EXPECT_FLOAT_EQ(gemma2.query_scale, 1.0F / 12);
+  EXPECT_EQ(gemma2.depth(), 46);
+  EXPECT_EQ(windows_of(gemma2)[44], 4096);
+  EXPECT_EQ(windows_of(gemma2)[45], 0);
+  EXPECT_FLOAT_EQ(gemma2.layers[0].attention.query_scale, 1.0F / 12);
   EXPECT_FLOAT_EQ(gemma2.logit_scale, 1);
   EXPECT_EQ(gemma2.logit_cap, 30);
 
-  const std::vector<float> plain = preset("llama3-70b").rope_frequencies;
-  EXPECT_EQ(preset("llama3.3-70b").rope_frequencies, plain);
-  EXPECT_FLOAT_EQ(preset("llama3.1-70b").rope_frequencies[1], plain[1]);
-  EXPECT_FLOAT_EQ(preset("llama3.1-70b").rope_frequencies[63], plain[63] / 8);
+  const std::vector<float> plain = preset("llama3-70b").ropes[0].frequencies;
+  EXPECT_EQ(preset("llama3.3-70b").ropes[0].frequencies, plain);
+  EXPECT_FLOAT_EQ(preset("llama3.1-70b").ropes[0].frequencies[1], plain[1]);
+  EXPECT_FLOAT_EQ(preset("llama3.1-70b").ropes[0].frequencies[63], plain[63] / 8);
 
-  EXPECT_THAT(preset("gpt3-6b").rope_frequencies, IsEmpty());
-  EXPECT_THAT(preset("mistral-7b").windows, IsEmpty());
+  EXPECT_THAT(preset("gpt3-6b").ropes, IsEmpty());
+  EXPECT_THAT(windows_of(preset("mistral-7b")), ::testing::Each(0));
   EXPECT_FLOAT_EQ(
       find_model(config_of({"logits_via_embedding=true", "base_emb_dim=64"})).architecture.logit_scale,
       0.125F);
@@ -178,7 +216,7 @@ TEST(ShapeKeys, InAFileGiveWayToTheModel) {
   const Model model =
       find_model(config_of({yaml.string(), "load_parameters_path=" + tiny_path("llama").string()}));
   EXPECT_EQ(model.architecture.width, 32);
-  EXPECT_EQ(model.architecture.experts, 1);
+  EXPECT_EQ(model.architecture.layers[0].experts.count, 0);
 }
 
 }  // namespace

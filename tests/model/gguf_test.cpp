@@ -31,9 +31,11 @@ TEST(Gguf, EachFamilyHasTheWeightsOfItsSafetensors) {
     const OpenModel converted(gguf_fixture(family));
     const OpenModel original(tiny_path(family));
     expect_same_weights(converted, original);
-    EXPECT_EQ(converted.model.architecture.windows, original.model.architecture.windows);
-    EXPECT_THAT(converted.model.architecture.rope_frequencies,
-                Pointwise(FloatNear(1e-7F), original.model.architecture.rope_frequencies));
+    EXPECT_EQ(windows_of(converted.model.architecture), windows_of(original.model.architecture));
+    for (size_t i = 0; i < original.model.architecture.ropes.size(); ++i) {
+      EXPECT_THAT(converted.model.architecture.ropes.at(i).frequencies,
+                  Pointwise(FloatNear(1e-7F), original.model.architecture.ropes[i].frequencies));
+    }
   }
 }
 
@@ -84,9 +86,9 @@ TEST(Gguf, MetadataKeepsItsTypes) {
 TEST(Gguf, HonoursAWindowAndLinearScaling) {
   const ScratchFolder folder;
   folder.write("m.gguf", with_key("llama.attention.sliding_window", 4, raw_bytes<uint32_t>(8)));
-  EXPECT_THAT(OpenModel(folder.path()).model.architecture.windows, ElementsAre(8, 8));
+  EXPECT_THAT(windows_of(OpenModel(folder.path()).model.architecture), ElementsAre(8, 8));
   folder.write("m.gguf", with_key("llama.rope.scaling.factor", 6, raw_bytes(4.0F)));
-  EXPECT_EQ(OpenModel(folder.path()).model.architecture.rope_frequencies[0], 0.25F);
+  EXPECT_EQ(OpenModel(folder.path()).model.architecture.ropes[0].frequencies[0], 0.25F);
 }
 
 TEST(Gguf, NamesWhatItRefuses) {
@@ -95,8 +97,8 @@ TEST(Gguf, NamesWhatItRefuses) {
   const std::string query =
       "blk.0.attn_q.weight" + raw_bytes<uint32_t>(2) + raw_bytes<uint64_t>(32) + raw_bytes<uint64_t>(64);
   const std::vector<std::pair<std::string, std::string>> cases = {
-      {replaced(good, query + raw_bytes<uint32_t>(0), query + raw_bytes<uint32_t>(20)),
-       "blk.0.attn_q.weight has type IQ4_NL"},
+      {replaced(good, query + raw_bytes<uint32_t>(0), query + raw_bytes<uint32_t>(4)),
+       "blk.0.attn_q.weight has type Q4_2"},
       {replaced(good, gguf_string("llama"), gguf_string("mamba")), "mamba"},
       {replaced(good, "rope_freqs.weight", "rope_frogs.weight"), "unexpected tensor rope_frogs.weight"},
       {replaced(good, "blk.1.ffn_up.weight", "blk.7.ffn_up.weight"), "blk.1.ffn_up.weight is missing"},
@@ -111,6 +113,17 @@ TEST(Gguf, NamesWhatItRefuses) {
   for (const auto& [content, cause] : cases) {
     EXPECT_THAT(error_opening(folder.write("m.gguf", content)), AllOf(HasSubstr("m.gguf"), HasSubstr(cause)));
   }
+}
+
+TEST(Gguf, AnUnsupportedTypeIsSizedAndThenRefusedByName) {
+  const ScratchFolder folder;
+  const std::string query =
+      "blk.0.attn_q.weight" + raw_bytes<uint32_t>(2) + raw_bytes<uint64_t>(32) + raw_bytes<uint64_t>(64);
+  const auto path =
+      folder.write("m.gguf", replaced(read_bytes(gguf_fixture("llama3.1")), query + raw_bytes<uint32_t>(0),
+                                      query + raw_bytes<uint32_t>(9)));
+  EXPECT_EQ(find_model(config_for(path)).type_of({Role::query}), ElementType::q8_1);
+  EXPECT_THAT(error_opening(path), AllOf(HasSubstr("m.gguf"), HasSubstr("Q8_1")));
 }
 
 TEST(Gguf, SplitFilesAreJoined) {
@@ -128,7 +141,7 @@ TEST(Gguf, SplitFilesAreJoined) {
   second.resize(96);
   for (int i = 0; i < 8; ++i) second += raw_bytes(2.0F);
   folder.write("m-00002-of-00002.gguf", second);
-  EXPECT_EQ(OpenModel(folder.path()).model.architecture.rope_frequencies[0], 0.5F);
+  EXPECT_EQ(OpenModel(folder.path()).model.architecture.ropes[0].frequencies[0], 0.5F);
 }
 
 TEST(Gguf, NoDamagedHeaderByteCrashes) {

@@ -72,4 +72,11 @@ inline std::string replaced(std::string text, std::string_view from, std::string
   return text.replace(text.find(from), from.size(), to);
 }
 
+inline std::vector<int> windows_of(const Architecture& model) {
+  std::vector<int> windows;
+  windows.reserve(model.layers.size());
+  for (const LayerSpec& layer : model.layers) windows.push_back(layer.attention.window);
+  return windows;
+}
+
 }  // namespace stridewise::testing

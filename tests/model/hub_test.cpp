@@ -517,7 +517,7 @@ TEST_F(GgufHub, ADescriptionReadsLittleMoreThanTheHeaderAndStoresNothing) {
 TEST_F(GgufHub, EveryPartIsDescribedAndThenDownloaded) {
   upload_split(4'000'000);
   const Model model = described("owner/tiny:Q8_0");
-  EXPECT_EQ(model.architecture.rope_frequencies[0], 0.5F);
+  EXPECT_EQ(model.architecture.ropes[0].frequencies[0], 0.5F);
   EXPECT_LT(bytes_served, 70'000);
   EXPECT_TRUE(fs::is_empty(cache.path()));
   open_weights(model);

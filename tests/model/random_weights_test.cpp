@@ -12,7 +12,7 @@ namespace {
 constexpr int kOddWidth = 203;
 
 std::vector<float> random_rows(const TensorId& id, int first, int count, uint64_t seed = 0) {
-  const Architecture model = {.layers = 2, .width = kOddWidth, .mlp_width = 100};
+  const Architecture model = {.width = kOddWidth, .layers = {2, {.mlp_width = 100}}};
   std::vector<float> values(static_cast<size_t>(count) * kOddWidth);
   random_weights(model, ElementType::bf16, seed)->read_rows(id, first, count, values.data());
   return values;

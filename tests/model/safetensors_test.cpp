@@ -172,8 +172,8 @@ TEST_F(Safetensors, NamesATensorThatIsUnexpectedMissingOrOfAnotherKind) {
   EXPECT_THAT(error_opening(saved()), AllOf(HasSubstr("[32, 96]"), HasSubstr("[96, 32]")));
   tensors["lm_head.weight"].shape = {int64_t{1} << 40, int64_t{1} << 40};
   EXPECT_THAT(error_opening(saved()), HasSubstr("do not match its shape"));
-  tensors["lm_head.weight"].type = "F8_E4M3";
-  EXPECT_THAT(error_opening(saved()), HasSubstr("F8_E4M3"));
+  tensors["lm_head.weight"].type = "F8_E5M2";
+  EXPECT_THAT(error_opening(saved()), HasSubstr("F8_E5M2"));
   take("lm_head.weight");
   EXPECT_THAT(error_opening(saved()), HasSubstr("lm_head.weight is missing"));
 }
@@ -202,7 +202,7 @@ TEST_F(Safetensors, SaysWhatAFolderWithoutThemIs) {
   EXPECT_THAT(error_opening(folder.path()), HasSubstr("no config.json"));
   EXPECT_THAT(error_opening(folder.path() / "typo"), HasSubstr("No such file"));
   load("llama");
-  EXPECT_EQ(find_model(config_for(folder.path())).architecture.layers, 2);
+  EXPECT_EQ(find_model(config_for(folder.path())).architecture.depth(), 2);
   EXPECT_THAT(error_opening(folder.path()), HasSubstr("no weights"));
   folder.write("pytorch_model.bin", "PK");
   EXPECT_THAT(error_opening(folder.path()),

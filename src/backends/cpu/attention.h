@@ -1,4 +1,4 @@
-// What the forward pass asks of attention.
+// What the forward pass asks of the sequences' pasts: attention over their keys and values, and their states.
 #pragma once
 
 #include "backends/cpu/runtime.h"
@@ -8,11 +8,30 @@ namespace stridewise::cpu {
 /// One token's heads after RoPE. Whoever takes them may change them.
 struct TokenHeads {
   float* queries;  ///< null if the token's output is not needed
-  float* keys;
-  float* values;
+  float* keys;     ///< null in a layer that reads another's cache
+  float* values;   ///< the same as `keys` in latent attention
 };
 
-/// Both calls are about `runtime.layer`. Tokens are numbered as in the forward pass's input.
+/// Row 0 is token `first`.
+struct Queries {
+  int first;
+  int tokens;
+  FloatRows rows;
+  const float* sinks;  ///< by head; null without
+
+  Queries from_row(int row) const { return {first + row, tokens - row, {rows.row(row), rows.stride}, sinks}; }
+};
+
+/// Neighbouring tokens of one sequence, which advance its state in a recurrent layer.
+struct StateRun {
+  int round;  ///< runs of one sequence have rounds in their order
+  int first;
+  int tokens;
+  const float* from;  ///< the state before them; null at the start of a sequence
+  float* state;
+};
+
+/// All calls are about `runtime.layer`. Tokens are numbered as in the forward pass's input.
 class Attention {
  public:
   virtual ~Attention() = default;
@@ -20,13 +39,13 @@ class Attention {
   /// Keeps a token's keys and values. Called from several threads, for different tokens.
   virtual void take_token(const Runtime& runtime, int token, const TokenHeads& heads) = 0;
 
-  /// Attends for `tokens` tokens from `first` on. Row 0 of `queries` and of `out` is token `first`.
-  virtual void attend(const Runtime& runtime, int first, int tokens, FloatRows queries,
-                      const Activations& out) = 0;
+  /// Row 0 of `out` is the first of the queries.
+  virtual void attend(const Runtime& runtime, const Queries& queries, const Activations& out) = 0;
+
+  /// Writes the runs that a chunk is made of, and returns their end.
+  virtual StateRun* list_state_runs(const Runtime& runtime, int first, int tokens, StateRun* runs) const = 0;
 };
 
-inline ScoreRule score_rule(const Architecture& architecture) {
-  return {architecture.query_scale, architecture.attention_cap};
-}
+inline ScoreRule score_rule(const AttentionSpec& attention) { return {attention.query_scale, attention.cap}; }
 
 }  // namespace stridewise::cpu

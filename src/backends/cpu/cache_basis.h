@@ -7,12 +7,12 @@ namespace stridewise::cpu {
 
 /// Sixteen levels cannot serve channels of very different size. So keys are centred, their channels evened
 /// out and each head rotated; queries take the inverse, which leaves the softmax as it was. Values are
-/// rotated.
+/// rotated. Keys that are also values are only rotated.
 struct CacheBasis {
   bool turns_keys = false;
   bool turns_values = false;
-  std::vector<float> key_centres;  ///< [layers, kv_heads, head_dim]
-  std::vector<float> key_spreads;  ///< likewise
+  std::vector<std::vector<float>> key_centres;  ///< by layer: [kv_heads, head_dim]
+  std::vector<std::vector<float>> key_spreads;  ///< likewise
 };
 
 void keys_and_values_to_basis(const Runtime& runtime, const CacheBasis& basis, const TokenHeads& heads);

@@ -43,21 +43,20 @@ std::string lanes_text(const AxisOrder& order, int slots, int heads) {
 
 }  // namespace
 
-CacheWalk plan_walk(const Architecture& architecture, const CacheShape& shape, AttentionChoice attention,
-                    int vector_lanes) {
+CacheWalk plan_walk(int kv_heads, const CacheShape& shape, AttentionChoice attention, int vector_lanes) {
   const auto& [key_order, value_order] = shape.orders;
-  CacheWalk walk = {.keys = plane_walk(key_order, shape.slots, architecture.kv_heads),
-                    .values = plane_walk(value_order, shape.slots, architecture.kv_heads),
+  CacheWalk walk = {.keys = plane_walk(key_order, shape.slots, kv_heads),
+                    .values = plane_walk(value_order, shape.slots, kv_heads),
                     .heads_inside = has_heads_inside(key_order)};
   // Pairs that are neighbours among the keys and not among the values are taken one at a time.
   if (walk.keys.period == walk.values.period && walk.heads_inside == has_heads_inside(value_order))
     walk.period = walk.keys.period;
-  walk.periods = pair_count(shape.slots, architecture.kv_heads) / walk.period;
+  walk.periods = pair_count(shape.slots, kv_heads) / walk.period;
   walk.bundles = ceil_div(walk.period, vector_lanes);
   walk.lanes = ceil_div(walk.period, walk.bundles);
   // A span and the next, which is fetched meanwhile, should fit L2. Runs along the sequence need some length.
   const int flash_span =
-      std::max(128, (walk.keys.dims_inside && walk.values.dims_inside ? 256 : 1024) / walk.period);
+      std::max(kShortestSpan, (walk.keys.dims_inside && walk.values.dims_inside ? 256 : 1024) / walk.period);
   walk.span =
       attention == AttentionChoice::dot_product ? shape.positions : std::min(flash_span, shape.positions);
   walk.spans = static_cast<int>(ceil_div<int64_t>(shape.positions, walk.span));

@@ -4,9 +4,17 @@
 #include <string>
 
 #include "backends/cpu/kernels/kernels.h"
-#include "backends/cpu/kv_cache.h"
+#include "engine/settings.h"
 
 namespace stridewise::cpu {
+
+inline constexpr int kShortestSpan = 128;  ///< unless its whole cache is shorter
+
+struct CacheShape {
+  int slots = 1;
+  int positions = 0;
+  CacheOrders orders{};
+};
 
 /// The (slot, KV head) pairs are numbered in memory order. Those that lie inside both the sequence and the
 /// dimension axis are neighbours in memory, and a task takes a bundle of them in one vector.
@@ -22,8 +30,7 @@ struct CacheWalk {
   int spans = 1;
 };
 
-CacheWalk plan_walk(const Architecture& architecture, const CacheShape& shape, AttentionChoice attention,
-                    int vector_lanes);
+CacheWalk plan_walk(int kv_heads, const CacheShape& shape, AttentionChoice attention, int vector_lanes);
 
 /// What the vector lanes run along, for results: "dim", "seq", "seq*head", "dim*head*batch", "seq for keys
 /// and dim for values".

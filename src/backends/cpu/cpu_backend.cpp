@@ -25,7 +25,8 @@ class CpuModel final : public LoadedModel {
   }
 
   std::unique_ptr<Executor> open_paged(const EngineSettings& settings, const PoolShape& pool) override {
-    return open_paged_executor(parts_for(settings), settings, pool, basis_for(settings));
+    return open_paged_executor(parts_for(settings), settings, pool_for(architecture_, pool),
+                               basis_for(settings));
   }
 
  private:
@@ -39,9 +40,10 @@ class CpuModel final : public LoadedModel {
   CacheBasis basis_for(const EngineSettings& settings) {
     CacheBasis basis = {.turns_keys = settings.key_type == CacheType::int4,
                         .turns_values = settings.value_type == CacheType::int4};
-    if ((basis.turns_keys || basis.turns_values) && architecture_.head_dim % 2 != 0) {
-      throw InputError("an int4 cache needs an even head_dim, and this model's is {}; use int8",
-                       architecture_.head_dim);
+    for (const LayerSpec& layer : architecture_.layers) {
+      if ((basis.turns_keys || basis.turns_values) && layer.attention.head_dim % 2 != 0)
+        throw InputError("an int4 cache needs an even head_dim, and this model's is {}; use int8",
+                         layer.attention.head_dim);
     }
     if (basis.turns_keys) {
       if (key_statistics_.empty()) key_statistics_ = measure_keys(parts_for(settings));
@@ -59,7 +61,7 @@ class CpuModel final : public LoadedModel {
   bool huge_pages_;
   std::map<int, ThreadPool> pools_;
   Weights weights_;
-  std::vector<ChannelStatistics> key_statistics_;  ///< measured when an int4 cache first needs them
+  KeyStatistics key_statistics_;  ///< measured when an int4 cache first needs them
 };
 
 class CpuBackend final : public Backend {
@@ -81,10 +83,10 @@ class CpuBackend final : public Backend {
 
   std::unique_ptr<LoadedModel> load(const Architecture& architecture, const WeightSource& source,
                                     const WeightSettings& settings, int threads) override {
-    if (architecture.head_dim > kLargestHeadDim) {
-      throw InputError("head_dim={} is more than the CPU kernels take, which is {}", architecture.head_dim,
+    const int head_dim = architecture.most([](const LayerSpec& layer) { return layer.attention.head_dim; });
+    if (head_dim > kLargestHeadDim)
+      throw InputError("head_dim={} is more than the CPU kernels take, which is {}", head_dim,
                        kLargestHeadDim);
-    }
     return std::make_unique<CpuModel>(architecture, source, settings, threads);
   }
 };

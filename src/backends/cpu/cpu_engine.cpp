@@ -49,7 +49,9 @@ class CpuEngine final : public InstrumentedEngine {
         settings_(settings),
         basis_(std::move(basis)),
         caches_(allocate(cache_memory_, model.huge_pages,
-                         [&](Arena& arena) { return take_caches(arena, model.architecture, settings); })),
+                         [&](Arena& arena) {
+                           return take_caches(arena, model.architecture, settings, model.kernels.lanes);
+                         })),
         buffers_(allocate(buffer_memory_, model.huge_pages,
                           [&](Arena& arena) {
                             return take_engine_buffers(arena, model.architecture, settings,
@@ -86,10 +88,10 @@ class CpuEngine final : public InstrumentedEngine {
     CpuPrefix& prefix = own_prefix<CpuPrefix>(given, *this);
     check_prompt(tokens, model_.architecture.vocab, settings_);
     const int length = static_cast<int>(tokens.size());
-    std::iota(positions_.begin(), positions_.begin() + length, 0);
-    PromptAttention attention(buffers_.prompt, basis_, prefix.buffers.cache, info_.int16_prefill);
-    forward(runtime_, model_.weights, buffers_.forward, {tokens, positions_, kChunkTokens, 1}, attention,
-            prefix.buffers.logits);
+    for (int token = 0; token < length; ++token) positions_[token] = place_of(token, length);
+    PromptAttention attention(buffers_.prompt, basis_, prefix.buffers.cache, length, info_.int16_prefill);
+    forward(runtime_, model_.weights, buffers_.forward,
+            {tokens, positions_, chunk_tokens_of(model_.architecture), 1}, attention, prefix.buffers.logits);
     const TraceScope scope(runtime_, "sample");
     prefix.state = {.lengths = {length, 0}, .occupied = true, .request = requests_++};
     prefix.state.next_input = samplers_[0].sample(prefix.logits(), prefix.state.request, length);
@@ -100,11 +102,9 @@ class CpuEngine final : public InstrumentedEngine {
     check_slot(slot, settings_);
     check_prefilled(prefix.state.occupied);
     const TraceScope scope(runtime_, "insert");
-    const KvCache& from = prefix.buffers.cache;
-    const KvCache& to = caches_[kPrefillCache];
-    model_.pool.run(model_.architecture.layers, [&](int layer, int) {
-      copy_slot(from.keys[layer], 0, to.keys[layer], slot, prefix.state.position());
-      copy_slot(from.values[layer], 0, to.values[layer], slot, prefix.state.position());
+    model_.pool.run(model_.architecture.depth(), [&](int layer, int) {
+      copy_slot(model_.architecture, layer, prefix.buffers.cache, 0, caches_[kPrefillCache], slot,
+                prefix.state.position());
     });
     slots_[slot] = prefix.state;
   }
@@ -118,8 +118,8 @@ class CpuEngine final : public InstrumentedEngine {
     std::ranges::fill(results_, -1);
     const int tokens = begin_step();
     if (tokens == 0) return results_;
-    StepAttention attention(buffers_.step, basis_,
-                            {caches_, buffers_.walks, runs_, std::span(first_runs_).first(tokens + 1)});
+    StepAttention attention(buffers_.step, basis_, {caches_, runs_, runs_},
+                            std::span(first_runs_).first(tokens + 1));
     forward(runtime_, model_.weights, buffers_.forward,
             {std::span(inputs_).first(tokens), positions_, tokens, tokens}, attention, buffers_.logits);
     const TraceScope scope(runtime_, "sample");
@@ -165,7 +165,11 @@ class CpuEngine final : public InstrumentedEngine {
 
  private:
   std::string lanes_of(int cache) const {
-    return walk_text(buffers_.walks[cache], caches_[cache].shape, model_.architecture.kv_heads);
+    return walk_text(model_.architecture, cache_shapes(settings_)[cache], model_.kernels.lanes);
+  }
+
+  TokenPlace place_of(int position, int prompt_length) const {
+    return {position, model_.architecture.is_long(settings_.length_with(prompt_length))};
   }
 
   // Lines up the occupied slots and counts their new tokens. Returns how many there are.
@@ -180,7 +184,7 @@ class CpuEngine final : public InstrumentedEngine {
       if (!state.occupied) continue;
       slot_of_token_[tokens] = slot;
       inputs_[tokens] = state.next_input;
-      positions_[tokens] = state.position();
+      positions_[tokens] = place_of(state.position(), state.lengths[kPrefillCache]);
       runs_[2 * tokens] = {kPrefillCache, slot, 0, state.lengths[kPrefillCache]};
       runs_[2 * tokens + 1] = {kArCache, slot, state.lengths[kPrefillCache], ++state.lengths[kArCache]};
       state.token = tokens++;
@@ -203,9 +207,9 @@ class CpuEngine final : public InstrumentedEngine {
   std::vector<int> slot_of_token_;
   std::vector<CacheRun> runs_;
   std::vector<int> first_runs_;
-  std::vector<int32_t> inputs_;   ///< by token
-  std::vector<int> positions_;    ///< by token
-  std::vector<int32_t> results_;  ///< by slot
+  std::vector<int32_t> inputs_;        ///< by token
+  std::vector<TokenPlace> positions_;  ///< by token
+  std::vector<int32_t> results_;       ///< by slot
   std::array<int, 2> filled_{};
   uint64_t requests_ = 0;
 };

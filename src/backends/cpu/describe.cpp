@@ -4,6 +4,7 @@
 
 #include "base/host.h"
 #include "base/text.h"
+#include "engine/cache_sizes.h"
 
 namespace stridewise::cpu {
 namespace {
@@ -13,7 +14,8 @@ void add_once(std::vector<std::string>& texts, const std::string& text) {
 }
 
 std::string plan_text(const MatrixPlan& plan) {
-  constexpr std::array kNames = {"f32", "f16", "bf16", "int8", "int4"};
+  constexpr std::array kNames = {"f32",          "f16",  "bf16", "int8", "int4",
+                                 "4-bit levels", "int6", "int3", "int2"};
   const MatrixFormat& format = plan.format;
   std::string name = kNames[static_cast<int>(format.type)];
   if (!is_quantized(format.type)) return name;
@@ -28,7 +30,7 @@ std::string weight_format_text(const Weights& weights) {
   std::vector<std::string> tables;
   for (const auto& [id, plan] : weights.plans) {
     if (is_projection(id)) add_once(projections, plan_text(plan));
-    if (id.role == Role::embedding || id.role == Role::output) add_once(tables, plan_text(plan));
+    if (is_token_table(id.role)) add_once(tables, plan_text(plan));
   }
   if (projections == tables) return join(projections, " and ");
   return fmt::format("{}; embedding and output {}", join(projections, " and "), join(tables, " and "));
@@ -73,8 +75,10 @@ EngineInfo describe_engine(const ModelParts& model, const EngineSettings& settin
     return is_projection(planned.first) && planned.second.format.integer;
   });
   // Only a model whose activations are rounded to 8 bits anyway has its attention rounded.
-  const bool int16_prefill = integer_matmul && settings.attention != AttentionChoice::dot_product &&
-                             !model.kernels.int16_instruction.empty() && model.architecture.head_dim % 2 == 0;
+  const bool int16_prefill =
+      integer_matmul && settings.attention != AttentionChoice::dot_product &&
+      !model.kernels.int16_instruction.empty() &&
+      model.architecture.most([](const LayerSpec& layer) { return layer.attention.head_dim % 2; }) == 0;
   const std::string products =
       int16_prefill ? fmt::format("prefill in int16 by {}; ", model.kernels.int16_instruction) : "";
   return {.backend = "cpu",
@@ -89,7 +93,8 @@ EngineInfo describe_engine(const ModelParts& model, const EngineSettings& settin
           .cache_format = cache_format_text(settings),
           .integer_matmul = integer_matmul,
           .int16_prefill = int16_prefill,
-          .no_effect = keys_without_effect(settings)};
+          .no_effect = keys_without_effect(settings),
+          .notes = cache_notes(model.architecture, settings)};
 }
 
 }  // namespace stridewise::cpu

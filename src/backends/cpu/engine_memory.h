@@ -1,6 +1,7 @@
 // Everything that an engine allocates, laid out in one place so that it can also be sized without allocating.
 #pragma once
 
+#include <functional>
 #include "backends/cpu/forward.h"
 #include "backends/cpu/prompt_attention.h"
 #include "backends/cpu/step_attention.h"
@@ -11,7 +12,6 @@ inline constexpr int kPrefillCache = 0;
 inline constexpr int kArCache = 1;
 
 struct EngineBuffers {
-  std::array<CacheWalk, 2> walks;
   ForwardBuffers forward;
   PromptBuffers prompt;
   StepBuffers step;
@@ -24,11 +24,18 @@ struct PrefixBuffers {
   FloatRows logits;
 };
 
+std::array<CacheShape, 2> cache_shapes(const EngineSettings& settings);
+
+/// The prefill cache also holds the states.
 std::array<KvCache, 2> take_caches(Arena& arena, const Architecture& architecture,
-                                   const EngineSettings& settings);
+                                   const EngineSettings& settings, int vector_lanes);
 EngineBuffers take_engine_buffers(Arena& arena, const Architecture& architecture,
                                   const EngineSettings& settings, int vector_lanes);
 PrefixBuffers take_prefix_buffers(Arena& arena, const Architecture& architecture,
                                   const EngineSettings& settings);
+
+/// Floats of scratch that each thread needs, where a step reads spans as `walk_of(layer)` says.
+int64_t scratch_floats(const Architecture& architecture, int key_tile,
+                       const std::function<CacheWalk(int)>& walk_of);
 
 }  // namespace stridewise::cpu

@@ -5,17 +5,39 @@
 
 namespace stridewise::cpu {
 
+struct ExpertChoice {
+  int expert;
+  int token;
+  float share;
+};
+
+/// Some of the choices of one expert.
+struct ExpertGroup {
+  const ExpertChoice* choices;
+  int count;
+  int first_row;  ///< in its wave
+};
+
+/// The chosen experts run in waves of at most `wave_rows` choices, so that their rows stay in cache. A step
+/// is usually one wave.
 struct ExpertBuffers {
-  FloatRows shares;       ///< [tokens, experts]: router logits, then each expert's share, 0 if not chosen
-  int* tokens = nullptr;  ///< those of the expert that is running
-  FloatRows outputs;      ///< [tokens, width]: its results
+  FloatRows logits;                 ///< [tokens, experts]
+  ExpertChoice* choices = nullptr;  ///< [tokens, chosen]
+  ExpertGroup* groups = nullptr;
+  int wave_rows = 0;
+  Activations inputs;
+  Activations hidden;
+  FloatRows outputs;
 };
 
 ExpertBuffers take_expert_buffers(Arena& arena, const Architecture& architecture, int64_t tokens);
 
-/// out += the chosen experts' outputs for each row of `normed`. The two Activations are only room.
-void mix_experts(const Runtime& runtime, const LayerWeights& layer, FloatRows normed, int tokens,
-                 const ExpertBuffers& buffers, const Activations& input_room, const Activations& hidden_room,
-                 FloatRows out);
+/// Leaves the tokens' choices in the buffers.
+void route_tokens(const Runtime& runtime, const LayerWeights& layer, const Activations& input, int tokens,
+                  const ExpertBuffers& buffers);
+
+/// out += the chosen experts' outputs. No other expert is read.
+void add_experts(const Runtime& runtime, const LayerWeights& layer, const Activations& input, int tokens,
+                 const ExpertBuffers& buffers, FloatRows out);
 
 }  // namespace stridewise::cpu

@@ -1,174 +1,95 @@
 #include "backends/cpu/forward.h"
 
+#include <algorithm>
 #include <cmath>
+#include <numbers>
 
 #include "backends/cpu/packing.h"
+#include "engine/executor.h"
 
 namespace stridewise::cpu {
 namespace {
 
-// Neighbouring tokens on their way through one layer.
-struct Chunk {
-  const Runtime& runtime;
-  const ForwardBuffers& buffers;
-  int first;
-  int tokens;
+void write_turns(const Architecture& architecture, TokenPlace place, float* turns) {
+  for (const Rope& rope : architecture.ropes) {
+    const std::vector<float>& frequencies =
+        place.is_long && !rope.long_frequencies.empty() ? rope.long_frequencies : rope.frequencies;
+    const size_t pairs = frequencies.size();
+    for (size_t i = 0; i < pairs; ++i) {
+      const float angle = static_cast<float>(place.position) * frequencies[i];
+      turns[i] = std::cos(angle) * rope.amplitude;
+      turns[pairs + i] = std::sin(angle) * rope.amplitude;
+    }
+    turns += 2 * pairs;
+  }
+}
 
-  FloatRows residual() const { return {buffers.residual.row(first), buffers.residual.stride}; }
-};
+void write_side_inputs(const Chunk& chunk, std::span<const int32_t> tokens) {
+  const Runtime& runtime = chunk.runtime;
+  const Architecture& architecture = runtime.architecture;
+  const Linear& projection = chunk.weights[Role::side_projection];
+  const FloatRows sides = chunk.buffers.side_inputs.from_row(chunk.first);
+  project(runtime,
+          input_from(chunk, chunk.residual(), architecture.width, {}, 0, chunk.buffers.layer_input,
+                     {&projection}),
+          chunk.tokens, {{projection, sides}});
+  const int width = architecture.side_width;
+  const int all = width * architecture.depth();
+  for_each_token(runtime, chunk.tokens, [&](int token, float* scratch) {
+    const Kernels& kernels = runtime.kernels;
+    float* side = sides.row(token);
+    kernels.scale_and_cap(side, {.scale = 1 / std::sqrt(static_cast<float>(architecture.width))}, all);
+    for (int at = 0; at < all; at += width)
+      kernels.normalize(side + at, chunk.weights.vector(Role::side_norm), architecture.norm_epsilon, width,
+                        side + at);
+    unpack_row(kernels, chunk.weights[Role::side_embedding].matrix, tokens[chunk.first + token], scratch);
+    kernels.add_scaled(side, scratch, std::sqrt(static_cast<float>(width)), all);
+    kernels.scale_and_cap(side, {.scale = 1 / std::numbers::sqrt2_v<float>}, all);
+  });
+}
 
-void embed(const Runtime& runtime, const Weights& weights, const ForwardBuffers& buffers,
-           const ForwardInput& input) {
+void embed(const Chunk& chunk, std::span<const int32_t> tokens) {
+  const Runtime& runtime = chunk.runtime;
   const Architecture& architecture = runtime.architecture;
   const TraceScope scope(runtime, "embed");
-  for_each_token(runtime, static_cast<int>(input.tokens.size()), [&](int token, float* scratch) {
-    float* x = buffers.residual.row(token);
-    const int position = input.positions[token];
-    unpack_row(runtime.kernels, weights.embedding.matrix, input.tokens[token], x);
+  for_each_token(runtime, chunk.tokens, [&](int token, float* scratch) {
+    float* x = chunk.residual().row(token);
+    const TokenPlace place = chunk.places[chunk.first + token];
+    unpack_row(runtime.kernels, chunk.weights[Role::embedding].matrix, tokens[chunk.first + token], x);
     runtime.kernels.scale_and_cap(x, {.scale = architecture.embedding_scale}, architecture.width);
     if (architecture.learned_positions > 0) {  // only timing runs go past the table; they reuse it
-      unpack_row(runtime.kernels, weights.positions.matrix, position % architecture.learned_positions,
-                 scratch);
+      unpack_row(runtime.kernels, chunk.weights[Role::positions].matrix,
+                 place.position % architecture.learned_positions, scratch);
       runtime.kernels.add_scaled(x, scratch, 1, architecture.width);
     }
-    const size_t pairs = architecture.rope_frequencies.size();
-    for (size_t i = 0; i < pairs; ++i) {
-      const float angle = static_cast<float>(position) * architecture.rope_frequencies[i];
-      buffers.turns.row(token)[i] = std::cos(angle);
-      buffers.turns.row(token)[pairs + i] = std::sin(angle);
-    }
+    write_turns(architecture, place, chunk.buffers.turns.row(chunk.first + token));
   });
+  if (architecture.side_width > 0) write_side_inputs(chunk, tokens);
 }
 
-// The normed residual, in the forms that `readers` need.
-Activations normed_input(const Chunk& chunk, const NormWeights& norm,
-                         std::initializer_list<const Linear*> readers) {
-  const Runtime& runtime = chunk.runtime;
-  const Architecture& architecture = runtime.architecture;
-  const TraceScope scope(runtime, "norm");
-  const Activations input = input_for(runtime, chunk.buffers.layer_input, readers);
-  for_each_token(runtime, chunk.tokens, [&](int token, float* normed) {
-    runtime.kernels.normalize(chunk.residual().row(token), norm, architecture.norm_epsilon,
-                              architecture.width, normed);
-    set_input(runtime, normed, architecture.width, input, token);
-  });
-  return input;
-}
-
-// Lets `add_to(rows)` add a branch's output to the residual, through its norm if it has one.
-template <typename AddTo>
-void add_branch(const Chunk& chunk, const NormWeights& post_norm, const AddTo& add_to) {
-  if (post_norm.weight == nullptr) return add_to(chunk.residual());
-  const Runtime& runtime = chunk.runtime;
-  const Architecture& architecture = runtime.architecture;
-  const FloatRows branch = chunk.buffers.branch;
-  std::fill_n(branch.data, chunk.tokens * branch.stride, 0.0F);
-  add_to(branch);
-  const TraceScope scope(runtime, "norm");
-  for_each_token(runtime, chunk.tokens, [&](int token, float* normed) {
-    runtime.kernels.normalize(branch.row(token), post_norm, architecture.norm_epsilon, architecture.width,
-                              normed);
-    runtime.kernels.add_scaled(chunk.residual().row(token), normed, 1, architecture.width);
-  });
-}
-
-// Each head's own norm, then RoPE.
-void place_heads(const Runtime& runtime, const NormWeights& norm, const float* turns, int heads, float* x) {
-  const Architecture& architecture = runtime.architecture;
-  const int dims = architecture.head_dim;
-  for (int head = 0; norm.weight != nullptr && head < heads; ++head) {
-    runtime.kernels.normalize(x + head * dims, norm, architecture.norm_epsilon, dims, x + head * dims);
-  }
-  if (!architecture.rope_frequencies.empty()) runtime.kernels.rotate(x, turns, heads, dims);
-}
-
-// Hands the chunk's keys and values to the attention, and leaves its queries in the buffers if they are
-// wanted.
-void project_heads(const Chunk& chunk, const LayerWeights& layer, bool with_queries, Attention& attention) {
-  const Runtime& runtime = chunk.runtime;
-  const ForwardBuffers& buffers = chunk.buffers;
-  const Activations input =
-      normed_input(chunk, layer.attention_norm, {&layer.query, &layer.key, &layer.value});
-  {
-    const TraceScope scope(runtime, "qkv_projection");
-    const Linear none;
-    project(runtime, input, chunk.tokens,
-            {{with_queries ? layer.query : none, buffers.queries},
-             {layer.key, buffers.keys},
-             {layer.value, buffers.values}});
-  }
-  const TraceScope scope(runtime, "rope_and_cache_write");
-  for_each_token(runtime, chunk.tokens, [&](int token, float*) {
-    const float* turns = buffers.turns.row(chunk.first + token);
-    float* query = with_queries ? buffers.queries.row(token) : nullptr;
-    if (with_queries) place_heads(runtime, layer.query_norm, turns, runtime.architecture.query_heads, query);
-    place_heads(runtime, layer.key_norm, turns, runtime.architecture.kv_heads, buffers.keys.row(token));
-    attention.take_token(runtime, chunk.first + token,
-                         {query, buffers.keys.row(token), buffers.values.row(token)});
-  });
-}
-
-void add_attention(const Chunk& chunk, const LayerWeights& layer, FloatRows queries, Attention& attention) {
-  const Runtime& runtime = chunk.runtime;
-  const Activations attended = input_for(runtime, chunk.buffers.attended, {&layer.attention_out});
-  {
-    const TraceScope scope(runtime, "attention");
-    attention.attend(runtime, chunk.first, chunk.tokens, queries, attended);
-  }
-  add_branch(chunk, layer.post_attention_norm, [&](FloatRows out) {
-    const TraceScope scope(runtime, "out_projection");
-    project(runtime, attended, chunk.tokens, {{layer.attention_out, out, true}});
-  });
-}
-
-void add_mlp(const Chunk& chunk, const LayerWeights& layer) {
-  const Runtime& runtime = chunk.runtime;
-  const MlpWeights& mlp = layer.experts[0];
-  const Activations input = normed_input(chunk, layer.mlp_norm, {&mlp.gate, &mlp.up});
-  const Activations hidden = input_for(runtime, chunk.buffers.hidden, {&mlp.down});
-  {
-    const TraceScope scope(runtime, "mlp_in");
-    expand(runtime, mlp, input, chunk.tokens, hidden);
-  }
-  add_branch(chunk, layer.post_mlp_norm, [&](FloatRows out) {
-    const TraceScope scope(runtime, "mlp_out");
-    project(runtime, hidden, chunk.tokens, {{mlp.down, out, true}});
-  });
-}
-
-void add_experts(const Chunk& chunk, const LayerWeights& layer) {
-  const Runtime& runtime = chunk.runtime;
-  const ForwardBuffers& buffers = chunk.buffers;
-  {
-    const TraceScope scope(runtime, "norm");
-    for_each_token(runtime, chunk.tokens, [&](int token, float*) {
-      runtime.kernels.normalize(chunk.residual().row(token), layer.mlp_norm,
-                                runtime.architecture.norm_epsilon, runtime.architecture.width,
-                                buffers.normed.row(token));
-    });
-  }
-  add_branch(chunk, layer.post_mlp_norm, [&](FloatRows out) {
-    mix_experts(runtime, layer, buffers.normed, chunk.tokens, buffers.experts, buffers.layer_input,
-                buffers.hidden, out);
-  });
-}
-
-// Tokens before `first_needed` only leave their keys and values.
-void run_layer(const Chunk& chunk, const LayerWeights& layer, int first_needed, Attention& attention) {
+// Tokens before `first_needed` only leave their keys and values, or advance their state.
+void run_layer(const Chunk& chunk, int first_needed, Attention& attention) {
+  const LayerSpec& spec = chunk.runtime.spec();
   const int skipped = std::clamp(first_needed - chunk.first, 0, chunk.tokens);
-  project_heads(chunk, layer, skipped < chunk.tokens, attention);
+  const Activations mixed = spec.is_recurrent() ? mix_by_recurrence(chunk, skipped, attention)
+                            : spec.mixer == Mixer::latent_attention
+                                ? mix_by_latent_attention(chunk, skipped, attention)
+                                : mix_by_attention(chunk, skipped, attention);
   if (skipped == chunk.tokens) return;
-  const Chunk rest = {chunk.runtime, chunk.buffers, chunk.first + skipped, chunk.tokens - skipped};
-  add_attention(rest, layer, {chunk.buffers.queries.row(skipped), chunk.buffers.queries.stride}, attention);
-  (layer.experts.size() > 1 ? add_experts : add_mlp)(rest, layer);
+  const Chunk rest = chunk.from_token(skipped);
+  add_branch(rest, Role::post_attention_norm, [&](FloatRows out) {
+    const TraceScope scope(rest.runtime, "out_projection");
+    project(rest.runtime, mixed, rest.tokens, {{rest.weights[Role::attention_out], out, true}});
+  });
+  feed_forward(rest);
 }
 
-void write_logits(const Chunk& chunk, const Weights& weights, FloatRows logits) {
+void write_logits(const Chunk& chunk, FloatRows logits) {
   const Runtime& runtime = chunk.runtime;
   const Architecture& architecture = runtime.architecture;
-  const Activations input = normed_input(chunk, weights.final_norm, {&weights.output});
+  const Activations input = normed_input(chunk, Role::final_norm, {&chunk.weights[Role::output]});
   const TraceScope scope(runtime, "logits");
-  project(runtime, input, chunk.tokens, {{weights.output, logits}});
+  project(runtime, input, chunk.tokens, {{chunk.weights[Role::output], logits}});
   if (architecture.logit_scale == 1 && architecture.logit_cap == 0) return;
   runtime.pool.run(chunk.tokens, [&](int token, int) {
     runtime.kernels.scale_and_cap(logits.row(token), {architecture.logit_scale, architecture.logit_cap},
@@ -176,51 +97,117 @@ void write_logits(const Chunk& chunk, const Weights& weights, FloatRows logits) 
   });
 }
 
+// The widest row that each buffer takes in any layer.
+struct RowWidths {
+  int queries = 0;
+  int keys = 0;
+  int gates = 0;
+  int outputs = 0;
+  int attended = 0;
+  int hidden = 0;
+  int branch = 0;
+  int twig = 0;
+};
+
+RowWidths row_widths(const Architecture& architecture) {
+  RowWidths most;
+  for (const LayerSpec& layer : architecture.layers) {
+    const AttentionSpec& attention = layer.attention;
+    const LatentSpec& latent = layer.latent;
+    const int convolved = layer.is_recurrent() ? architecture.channels(layer) : 0;
+    const int latent_heads = attention.query_heads * std::max(latent.plain_dim, latent.value_dim);
+    const int gated = attention.output_gate ? attention.query_width() : 0;
+    const bool is_short = layer.mixer == Mixer::short_convolution;
+    most = {.queries = std::max({most.queries, attention.query_width(), (is_short ? 3 : 1) * convolved}),
+            .keys = std::max({most.keys, attention.kv_width(), layer.delta.value_heads}),
+            .gates = std::max({most.gates, gated, latent_heads, latent.query_rank, layer.delta.value_width(),
+                               architecture.side_width, layer.experts.gates_dense ? 1 : 0}),
+            .outputs = std::max(most.outputs, latent.rank > 0 ? attention.query_width() : gated),
+            .attended = std::max({most.attended, attention.query_width(), latent_heads,
+                                  layer.delta.value_width(), is_short ? convolved : 0}),
+            .hidden = std::max({most.hidden, layer.mlp_width, latent.query_rank, architecture.side_width}),
+            .branch = layer.post_mixer_norm || layer.post_mlp_norm || architecture.side_width > 0 ||
+                              architecture.branch_scale != 1
+                          ? architecture.width
+                          : most.branch,
+            .twig = layer.experts.gates_dense || layer.experts.own_norms ? architecture.width : most.twig};
+  }
+  return most;
+}
+
 }  // namespace
+
+int chunk_tokens_of(const Architecture& architecture) {
+  const int rarity = architecture.most(
+      [](const LayerSpec& layer) { return layer.experts.count / std::max(layer.experts.chosen, 1); });
+  return rarity >= 8 ? kLongestChunk : kMostTokensPerTask;
+}
 
 ForwardBuffers take_forward_buffers(Arena& arena, const Architecture& architecture, int64_t tokens,
                                     int64_t chunk_tokens) {
-  const bool has_post_norm = architecture.post_attention_norm || architecture.post_mlp_norm;
+  const RowWidths widths = row_widths(architecture);
   return {.residual = take_rows(arena, tokens, architecture.width),
-          .turns = take_rows(arena, tokens, architecture.head_dim),
-          .queries = take_rows(arena, chunk_tokens, architecture.query_width()),
-          .keys = take_rows(arena, chunk_tokens, architecture.kv_width()),
-          .values = take_rows(arena, chunk_tokens, architecture.kv_width()),
-          .normed = take_rows(arena, architecture.experts > 1 ? chunk_tokens : 0, architecture.width),
-          .branch = take_rows(arena, has_post_norm ? chunk_tokens : 0, architecture.width),
+          .turns = take_rows(arena, tokens,
+                             turns_offset(architecture, static_cast<int>(architecture.ropes.size()))),
+          .side_inputs = take_rows(arena, tokens, architecture.side_width * architecture.depth()),
+          .queries = take_rows(arena, chunk_tokens, widths.queries),
+          .keys = take_rows(arena, chunk_tokens, widths.keys),
+          .values = take_rows(arena, chunk_tokens, widths.keys),
+          .gates = take_rows(arena, chunk_tokens, widths.gates),
+          .outputs = take_rows(arena, chunk_tokens, widths.outputs),
+          .branch = take_rows(arena, chunk_tokens, widths.branch),
+          .twig = take_rows(arena, chunk_tokens, widths.twig),
           .layer_input = take_activations(arena, chunk_tokens, architecture.width),
-          .attended = take_activations(arena, chunk_tokens, architecture.query_width()),
-          .hidden = take_activations(arena, chunk_tokens, architecture.mlp_width),
-          .experts = take_expert_buffers(arena, architecture, chunk_tokens)};
+          .attended = take_activations(arena, chunk_tokens, widths.attended),
+          .hidden = take_activations(arena, chunk_tokens, widths.hidden),
+          .experts = take_expert_buffers(arena, architecture, chunk_tokens),
+          .state_runs = arena.take<StateRun>({chunk_tokens})};
 }
 
 int64_t forward_scratch_floats(const Architecture& architecture) {
-  return std::max({kExpandScratchFloats, padded(architecture.width), padded(architecture.query_width()),
-                   architecture.experts});
+  const RowWidths widths = row_widths(architecture);
+  const int64_t in_layers = architecture.most([](const LayerSpec& layer) {
+    return std::max<int64_t>({2 * layer.experts.count, padded(layer.latent.query_rank),
+                              delta_scratch_floats(layer.delta.key_dim),
+                              head_scratch_floats(std::max(layer.latent.rank, layer.latent.plain_dim))});
+  });
+  return std::max<int64_t>({kExpandScratchFloats, padded(architecture.width), padded(widths.attended),
+                            2 * int64_t{widths.keys}, padded(architecture.side_width * architecture.depth()),
+                            in_layers});
 }
 
 void forward(Runtime& runtime, const Weights& weights, const ForwardBuffers& buffers,
              const ForwardInput& input, Attention& attention, FloatRows logits) {
+  const Architecture& architecture = runtime.architecture;
   const int tokens = static_cast<int>(input.tokens.size());
-  const int layers = runtime.architecture.layers;
-  embed(runtime, weights, buffers, input);
+  const int first_wanted = tokens - input.wanted;
+  const auto for_each_chunk = [&](const LayerWeights& part, int first, const auto& body) {
+    for (; first < tokens; first += input.chunk_tokens)
+      body(Chunk{runtime, buffers, part, input.places.data(), first,
+                 std::min(input.chunk_tokens, tokens - first)});
+  };
+  for_each_chunk(weights.outer, 0, [&](const Chunk& chunk) { embed(chunk, input.tokens); });
+
+  // Past the last layer that keeps something of a token, only those that need logits go on.
+  int last_keeper = architecture.depth() - 1;
+  while (architecture.cache_layer(last_keeper) != last_keeper) --last_keeper;
   // Layer by layer, so a prompt's unquantized keys and values are kept for only one layer at a time.
-  for (runtime.layer = 0; runtime.layer < layers; ++runtime.layer) {
-    const int first_needed = runtime.layer == layers - 1 ? tokens - input.wanted : 0;
-    for (int first = 0; first < tokens; first += input.chunk_tokens) {
-      const Chunk chunk = {runtime, buffers, first, std::min(input.chunk_tokens, tokens - first)};
-      run_layer(chunk, weights.layers[runtime.layer], first_needed, attention);
-    }
+  for (runtime.layer = 0; runtime.layer < architecture.depth(); ++runtime.layer) {
+    for_each_chunk(weights.layers[runtime.layer], runtime.layer > last_keeper ? first_wanted : 0,
+                   [&](const Chunk& chunk) {
+                     run_layer(chunk, runtime.layer < last_keeper ? 0 : first_wanted, attention);
+                   });
   }
   runtime.layer = -1;
-  const int first = tokens - input.wanted;
+
   const int rows = input.picked.empty() ? input.wanted : static_cast<int>(input.picked.size());
   for (int row = 0; row < std::ssize(input.picked); ++row) {
-    if (input.picked[row] != first + row)
+    if (input.picked[row] != first_wanted + row)
       std::copy_n(buffers.residual.row(input.picked[row]), buffers.residual.stride,
-                  buffers.residual.row(first + row));
+                  buffers.residual.row(first_wanted + row));
   }
-  if (logits.data != nullptr && rows > 0) write_logits({runtime, buffers, first, rows}, weights, logits);
+  if (logits.data != nullptr && rows > 0)
+    write_logits({runtime, buffers, weights.outer, nullptr, first_wanted, rows}, logits);
 }
 
 }  // namespace stridewise::cpu

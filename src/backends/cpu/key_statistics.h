@@ -14,12 +14,15 @@ struct ChannelStatistics {
   double query_square = 0;  ///< likewise, over the group's heads
 };
 
-/// [layers, kv_heads, head_dim], from one short prompt of arbitrary tokens. Outliers sit in the same channels
+/// By layer: [kv_heads, head_dim].
+using KeyStatistics = std::vector<std::vector<ChannelStatistics>>;
+
+/// From one short prompt of arbitrary tokens. Outliers sit in the same channels
 /// whatever the text, so no real text is needed, and the result is the same for every request.
-std::vector<ChannelStatistics> measure_keys(const ModelParts& model);
+KeyStatistics measure_keys(const ModelParts& model);
 
 /// Sets the centres and spreads for sequences of up to `positions` tokens.
-void fit_key_basis(const Architecture& architecture, const std::vector<ChannelStatistics>& statistics,
-                   int64_t positions, CacheBasis& basis);
+void fit_key_basis(const Architecture& architecture, const KeyStatistics& statistics, int64_t positions,
+                   CacheBasis& basis);
 
 }  // namespace stridewise::cpu

@@ -6,6 +6,7 @@
 #include "backends/cpu/kernels/kernels.h"
 #include "backends/cpu/kernels/strided_copy.h"
 #include "base/numbers.h"
+#include "engine/cache_sizes.h"
 
 namespace stridewise::cpu {
 namespace {
@@ -18,10 +19,6 @@ int64_t plane_scales(const CachePlane& plane, const CacheShape& shape, bool by_h
   return is_quantized(plane.type)
              ? saturating_product({shape.slots, shape.positions, by_head ? plane.heads : 1})
              : 0;
-}
-
-CachePlane empty_plane(const Architecture& architecture, CacheType type) {
-  return {.type = type, .heads = architecture.kv_heads, .head_dim = architecture.head_dim};
 }
 
 CachePlane take_plane(Arena& arena, CachePlane plane, const CacheShape& shape, const AxisOrder& order,
@@ -37,33 +34,7 @@ CachePlane take_plane(Arena& arena, CachePlane plane, const CacheShape& shape, c
   return plane;
 }
 
-}  // namespace
-
-KvCache take_cache(Arena& arena, const Architecture& architecture, const EngineSettings& settings,
-                   const CacheShape& shape) {
-  KvCache cache = {.shape = shape};
-  const bool by_head = settings.scale_axis == CacheScaleAxis::dkv;
-  for (int layer = 0; layer < architecture.layers; ++layer) {
-    cache.keys.push_back(
-        take_plane(arena, empty_plane(architecture, settings.key_type), shape, shape.orders.keys, by_head));
-    cache.values.push_back(take_plane(arena, empty_plane(architecture, settings.value_type), shape,
-                                      shape.orders.values, by_head));
-  }
-  return cache;
-}
-
-int64_t cache_bytes(const Architecture& architecture, const EngineSettings& settings,
-                    const CacheShape& shape) {
-  int64_t layer_bytes = 0;
-  for (const CacheType type : {settings.key_type, settings.value_type}) {
-    const CachePlane plane = empty_plane(architecture, type);
-    layer_bytes += plane_elements(plane, shape) * element_bytes(type) +
-                   2 * plane_scales(plane, shape, settings.scale_axis == CacheScaleAxis::dkv);
-  }
-  return saturating_product({layer_bytes, architecture.layers});
-}
-
-void copy_slot(const CachePlane& from, int from_slot, const CachePlane& to, int to_slot, int positions) {
+void copy_positions(const CachePlane& from, int from_slot, const CachePlane& to, int to_slot, int positions) {
   const int bytes = element_bytes(to.type);
   const int dims = to.stored_dims();
   // Writes run along the destination's inner axis. Tiles keep the source in L1 while that transposes it.
@@ -91,6 +62,92 @@ void copy_slot(const CachePlane& from, int from_slot, const CachePlane& to, int 
 void copy_plane(const CachePlane& from, const CachePlane& to, const CacheShape& shape) {
   std::memcpy(to.data, from.data, plane_elements(from, shape) * element_bytes(from.type));
   std::copy_n(from.scales, plane_scales(from, shape, from.scale_strides[kHeadAxis] != 0), to.scales);
+}
+
+CacheShape shape_in_layer(const LayerSpec& layer, CacheShape shape) {
+  if (layer.cache_planes() == 1) shape.orders.values = shape.orders.keys;
+  return shape;
+}
+
+LayerCache take_planes(Arena& arena, const LayerSpec& layer, const EngineSettings& settings,
+                       const CacheShape& shape, int vector_lanes) {
+  const AttentionSpec& spec = layer.attention;
+  const auto take = [&](CacheType type, const AxisOrder& order) {
+    return take_plane(arena, {.type = type, .heads = spec.kv_heads, .head_dim = spec.head_dim}, shape, order,
+                      settings.scale_axis == CacheScaleAxis::dkv);
+  };
+  const CachePlane keys = take(settings.key_type, shape.orders.keys);
+  return {shape, plan_walk(spec.kv_heads, shape, settings.attention, vector_lanes), keys,
+          layer.cache_planes() == 1 ? keys : take(settings.value_type, shape.orders.values)};
+}
+
+}  // namespace
+
+void KvCache::store(const Runtime& runtime, int slot, int position, const TokenHeads& heads) const {
+  const LayerCache& layer = layers[runtime.layer];
+  position %= layer.shape.positions;
+  runtime.kernels.store_in_cache(layer.keys, slot, position, heads.keys);
+  if (layer.values.data != layer.keys.data)
+    runtime.kernels.store_in_cache(layer.values, slot, position, heads.values);
+}
+
+void KvCache::load(const Runtime& runtime, int slot, int position, const TokenHeads& heads) const {
+  const LayerCache& layer = layers[runtime.layer];
+  position %= layer.shape.positions;
+  runtime.kernels.load_from_cache(layer.keys, slot, position, heads.keys);
+  runtime.kernels.load_from_cache(layer.values, slot, position, heads.values);
+}
+
+KvCache take_cache(Arena& arena, const Architecture& architecture, const EngineSettings& settings,
+                   const CacheShape& shape, CacheUse use, int vector_lanes) {
+  const bool is_paged = use == CacheUse::pages || use == CacheUse::pages_within_reach;
+  KvCache cache = {std::vector<LayerCache>(architecture.depth())};
+  for (int index = 0; index < architecture.depth(); ++index) {
+    const LayerSpec& layer = architecture.layers[index];
+    if (is_paged && (layer.reach() > 0) != (use == CacheUse::pages_within_reach)) continue;
+    LayerCache& held = cache.layers[index];
+    if (layer.owns_cache()) {
+      CacheShape own = shape_in_layer(layer, shape);
+      if (!is_paged) own.positions = static_cast<int>(tokens_seen(layer, shape.positions));
+      held = take_planes(arena, layer, settings, own, vector_lanes);
+    } else if (!layer.is_recurrent()) {
+      held = cache.layers[layer.attention.cache_owner];
+    } else if (use != CacheUse::slots_but_states) {
+      const int64_t floats = state_floats(architecture, layer);
+      held = {.shape = shape, .states = {arena.take<float>({shape.slots, floats}), floats}};
+    }
+  }
+  return cache;
+}
+
+int64_t state_floats(const Architecture& architecture, const LayerSpec& layer) {
+  const DeltaSpec& delta = layer.delta;
+  return round_up<int64_t>(int64_t{architecture.channels(layer)} * (layer.taps - 1), kBlockColumns) +
+         int64_t{delta.value_heads} * delta.key_dim * padded(delta.value_dim);
+}
+
+void copy_slot(const Architecture& architecture, int layer, const KvCache& from, int from_slot,
+               const KvCache& to, int to_slot, int positions) {
+  const LayerCache& source = from.layers[layer];
+  const LayerCache& target = to.layers[layer];
+  const int planes = target.keys.data == nullptr ? 0 : architecture.layers[layer].cache_planes();
+  positions = std::min(positions, target.shape.positions);
+  std::copy_n(source.states.row(from_slot), target.states.stride, target.states.row(to_slot));
+  if (planes > 0) copy_positions(source.keys, from_slot, target.keys, to_slot, positions);
+  if (planes > 1) copy_positions(source.values, from_slot, target.values, to_slot, positions);
+}
+
+void copy_planes(const LayerCache& from, const LayerCache& to) {
+  copy_plane(from.keys, to.keys, to.shape);
+  if (to.values.data != to.keys.data) copy_plane(from.values, to.values, to.shape);
+}
+
+std::string walk_text(const Architecture& architecture, const CacheShape& shape, int vector_lanes) {
+  const auto layer = std::ranges::find_if(architecture.layers, &LayerSpec::owns_cache);
+  if (layer == architecture.layers.end()) return "none";
+  const CacheShape own = shape_in_layer(*layer, shape);
+  return walk_text(plan_walk(layer->attention.kv_heads, own, AttentionChoice::flash, vector_lanes), own,
+                   layer->attention.kv_heads);
 }
 
 }  // namespace stridewise::cpu

@@ -1,48 +1,53 @@
-// Keys and values of all layers, each stored in its axis order.
+// What all layers keep of some sequences: keys and values, each stored in its axis order, or a state.
 #pragma once
 
 #include <vector>
 
 #include "backends/cpu/arena.h"
 #include "backends/cpu/attention.h"
-#include "backends/cpu/kernels/formats.h"
-#include "model/architecture.h"
+#include "backends/cpu/cache_walk.h"
 
 namespace stridewise::cpu {
 
-struct CacheShape {
-  int slots = 1;
-  int positions = 0;
-  CacheOrders orders{};
+/// A layer that reads another's cache has a copy of that one's. In latent attention the two planes are one.
+struct LayerCache {
+  CacheShape shape;  ///< positions past its last wrap around
+  CacheWalk walk;
+  CachePlane keys;
+  CachePlane values;
+  FloatRows states;  ///< by slot
 };
 
 struct KvCache {
-  CacheShape shape;
-  std::vector<CachePlane> keys;  ///< by layer
-  std::vector<CachePlane> values;
+  std::vector<LayerCache> layers;
 
   /// One position's keys and values, in `runtime.layer`.
-  void store(const Runtime& runtime, int slot, int position, const TokenHeads& heads) const {
-    runtime.kernels.store_in_cache(keys[runtime.layer], slot, position, heads.keys);
-    runtime.kernels.store_in_cache(values[runtime.layer], slot, position, heads.values);
-  }
-  void load(const Runtime& runtime, int slot, int position, const TokenHeads& heads) const {
-    runtime.kernels.load_from_cache(keys[runtime.layer], slot, position, heads.keys);
-    runtime.kernels.load_from_cache(values[runtime.layer], slot, position, heads.values);
-  }
+  void store(const Runtime& runtime, int slot, int position, const TokenHeads& heads) const;
+  void load(const Runtime& runtime, int slot, int position, const TokenHeads& heads) const;
+};
+
+/// Which layers a cache serves.
+enum class CacheUse {
+  slots,               ///< all; a windowed layer has room for only its window
+  slots_but_states,    ///< likewise, but for the recurrent ones
+  pages,               ///< those that read all earlier tokens
+  pages_within_reach,  ///< the others
 };
 
 KvCache take_cache(Arena& arena, const Architecture& architecture, const EngineSettings& settings,
-                   const CacheShape& shape);
+                   const CacheShape& shape, CacheUse use, int vector_lanes);
 
-/// The bytes of its elements and scales, without padding.
-int64_t cache_bytes(const Architecture& architecture, const EngineSettings& settings,
-                    const CacheShape& shape);
+/// The floats of one state, with its padding.
+int64_t state_floats(const Architecture& architecture, const LayerSpec& layer);
 
-/// Copies the first `positions` of one slot into another plane of the same type, in any order.
-void copy_slot(const CachePlane& from, int from_slot, const CachePlane& to, int to_slot, int positions);
+/// Copies a slot's state and its first `positions`, or as many as it holds, into a cache of the same types.
+void copy_slot(const Architecture& architecture, int layer, const KvCache& from, int from_slot,
+               const KvCache& to, int to_slot, int positions);
 
-/// Copies a whole plane onto one of the same shape, type and order.
-void copy_plane(const CachePlane& from, const CachePlane& to, const CacheShape& shape);
+/// Copies all keys and values onto those of a layer of the same shape, types and orders.
+void copy_planes(const LayerCache& from, const LayerCache& to);
+
+/// What the vector lanes run along in the first layer with attention, for results.
+std::string walk_text(const Architecture& architecture, const CacheShape& shape, int vector_lanes);
 
 }  // namespace stridewise::cpu

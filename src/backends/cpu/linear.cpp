@@ -3,13 +3,6 @@
 namespace stridewise::cpu {
 namespace {
 
-struct PanelTask {
-  int panel;
-  int first_token;
-  int tokens;
-  float* scratch;
-};
-
 // A task is a panel with a group of tokens. Where it can, each thread gets a group of its own, the one that
 // it has in every other job: then activations never cross between cores. More groups make up for few panels.
 template <typename Body>
@@ -50,7 +43,8 @@ void claim_for_writing(const void* begin, int bytes) {
 
 ActivationLimit limit_for(const MatrixFormat& format) {
   if (format.norm_limited) return ActivationLimit::norms;
-  return format.type == WeightFormat::q8 ? ActivationLimit::pairs : ActivationLimit::none;
+  return format.type == WeightFormat::q8 || format.type == WeightFormat::q4_levels ? ActivationLimit::pairs
+                                                                                   : ActivationLimit::none;
 }
 
 }  // namespace
@@ -62,10 +56,11 @@ Activations take_activations(Arena& arena, int64_t tokens, int width) {
 
 Activations input_for(const Runtime& runtime, const Activations& room,
                       std::initializer_list<const Linear*> readers) {
-  Activations input = {.blocks = room.blocks};
+  Activations input;
   for (const Linear* reader : readers) {
     const PackedMatrix& matrix = reader->matrix;
     if (matrix.data == nullptr) continue;
+    input.blocks = matrix.blocks;
     if (!matrix.format.integer) {
       input.floats = room.floats;
       continue;
@@ -82,6 +77,13 @@ void set_input(const Runtime& runtime, float* row, int width, const Activations&
   runtime.kernels.store_activations(row, 0, input.blocks, input.from_token(token));
 }
 
+void project_panel(const Runtime& runtime, const Activations& input, const PanelTask& task,
+                   const Projection& projection) {
+  const FloatRows out = projection.out.from_row(task.first_token).from_column(task.panel * kPanelRows);
+  if (task.tokens == 1) claim_for_writing(out.data, kPanelRows * sizeof(float));
+  apply_panel(runtime.kernels, projection.linear, input, task, out, projection.accumulate);
+}
+
 void project(const Runtime& runtime, const Activations& input, int tokens,
              std::initializer_list<Projection> projections) {
   int panels = 0;
@@ -90,31 +92,62 @@ void project(const Runtime& runtime, const Activations& input, int tokens,
     const Projection* projection = projections.begin();
     for (; task.panel >= projection->linear.matrix.panels; ++projection)
       task.panel -= projection->linear.matrix.panels;
-    const FloatRows out = {projection->out.row(task.first_token) + task.panel * kPanelRows,
-                           projection->out.stride};
-    if (tokens == 1) claim_for_writing(out.data, kPanelRows * sizeof(float));
-    apply_panel(runtime.kernels, projection->linear, input, task, out, projection->accumulate);
+    project_panel(runtime, input, task, *projection);
   });
+}
+
+void project_heads(const Runtime& runtime, std::span<const Linear> heads, const HeadRows& in, int tokens,
+                   const HeadRows& out) {
+  const int groups = ceil_div(tokens, kHeadTokens);
+  runtime.pool.run(static_cast<int>(heads.size()) * groups, [&](int task, int thread) {
+    const int head = task / groups;
+    const int first = task % groups * kHeadTokens;
+    const int count = std::min(kHeadTokens, tokens - first);
+    const FloatRows results = {runtime.scratch.row(thread), kPanelRows};
+    float* row = results.row(kHeadTokens);
+    float* room = row + padded(in.width);  // one matrix reads one form, so the two can lie in one place
+    const Activations input =
+        input_for(runtime, {room, reinterpret_cast<ActivationBlock*>(room)}, {&heads[head]});
+    for (int token = 0; token < count; ++token) {
+      std::copy_n(in.rows.row(first + token) + int64_t{head} * in.stride, in.width, row);
+      set_input(runtime, row, in.width, input, token);
+    }
+    for (int column = 0; column < out.width; column += kPanelRows) {
+      apply_panel(runtime.kernels, heads[head], input, {column / kPanelRows, 0, count}, results, false);
+      for (int token = 0; token < count; ++token) {
+        std::copy_n(results.row(token), std::min(kPanelRows, out.width - column),
+                    out.rows.row(first + token) + int64_t{head} * out.stride + column);
+      }
+    }
+  });
+}
+
+void expand_panel(const Runtime& runtime, const MlpWeights& mlp, const Activations& input,
+                  const PanelTask& task, const Activations& hidden) {
+  const Kernels& kernels = runtime.kernels;
+  const Architecture& architecture = runtime.architecture;
+  const bool gated = architecture.gated_mlp;
+  if (task.tokens == 1 && hidden.quantized != nullptr)
+    claim_for_writing(hidden.from_token(task.first_token).quantized + task.panel, sizeof(ActivationBlock));
+  const FloatRows values = {task.scratch, kPanelRows};
+  const FloatRows factors = values.from_row(task.tokens);
+  apply_panel(kernels, gated ? mlp.gate : mlp.up, input, task, values, false);
+  if (gated) apply_panel(kernels, mlp.up, input, task, factors, false);
+  if (architecture.swiglu_limit > 0) {
+    kernels.clamped_swiglu(values.data, factors.data, architecture.swiglu_limit, architecture.swiglu_alpha,
+                           task.tokens * kPanelRows);
+  } else {
+    kernels.activate(architecture.activation, values.data, gated ? factors.data : nullptr,
+                     task.tokens * kPanelRows);
+  }
+  for (int token = 0; token < task.tokens; ++token)
+    kernels.store_activations(values.row(token), task.panel, 1, hidden.from_token(task.first_token + token));
 }
 
 void expand(const Runtime& runtime, const MlpWeights& mlp, const Activations& input, int tokens,
             const Activations& hidden) {
-  const Kernels& kernels = runtime.kernels;
-  const bool gated = runtime.architecture.gated_mlp;
-  for_each_panel(runtime, mlp.up.matrix.panels, tokens, [&](const PanelTask& task) {
-    if (tokens == 1 && hidden.quantized != nullptr)
-      claim_for_writing(hidden.quantized + task.panel, sizeof(ActivationBlock));
-    const FloatRows values = {task.scratch, kPanelRows};
-    const FloatRows factors = {values.row(task.tokens), kPanelRows};
-    apply_panel(kernels, gated ? mlp.gate : mlp.up, input, task, values, false);
-    if (gated) apply_panel(kernels, mlp.up, input, task, factors, false);
-    kernels.activate(runtime.architecture.activation, values.data, gated ? factors.data : nullptr,
-                     task.tokens * kPanelRows);
-    for (int token = 0; token < task.tokens; ++token) {
-      kernels.store_activations(values.row(token), task.panel, 1,
-                                hidden.from_token(task.first_token + token));
-    }
-  });
+  for_each_panel(runtime, mlp.up.matrix.panels, tokens,
+                 [&](const PanelTask& task) { expand_panel(runtime, mlp, input, task, hidden); });
 }
 
 }  // namespace stridewise::cpu

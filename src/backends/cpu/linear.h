@@ -2,6 +2,7 @@
 #pragma once
 
 #include <initializer_list>
+#include <span>
 
 #include "backends/cpu/runtime.h"
 #include "backends/cpu/weights.h"
@@ -35,5 +36,36 @@ void expand(const Runtime& runtime, const MlpWeights& mlp, const Activations& in
 /// Tokens that one task of `expand` takes at most, and the scratch floats that it needs for them.
 inline constexpr int kMostTokensPerTask = 192;
 inline constexpr int kExpandScratchFloats = 2 * kMostTokensPerTask * kPanelRows;
+
+/// A panel with a group of tokens.
+struct PanelTask {
+  int panel;
+  int first_token;
+  int tokens;
+  float* scratch;
+};
+
+// One task of each of the two.
+void project_panel(const Runtime& runtime, const Activations& input, const PanelTask& task,
+                   const Projection& projection);
+void expand_panel(const Runtime& runtime, const MlpWeights& mlp, const Activations& input,
+                  const PanelTask& task, const Activations& hidden);
+
+/// In each row, `width` floats for each head, `stride` apart.
+struct HeadRows {
+  FloatRows rows;
+  int stride;
+  int width;
+};
+
+/// Multiplies each head by a matrix of its own.
+void project_heads(const Runtime& runtime, std::span<const Linear> heads, const HeadRows& in, int tokens,
+                   const HeadRows& out);
+
+/// Tokens that one task of that takes at most, and the scratch floats that it needs for them.
+inline constexpr int kHeadTokens = 24;
+constexpr int64_t head_scratch_floats(int width) {
+  return int64_t{kHeadTokens + 1} * (padded(width) + kPanelRows);
+}
 
 }  // namespace stridewise::cpu

@@ -12,18 +12,16 @@ namespace {
 
 static_assert(WeightBlock::kSize == kBlockColumns);
 
-// Where a code lies among a block's codes, and for q4 how far up in its byte.
+// Where the part of a code that is in a plane of `bits` bits lies.
 struct CodePlace {
   int byte;
   int shift;
 };
 
-CodePlace place_of_code(WeightFormat type, int row, int column) {
-  if (type == WeightFormat::q8) return {(column / 4 * kPanelRows + row) * 4 + column % 4, 0};
-  return {(column / 8 * kPanelRows + row) * 4 + column % 4, column / 4 % 2 * 4};
+constexpr CodePlace place_of_code(int bits, int row, int column) {
+  const int bit = column / 4 * bits;
+  return {(bit / 8 * kPanelRows + row) * 4 + column % 4, bit % 8};
 }
-
-int code_bias(WeightFormat type) { return type == WeightFormat::q8 ? 128 : 8; }
 
 uint16_t read_half(const uint8_t* halves, int index) {
   uint16_t bits = 0;
@@ -36,27 +34,50 @@ void write_half(uint8_t* halves, int index, float value) {
   std::memcpy(halves + index * sizeof bits, &bits, sizeof bits);
 }
 
-// Into a zeroed block. False if the scales do not fit.
+// Into a zeroed body.
 template <WeightFormat kType>
-bool copy_codes(const WeightBlock& from, const MatrixFormat& format, int row, uint8_t* block) {
-  write_half(block, row, from.scale);
-  if (format.has_offsets) write_half(block + kScaleBytes, row, from.offset);
-  uint8_t* codes = block + format.header_bytes();
-#pragma GCC unroll 32
-  for (int column = 0; column < kBlockColumns; ++column) {
-    const CodePlace place = place_of_code(kType, row, column);
-    codes[place.byte] |= static_cast<uint8_t>((from.codes[column] + code_bias(kType)) << place.shift);
+void copy_codes(const WeightBlock& from, int row, uint8_t* body) {
+  constexpr int kLow = low_bits_of(kType);
+  constexpr int kHigh = bits_of(kType) - kLow;
+  for (int half = 0; has_steps(kType) && half < 2; ++half, body += kPanelRows)
+    body[row] =
+        static_cast<uint8_t>(from.steps[half] + (kType == WeightFormat::q2 ? 16 * from.lifts[half] : 0));
+  // Four columns at a time, as bytes side by side.
+  const auto put = [&](uint8_t* plane, int bits, int column, uint32_t bytes) {
+    const CodePlace place = place_of_code(bits, row, column);
+    uint32_t word = 0;
+    std::memcpy(&word, plane + place.byte, sizeof word);
+    word |= (bytes & ((1U << bits) - 1) * 0x01010101U) << place.shift;
+    std::memcpy(plane + place.byte, &word, sizeof word);
+  };
+#pragma GCC unroll 8
+  for (int column = 0; column < kBlockColumns; column += 4) {
+    uint32_t bytes = 0;
+    std::memcpy(&bytes, &from.codes[column], sizeof bytes);
+    bytes ^= code_bias(kType) * 0x01010101U;  // which adds the bias, in as many bits as are kept
+    put(body, kLow, column, bytes);
+    if constexpr (kHigh > 0) put(body + kLow * kPanelRows * 4, kHigh, column, bytes >> kLow);
   }
-  return std::abs(from.scale) <= kLargestF16 && std::abs(from.offset) <= kLargestF16;
 }
 
+// False if the scales do not fit.
 bool copy_panel(const std::vector<WeightBlock>& blocks, int rows, const PackedMatrix& matrix, uint8_t* out) {
-  const auto copy =
-      matrix.format.type == WeightFormat::q8 ? copy_codes<WeightFormat::q8> : copy_codes<WeightFormat::q4>;
+  constexpr std::array kByFormat = {copy_codes<WeightFormat::q8>, copy_codes<WeightFormat::q4>,
+                                    copy_codes<WeightFormat::q4>, copy_codes<WeightFormat::q6>,
+                                    copy_codes<WeightFormat::q3>, copy_codes<WeightFormat::q2>};
+  const MatrixFormat& format = matrix.format;
+  const auto copy = kByFormat[static_cast<int>(format.type) - static_cast<int>(WeightFormat::q8)];
   bool fits = true;
-  for (int index = 0; index < matrix.blocks; ++index, out += matrix.format.block_bytes()) {
-    for (int row = 0; row < rows; ++row)
-      fits &= copy(blocks[row * matrix.blocks + index], matrix.format, row, out);
+  for (int index = 0; index < matrix.blocks; ++index) {
+    uint8_t* header = out + format.header_at(index);
+    uint8_t* body = out + format.body_at(index);
+    for (int row = 0; row < rows; ++row) {
+      const WeightBlock& from = blocks[row * matrix.blocks + index];
+      write_half(header, row, from.scale);
+      if (format.has_offsets) write_half(header + kScaleBytes, row, from.offset);
+      copy(from, row, body);
+      fits &= std::abs(from.scale) <= kLargestF16 && std::abs(from.offset) <= kLargestF16;
+    }
   }
   return fits;
 }
@@ -83,30 +104,44 @@ bool convert_panel(const Kernels& kernels, const TensorToPack& tensor, const flo
 }
 
 template <WeightFormat kType>
+WeightBlock stored_block(const MatrixFormat& format, const uint8_t* header, const uint8_t* body, int row) {
+  constexpr int kLow = low_bits_of(kType);
+  WeightBlock block = {f16_to_float(read_half(header, row)),
+                       format.has_offsets ? f16_to_float(read_half(header + kScaleBytes, row)) : 0};
+  for (int half = 0; has_steps(kType) && half < 2; ++half, body += kPanelRows) {
+    block.steps[half] = static_cast<int8_t>(kType == WeightFormat::q2 ? body[row] & 15 : body[row]);
+    block.lifts[half] = static_cast<int8_t>(body[row] >> 4);
+  }
+  const auto part = [&](const uint8_t* plane, int bits, int column) {
+    const CodePlace place = place_of_code(bits, row, column);
+    return (plane[place.byte] >> place.shift) & ((1 << bits) - 1);
+  };
+  for (int column = 0; column < kBlockColumns; ++column) {
+    const int high =
+        kLow < bits_of(kType) ? part(body + kLow * kPanelRows * 4, bits_of(kType) - kLow, column) : 0;
+    block.codes[column] = static_cast<int8_t>(part(body, kLow, column) + (high << kLow) - code_bias(kType));
+  }
+  return block;
+}
+
+template <WeightFormat kType>
 void unpack_row_of(const PackedMatrix& matrix, int matrix_row, float* out) {
   const MatrixFormat format = matrix.format;
   const int row = matrix_row % kPanelRows;
-  const uint8_t* block = matrix.panel(matrix_row / kPanelRows);
-  for (int first = 0; first < matrix.blocks * kBlockColumns;
-       first += kBlockColumns, block += format.block_bytes()) {
-    const float scale = is_quantized(kType) ? f16_to_float(read_half(block, row)) : 1;
-    const float offset = format.has_offsets ? f16_to_float(read_half(block + kScaleBytes, row)) : 0;
-    for (int column = 0; column < kBlockColumns; ++column) {
-      const int index = column * kPanelRows + row;
-      float weight = 0;
-      if constexpr (kType == WeightFormat::f32) {
-        std::memcpy(&weight, block + index * sizeof weight, sizeof weight);
-      } else if constexpr (kType == WeightFormat::f16) {
-        weight = f16_to_float(read_half(block, index));
-      } else if constexpr (kType == WeightFormat::bf16) {
-        weight = bf16_to_float(read_half(block, index));
-      } else {
-        const CodePlace place = place_of_code(kType, row, column);
-        const int stored =
-            (block[format.header_bytes() + place.byte] >> place.shift) & (2 * code_bias(kType) - 1);
-        weight = scale * static_cast<float>(stored - code_bias(kType)) + offset;
+  const uint8_t* panel = matrix.panel(matrix_row / kPanelRows);
+  for (int index = 0; index < matrix.blocks; ++index, out += kBlockColumns) {
+    const uint8_t* body = panel + format.body_at(index);
+    if constexpr (is_quantized(kType)) {
+      dequantize({.levels = format.levels},
+                 stored_block<kType>(format, panel + format.header_at(index), body, row), out);
+    } else {
+      for (int column = 0, at = row; column < kBlockColumns; ++column, at += kPanelRows) {
+        if (kType == WeightFormat::f32) {
+          std::memcpy(out + column, body + at * sizeof(float), sizeof(float));
+        } else {
+          out[column] = (kType == WeightFormat::f16 ? f16_to_float : bf16_to_float)(read_half(body, at));
+        }
       }
-      out[first + column] = weight;
     }
   }
 }
@@ -136,9 +171,11 @@ void pack_panel(const Kernels& kernels, const TensorToPack& tensor, int panel, P
 }
 
 void unpack_row(const Kernels& kernels, const PackedMatrix& matrix, int row, float* out) {
-  constexpr std::array kByFormat = {unpack_row_of<WeightFormat::f32>, unpack_row_of<WeightFormat::f16>,
+  constexpr std::array kByFormat = {unpack_row_of<WeightFormat::f32>,  unpack_row_of<WeightFormat::f16>,
                                     unpack_row_of<WeightFormat::bf16>, unpack_row_of<WeightFormat::q8>,
-                                    unpack_row_of<WeightFormat::q4>};
+                                    unpack_row_of<WeightFormat::q4>,   unpack_row_of<WeightFormat::q4_levels>,
+                                    unpack_row_of<WeightFormat::q6>,   unpack_row_of<WeightFormat::q3>,
+                                    unpack_row_of<WeightFormat::q2>};
   kByFormat[static_cast<int>(matrix.format.type)](matrix, row, out);
   if (matrix.format.rotated) kernels.hadamard(out, matrix.blocks, kBlockColumns);
 }

@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include "backends/cpu/describe.h"
+#include "backends/cpu/engine_memory.h"
 #include "backends/cpu/forward.h"
 #include "backends/cpu/paged_attention.h"
 
@@ -15,11 +16,19 @@ constexpr int kMostPagesInBlock = 8;
 // A step's tokens in the order of the forward pass.
 struct Lineup {
   std::vector<int32_t> tokens;
-  std::vector<int> positions;
+  std::vector<TokenPlace> positions;
   std::vector<int> picked;  // those that need logits
   std::vector<CacheRun> runs;
+  std::vector<CacheRun> near_runs;
   std::vector<PromptPiece> prompts;
   std::vector<int> first_runs;  // of the single tokens
+};
+
+// The blocks of one kind of page.
+struct BlockList {
+  CacheUse use;
+  int pages;
+  std::vector<int> blocks;
 };
 
 class PagedExecutor final : public Executor {
@@ -29,30 +38,35 @@ class PagedExecutor final : public Executor {
       : model_(model),
         settings_(settings),
         basis_(std::move(basis)),
-        limits_{.pool = pool, .sequences = settings.slots, .step_tokens = kChunkTokens + settings.slots},
-        block_pages_(std::min({settings.slots, kMostPagesInBlock, pool.pages})) {
+        limits_{.pool = pool,
+                .sequences = settings.slots,
+                .step_tokens = chunk_tokens_of(model.architecture) + settings.slots,
+                .short_context = model.architecture.short_context()},
+        block_pages_(std::min({settings.slots, kMostPagesInBlock, pool.pages})),
+        far_{CacheUse::pages, pool.pages},
+        near_{CacheUse::pages_within_reach, pool.near_pages} {
     settings_.prefill_capacity += settings.ar_capacity;  // a prompt may be as long as a sequence
     // Unlike an engine's, this memory is not touched: the system supplies only what long sequences come to
     // use.
     buffer_memory_ = Arena(bytes_needed([&](Arena& arena) { take_buffers(arena); }), model.huge_pages);
     take_buffers(buffer_memory_);
-    add_block();
+    add_block(far_);
     info_ = describe_engine(
         model, settings,
         fmt::format("{}, in pages of {} tokens",
-                    walk_text(walks_[0], blocks_[0].shape, model.architecture.kv_heads), pool.page_tokens));
+                    walk_text(model.architecture, block_shape(block_pages_), model.kernels.lanes),
+                    pool.page_tokens));
   }
 
   const EngineInfo& info() const override { return info_; }
   const StepLimits& limits() const override { return limits_; }
 
   void copy_page(const PageCopy& copy) override {
-    const CacheRun to = run_of(copy.to);
-    const CacheRun from = run_of(copy.from);
-    model_.pool.run(model_.architecture.layers, [&](int layer, int) {
-      copy_slot(blocks_[from.cache].keys[layer], from.slot, blocks_[to.cache].keys[layer], to.slot,
-                copy.tokens);
-      copy_slot(blocks_[from.cache].values[layer], from.slot, blocks_[to.cache].values[layer], to.slot,
+    BlockList& list = copy.is_near ? near_ : far_;
+    const CacheRun to = run_of(list, copy.to);
+    const CacheRun from = run_of(list, copy.from);
+    model_.pool.run(model_.architecture.depth(), [&](int layer, int) {
+      copy_slot(model_.architecture, layer, blocks_[from.cache], from.slot, blocks_[to.cache], to.slot,
                 copy.tokens);
     });
   }
@@ -60,8 +74,9 @@ class PagedExecutor final : public Executor {
   void step(std::span<const Piece> pieces) override {
     const Lineup lineup = line_up(pieces);
     const int tokens = static_cast<int>(lineup.tokens.size());
-    StepAttention singles(step_, basis_, {blocks_, walks_, lineup.runs, lineup.first_runs});
-    PagedAttention attention(prompt_, basis_, info_.int16_prefill, blocks_, lineup.prompts, singles);
+    const SequenceRuns runs = {blocks_, lineup.runs, lineup.near_runs};
+    StepAttention singles(step_, basis_, runs, lineup.first_runs);
+    PagedAttention attention(prompt_, basis_, info_.int16_prefill, runs, lineup.prompts, singles);
     Runtime runtime = {model_.architecture, model_.kernels, model_.pool, scratch_};
     const int wanted = lineup.picked.empty() ? 0 : tokens - lineup.picked.front();
     forward(runtime, model_.weights, forward_,
@@ -81,37 +96,34 @@ class PagedExecutor final : public Executor {
 
   void take_buffers(Arena& arena) {
     const Architecture& architecture = model_.architecture;
-    // A smaller last block may have wider bundles, but never more lanes than a vector.
-    CacheWalk widest =
-        plan_walk(architecture, block_shape(block_pages_), settings_.attention, model_.kernels.lanes);
-    const int64_t spans =
-        ceil_div<int64_t>(settings_.prefill_capacity, limits_.pool.page_tokens) * widest.spans;
-    widest.lanes = model_.kernels.lanes;
-    widest.span = limits_.pool.page_tokens;
+    // No span is shorter than this, or has more lanes than a vector.
+    const int64_t spans = ceil_div<int64_t>(settings_.prefill_capacity, limits_.pool.page_tokens) *
+                          ceil_div(limits_.pool.page_tokens, kShortestSpan);
+    const CacheWalk widest = {.lanes = model_.kernels.lanes, .span = limits_.pool.page_tokens};
     forward_ = take_forward_buffers(arena, architecture, limits_.step_tokens, limits_.step_tokens);
     prompt_ = take_prompt_buffers(arena, architecture, settings_, limits_.step_tokens);
     step_ = take_step_buffers(arena, architecture, settings_.slots, spans);
     logits_ = take_rows(arena, limits_.step_tokens, architecture.vocab);
-    const int64_t floats = round_up<int64_t>(
-        std::max({forward_scratch_floats(architecture),
-                  prefill_scratch_floats(architecture.head_dim, prompt_.key_tile),
-                  step_scratch_floats(architecture, widest), int64_t{2} * architecture.kv_width()}),
-        kBlockColumns);
+    const int64_t floats =
+        scratch_floats(architecture, prompt_.key_tile, [&](int /*layer*/) { return widest; });
     scratch_ = {arena.take<float>({settings_.threads, floats}), floats};
   }
 
-  void add_block() {
+  void add_block(BlockList& list) {
     const CacheShape shape =
-        block_shape(std::min<int>(block_pages_, limits_.pool.pages - block_pages_ * std::ssize(blocks_)));
-    const auto take = [&](Arena& arena) { return take_cache(arena, model_.architecture, settings_, shape); };
+        block_shape(std::min<int>(block_pages_, list.pages - block_pages_ * std::ssize(list.blocks)));
+    const auto take = [&](Arena& arena) {
+      return take_cache(arena, model_.architecture, settings_, shape, list.use, model_.kernels.lanes);
+    };
     blocks_.push_back(take(block_memory_.emplace_back(bytes_needed(take), model_.huge_pages)));
-    walks_.push_back(plan_walk(model_.architecture, shape, settings_.attention, model_.kernels.lanes));
+    list.blocks.push_back(static_cast<int>(blocks_.size()) - 1);
   }
 
-  // Allocates the page's block at its first use.
-  CacheRun run_of(int page, int start = 0, int length = 0) {
-    while (page / block_pages_ >= std::ssize(blocks_)) add_block();
-    return {page / block_pages_, page % block_pages_, start, length};
+  // Allocates the page's block at its first use. A page of -1 is never read.
+  CacheRun run_of(BlockList& list, int page, int start = 0, int length = 0) {
+    if (page < 0) return {-1, 0, start, length};
+    while (page / block_pages_ >= std::ssize(list.blocks)) add_block(list);
+    return {list.blocks[page / block_pages_], page % block_pages_, start, length};
   }
 
   void add_piece(const Piece& piece, Lineup& lineup) {
@@ -119,19 +131,20 @@ class PagedExecutor final : public Executor {
     for (int position = piece.start; position < end; ++position) {
       if (position >= end - piece.wanted) lineup.picked.push_back(static_cast<int>(lineup.tokens.size()));
       lineup.tokens.push_back(piece.tokens[position - piece.start]);
-      lineup.positions.push_back(position);
+      lineup.positions.push_back({position, piece.is_long});
     }
     const int size = limits_.pool.page_tokens;
-    for (int start = 0; start < end; start += size)
-      lineup.runs.push_back(run_of(piece.pages[start / size], start, std::min(size, end - start)));
+    for (int start = 0; start < end; start += size) {
+      const int length = std::min(size, end - start);
+      lineup.runs.push_back(run_of(far_, piece.pages[start / size], start, length));
+      if (near_.pages > 0)
+        lineup.near_runs.push_back(run_of(near_, piece.near_pages[start / size], start, length));
+    }
   }
 
   // Prompts first: the last layer can then pass over all tokens before the first that needs logits.
   Lineup line_up(std::span<const Piece> pieces) {
     Lineup lineup;
-    size_t pages = 0;
-    for (const Piece& piece : pieces) pages += piece.pages.size();
-    lineup.runs.reserve(pages);  // so that the prompts' views of them last
     first_rows_.resize(pieces.size());
     for (const bool singles : {false, true}) {
       lineup.first_runs = {static_cast<int>(lineup.runs.size())};
@@ -143,8 +156,8 @@ class PagedExecutor final : public Executor {
         first_rows_[i] = static_cast<int>(lineup.picked.size());
         add_piece(piece, lineup);
         if (!singles)
-          lineup.prompts.push_back(
-              {first_token, tokens, piece.start, std::span(lineup.runs).subspan(lineup.first_runs.back())});
+          lineup.prompts.push_back({first_token, tokens, piece.start, lineup.first_runs.back(),
+                                    static_cast<int>(lineup.runs.size())});
         lineup.first_runs.push_back(static_cast<int>(lineup.runs.size()));
       }
     }
@@ -156,11 +169,12 @@ class PagedExecutor final : public Executor {
   CacheBasis basis_;
   StepLimits limits_;
   int block_pages_;
+  BlockList far_;
+  BlockList near_;
   EngineInfo info_;
 
   std::vector<Arena> block_memory_;
   std::vector<KvCache> blocks_;
-  std::vector<CacheWalk> walks_;  ///< by block
 
   Arena buffer_memory_;
   ForwardBuffers forward_;

@@ -22,24 +22,28 @@ PromptBuffers take_prompt_buffers(Arena& arena, const Architecture& architecture
 void keep_for_prompt(const Runtime& runtime, const PromptBuffers& buffers, bool int16, int position,
                      const TokenHeads& heads);
 
-/// Attends over the kept positions for `tokens` tokens from `first` on, into the buffers' outputs.
-void attend_prompt(const Runtime& runtime, const PromptBuffers& buffers, bool int16, int first, int tokens,
-                   FloatRows queries);
+/// The first position that attention may read for a query at this one. It is even.
+int oldest_read(const AttentionSpec& attention, int position);
+
+/// Attends over the kept positions, into the buffers' outputs. Here `queries.first` is a position.
+void attend_prompt(const Runtime& runtime, const PromptBuffers& buffers, bool int16, const Queries& queries);
 
 class PromptAttention final : public Attention {
  public:
-  /// Also writes each token into slot 0 of `cache`.
-  PromptAttention(const PromptBuffers& buffers, const CacheBasis& basis, const KvCache& cache, bool int16)
-      : buffers_(buffers), basis_(basis), cache_(cache), int16_(int16) {}
+  /// Also writes each of the `length` tokens into slot 0 of `cache`.
+  PromptAttention(const PromptBuffers& buffers, const CacheBasis& basis, const KvCache& cache, int length,
+                  bool int16)
+      : buffers_(buffers), basis_(basis), cache_(cache), length_(length), int16_(int16) {}
 
   void take_token(const Runtime& runtime, int token, const TokenHeads& heads) override;
-  void attend(const Runtime& runtime, int first, int tokens, FloatRows queries,
-              const Activations& out) override;
+  void attend(const Runtime& runtime, const Queries& queries, const Activations& out) override;
+  StateRun* list_state_runs(const Runtime& runtime, int first, int tokens, StateRun* runs) const override;
 
  private:
   const PromptBuffers& buffers_;
   const CacheBasis& basis_;
   const KvCache& cache_;
+  int length_;
   bool int16_;
 };
 

@@ -21,6 +21,9 @@ struct Runtime {
   FloatRows scratch;  ///< a row for each thread
   std::vector<TraceSpan>* trace = nullptr;
   int layer = -1;  ///< the one running; -1 outside the layers
+
+  const LayerSpec& spec() const { return architecture.layers[layer]; }
+  const AttentionSpec& attention() const { return spec().attention; }
 };
 
 /// Records its own lifetime in the trace, if one is being taken.

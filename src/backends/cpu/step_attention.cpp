@@ -7,61 +7,84 @@
 namespace stridewise::cpu {
 namespace {
 
-int64_t partial_floats(const Architecture& architecture) {
-  return int64_t{architecture.group_size()} * (architecture.head_dim + 2);
-}
+int64_t partial_floats(const AttentionSpec& spec) { return int64_t{spec.group_size()} * (spec.head_dim + 2); }
 
-// Calls `visit(run, span, begin, end)` for each span of which the runs' last token sees something.
+// Calls `visit(run, span, begin, end)` for each part of a span that the runs' last token sees. Where a cache
+// wraps around, a span may have two.
 template <typename Visit>
-void each_visible_span(std::span<const CacheRun> runs, std::span<const CacheWalk> walks, int window,
+void each_visible_span(const Runtime& runtime, const SequenceRuns& input, std::span<const CacheRun> runs,
                        const Visit& visit) {
+  const int window = runtime.attention().window;
   const int oldest = window > 0 ? runs.back().start + runs.back().length - window : 0;
   for (const CacheRun& run : runs) {
-    const int size = walks[run.cache].span;
-    for (int begin = std::max(oldest - run.start, 0); begin < run.length; begin = round_up(begin + 1, size))
-      visit(run, begin / size, begin, std::min(round_up(begin + 1, size), run.length));
+    for (int position = std::max(oldest - run.start, 0); position < run.length;) {
+      const LayerCache& cache = input.cache_of(runtime, run.cache);
+      const int begin = position % cache.shape.positions;
+      const int end = std::min(
+          {round_up(begin + 1, cache.walk.span), cache.shape.positions, begin + run.length - position});
+      visit(run, begin / cache.walk.span, begin, end);
+      position += end - begin;
+    }
   }
 }
 
 }  // namespace
 
 StepBuffers take_step_buffers(Arena& arena, const Architecture& architecture, int tokens, int64_t spans) {
-  const int64_t reads = saturating_product({tokens, architecture.kv_heads, spans});
+  const int64_t reads = saturating_product({tokens, architecture.kv_heads(), spans});
+  const int64_t floats = architecture.most([](const LayerSpec& layer) {
+    return int64_t{layer.attention.query_heads} * (layer.attention.head_dim + 2);
+  });
   return {arena.take<SpanRead>({reads}), arena.take<SpanTask>({reads}),
-          arena.take<int>({int64_t{tokens} + 1}), arena.take<float>({reads, partial_floats(architecture)})};
+          arena.take<int>({int64_t{tokens} + 1}), arena.take<float>({tokens, spans, floats})};
 }
 
-int64_t step_scratch_floats(const Architecture& architecture, const CacheWalk& walk) {
-  return partial_floats(architecture) + kMostLanes +
-         decode_scratch_floats(architecture.head_dim, walk.span, walk.lanes);
+int64_t step_scratch_floats(const AttentionSpec& attention, const CacheWalk& walk) {
+  return partial_floats(attention) + kMostLanes +
+         decode_scratch_floats(attention.head_dim, walk.span, walk.lanes);
 }
 
 void StepAttention::take_token(const Runtime& runtime, int token, const TokenHeads& heads) {
-  const CacheRun& run = input_.runs[input_.first_runs[token + 1] - 1];
   queries_to_basis(runtime, basis_, heads.queries);
+  if (heads.keys == nullptr) return;
+  const CacheRun& run = runs_of(runtime, token).back();
   keys_and_values_to_basis(runtime, basis_, heads);
   input_.caches[run.cache].store(runtime, run.slot, run.length - 1, heads);
 }
 
-std::span<SpanRead> StepAttention::list_reads(const Architecture& architecture, int window) const {
-  const int heads = architecture.kv_heads;
+// A state lies with the last run whose cache has states, and moves on when a page begins.
+StateRun* StepAttention::list_state_runs(const Runtime& runtime, int first, int tokens,
+                                         StateRun* runs) const {
+  for (int token = 0; token < tokens; ++token) {
+    const std::span<const CacheRun> own = runs_of(runtime, token);
+    float* last = input_.state_of(runtime, own.back());
+    const bool goes_on = last != nullptr && own.back().length > 1;
+    float* before = goes_on ? last : own.size() > 1 ? input_.state_of(runtime, own.end()[-2]) : nullptr;
+    *runs++ = {0, first + token, 1, before, last != nullptr ? last : before};
+  }
+  return runs;
+}
+
+std::span<SpanRead> StepAttention::list_reads(const Runtime& runtime) const {
+  const int heads = runtime.attention().kv_heads;
   size_t count = 0;
-  for (int token = 0; token + 1 < std::ssize(input_.first_runs); ++token) {
-    const auto runs = input_.runs.first(input_.first_runs[token + 1]).subspan(input_.first_runs[token]);
+  for (int token = 0; token + 1 < std::ssize(first_runs_); ++token) {
     for (int head = 0; head < heads; ++head) {
-      each_visible_span(runs, input_.walks, window, [&](const CacheRun& run, int span, int begin, int end) {
-        const CacheWalk& walk = input_.walks[run.cache];
-        const int pair = walk.heads_inside ? run.slot * heads + head
-                                           : head * input_.caches[run.cache].shape.slots + run.slot;
-        buffers_.reads[count] = {{run.cache, pair / walk.period, span, pair % walk.period / walk.lanes},
-                                 0,
-                                 pair,
-                                 token,
-                                 begin,
-                                 end,
-                                 buffers_.partials + count * partial_floats(architecture)};
-        ++count;
-      });
+      each_visible_span(
+          runtime, input_, runs_of(runtime, token), [&](const CacheRun& run, int span, int begin, int end) {
+            const LayerCache& cache = input_.cache_of(runtime, run.cache);
+            const CacheWalk& walk = cache.walk;
+            const int pair =
+                walk.heads_inside ? run.slot * heads + head : head * cache.shape.slots + run.slot;
+            buffers_.reads[count] = {{run.cache, pair / walk.period, span, pair % walk.period / walk.lanes},
+                                     0,
+                                     pair,
+                                     token,
+                                     begin,
+                                     end,
+                                     buffers_.partials + count * partial_floats(runtime.attention())};
+            ++count;
+          });
     }
     buffers_.first_spans[token + 1] = static_cast<int>(count / heads);
   }
@@ -92,28 +115,28 @@ void StepAttention::list_tasks(std::span<SpanRead> reads) {
 // Lane `index` of the read's bundle, seeing nothing yet.
 AttentionLane StepAttention::lane_of(const Runtime& runtime, const SpanRead& read, int index) const {
   const auto [cache, period, span, bundle] = read.bundle;
-  const CacheWalk& walk = input_.walks[cache];
-  const int heads = runtime.architecture.kv_heads;
-  const int slots = input_.caches[cache].shape.slots;
+  const CacheWalk& walk = input_.cache_of(runtime, cache).walk;
+  const int heads = runtime.attention().kv_heads;
+  const int slots = input_.cache_of(runtime, cache).shape.slots;
   const int pair = period * walk.period + bundle * walk.lanes + index;
   return {.slot = walk.heads_inside ? pair / heads : pair % slots,
           .head = walk.heads_inside ? pair % heads : pair / slots};
 }
 
 void StepAttention::run_task(const Runtime& runtime, int index, FloatRows queries, float* scratch) const {
-  const Architecture& architecture = runtime.architecture;
+  const AttentionSpec& spec = runtime.attention();
   const SpanTask& task = buffers_.tasks[index];
   const std::span<const SpanRead> reads(buffers_.reads + task.first_read, task.reads);
   const auto [cache, period, span, bundle] = reads.front().bundle;
-  const CacheWalk& walk = input_.walks[cache];
-  DecodeAttention attention = {.keys = &input_.caches[cache].keys[runtime.layer],
-                               .values = &input_.caches[cache].values[runtime.layer],
+  const CacheWalk& walk = input_.cache_of(runtime, cache).walk;
+  DecodeAttention attention = {.keys = &input_.cache_of(runtime, cache).keys,
+                               .values = &input_.cache_of(runtime, cache).values,
                                .key_walk = walk.keys,
                                .value_walk = walk.values,
                                .first_position = task.begin,
                                .positions = task.end - task.begin,
-                               .group = architecture.group_size(),
-                               .rule = score_rule(architecture),
+                               .group = spec.group_size(),
+                               .rule = score_rule(spec),
                                .lane_count = std::min(walk.lanes, walk.period - bundle * walk.lanes)};
   // A lane that nobody reads borrows a query. All its scores are masked, and its results go to scratch.
   for (int i = 0; i < attention.lane_count; ++i) {
@@ -127,47 +150,51 @@ void StepAttention::run_task(const Runtime& runtime, int index, FloatRows querie
             lane.head,
             read.begin,
             read.end,
-            queries.row(read.token) + lane.head * attention.group * architecture.head_dim,
+            queries.row(read.token) + lane.head * attention.group * spec.head_dim,
             read.partials};
   }
   if (index + 1 < task_count_) {
     const SpanTask& next = buffers_.tasks[index + 1];
     const SpanRead& read = buffers_.reads[next.first_read];
     const AttentionLane lane = lane_of(runtime, read, 0);
-    const KvCache& next_cache = input_.caches[read.bundle[0]];
-    attention.next_keys = next_cache.keys[runtime.layer].at(lane.slot, next.begin, lane.head);
+    const LayerCache& next_cache = input_.cache_of(runtime, read.bundle[0]);
+    attention.next_keys = next_cache.keys.at(lane.slot, next.begin, lane.head);
     if (next_cache.shape.orders.are_apart())
-      attention.next_values = next_cache.values[runtime.layer].at(lane.slot, next.begin, lane.head);
+      attention.next_values = next_cache.values.at(lane.slot, next.begin, lane.head);
   }
-  runtime.kernels.attend_decode(attention,
-                                scratch + round_up<int64_t>(partial_floats(architecture), kMostLanes));
+  runtime.kernels.attend_decode(attention, scratch + round_up<int64_t>(partial_floats(spec), kMostLanes));
 }
 
 // Joins a token's spans through their top scores and sums.
-void StepAttention::merge(const Runtime& runtime, int token, float* output) const {
-  const Architecture& architecture = runtime.architecture;
-  const int dims = architecture.head_dim;
-  const int64_t stride = partial_floats(architecture);
+void StepAttention::merge(const Runtime& runtime, int token, const float* sinks, float* output) const {
+  const AttentionSpec& spec = runtime.attention();
+  const int dims = spec.head_dim;
+  const int64_t stride = partial_floats(spec);
   const int spans = buffers_.first_spans[token + 1] - buffers_.first_spans[token];
-  const float* partials = buffers_.partials + stride * buffers_.first_spans[token] * architecture.kv_heads;
-  for (int head = 0; head < architecture.kv_heads; ++head, partials += spans * stride) {
-    for (int member = 0; member < architecture.group_size(); ++member, output += dims)
-      runtime.kernels.merge_partials({partials + member * (dims + 2), spans, stride}, dims, output);
+  const float* partials = buffers_.partials + stride * buffers_.first_spans[token] * spec.kv_heads;
+  for (int head = 0; head < spec.kv_heads; ++head, partials += spans * stride) {
+    for (int member = 0; member < spec.group_size(); ++member, output += dims) {
+      const float* sink = sinks != nullptr ? sinks + head * spec.group_size() + member : nullptr;
+      runtime.kernels.merge_partials({partials + member * (dims + 2), spans, stride, sink}, dims, output);
+    }
   }
 }
 
-void StepAttention::attend(const Runtime& runtime, int /*first*/, int tokens, FloatRows queries,
-                           const Activations& out) {
-  const int window = runtime.architecture.window(runtime.layer);
-  if (window != listed_window_) list_tasks(list_reads(runtime.architecture, window));
-  listed_window_ = window;
+void StepAttention::attend(const Runtime& runtime, const Queries& queries, const Activations& out) {
+  const AttentionSpec& spec = runtime.attention();
+  const auto sizes = [](const AttentionSpec& of) {
+    return std::array{of.window, of.query_heads, of.kv_heads, of.head_dim};
+  };
+  if (listed_ == nullptr || sizes(*listed_) != sizes(spec)) list_tasks(list_reads(runtime));
+  listed_ = &spec;
+
   runtime.pool.run(task_count_, [&](int index, int thread) {
-    run_task(runtime, index, queries, runtime.scratch.row(thread));
+    run_task(runtime, index, queries.rows, runtime.scratch.row(thread));
   });
-  for_each_token(runtime, tokens, [&](int token, float* output) {
-    merge(runtime, token, output);
+  for_each_token(runtime, queries.tokens, [&](int token, float* output) {
+    merge(runtime, token, queries.sinks, output);
     output_from_basis(runtime, basis_, output);
-    set_input(runtime, output, runtime.architecture.query_width(), out, token);
+    set_input(runtime, output, spec.query_width(), out, token);
   });
 }
 

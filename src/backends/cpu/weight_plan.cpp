@@ -15,13 +15,24 @@ WeightFormat float_format(ElementType type) {
   return type == ElementType::bf16 ? WeightFormat::bf16 : WeightFormat::f32;
 }
 
-bool has_four_bits(ElementType type) {
-  return type == ElementType::q4_0 || type == ElementType::q4_1 || type == ElementType::q4_k;
+// The format that holds a file's blocks as they are.
+MatrixFormat own_format(const BlockForm& form) {
+  const WeightFormat plain = form.levels != nullptr ? WeightFormat::q4_levels
+                             : form.bits == 4       ? WeightFormat::q4
+                                                    : WeightFormat::q8;
+  const WeightFormat stepped = form.bits == 6   ? WeightFormat::q6
+                               : form.bits == 3 ? WeightFormat::q3
+                                                : WeightFormat::q2;
+  return {.type = form.has_steps ? stepped : plain,
+          .has_offsets = form.has_offsets,
+          .integer = true,
+          .bodies = form.blocks_per_scale,
+          .levels = form.levels};
 }
 
-// The embedding and the output matrix take 8 bits under any quantization; routers and positions never do.
+// The tables of tokens take 8 bits under any quantization; routers, positions and their like never do.
 MatrixQuantization requested_quantization(const TensorId& id, const WeightSettings& settings) {
-  if (settings.quantization.empty() || (id.role != Role::embedding && id.role != Role::output)) {
+  if (settings.quantization.empty() || !is_token_table(id.role)) {
     return quantization_of(settings, id);
   }
   const bool integer = std::ranges::any_of(
@@ -45,23 +56,22 @@ const Kernels& kernels_for(const std::string& isa) {
                    join(available_isas(), ", "));
 }
 
-bool is_vector(const TensorId& id) {
-  const bool is_table = id.role == Role::embedding || id.role == Role::output || id.role == Role::positions;
-  return id.bias || !(is_table || id.role == Role::router || is_projection(id));
-}
-
 MatrixPlan plan_matrix(const TensorId& id, ElementType stored, const WeightSettings& settings,
                        bool narrow_sums) {
   const MatrixQuantization wanted = requested_quantization(id, settings);
-  if (wanted.weight_bits == 0 && (settings.weight_dtype || is_float(stored))) {
+  const bool stays_float = is_float(stored) || (!is_projection(id) && !is_token_table(id.role));
+  if (wanted.weight_bits == 0 && (settings.weight_dtype || stays_float)) {
     return {.format = {.type = float_format(settings.weight_dtype.value_or(stored))}};
   }
+  const BlockForm form = block_form(stored);
+  if (wanted.weight_bits == 0 && has_blocks(stored)) return {own_format(form), true};
+
   MatrixPlan plan = {.clip = wanted.weight_clip};
-  const bool four_bits = wanted.weight_bits == 0 ? has_four_bits(stored) : wanted.weight_bits == 4;
-  plan.keeps_codes = !is_float(stored) && stored != ElementType::q6_k &&
-                     (!four_bits || has_four_bits(stored)) && wanted.weight_clip == 1;
+  const bool four_bits = wanted.weight_bits == 4;
+  plan.keeps_codes = has_blocks(stored) && !form.has_steps && form.levels == nullptr &&
+                     (!four_bits || form.bits == 4) && wanted.weight_clip == 1;
   plan.format.type = four_bits ? WeightFormat::q4 : WeightFormat::q8;
-  plan.format.has_offsets = plan.keeps_codes && has_offsets(stored);
+  plan.format.has_offsets = plan.keeps_codes && form.has_offsets;
   plan.format.integer = wanted.weight_bits == 0 || wanted.activation_bits != 0;
   // The limit costs a little precision and buys speed in prefill, which hardly uses the output matrix.
   plan.format.norm_limited =
@@ -80,14 +90,14 @@ WeightSizes weight_sizes(const Architecture& architecture, const StoredTypes& st
     const MatrixFormat format = is_vector(id)
                                     ? MatrixFormat{float_format(settings.weight_dtype.value_or(stored))}
                                     : plan_matrix(id, stored, settings, false).format;
-    const int64_t scales =
-        rows * ceil_div<int64_t>(columns, kBlockColumns) * (format.header_bytes() / kScaleBytes);
-    const int64_t bytes = ceil_div<int64_t>(rows * columns * bits_of(format.type), 8) + 2 * scales;
+    const int64_t blocks = rows * ceil_div<int64_t>(columns, kBlockColumns);
+    const int64_t scales = blocks * (format.header_bytes() / kScaleBytes) / format.bodies;
+    const int64_t bytes = is_readable(stored) ? ceil_div<int64_t>(rows * columns * bits_of(format.type), 8) +
+                                                    2 * scales + blocks * format.step_bytes() / kPanelRows
+                                              : packing_of(stored).bytes_for(rows * columns);
     sizes.elements = saturating_product({sizes.elements + rows * columns + scales});
     sizes.bytes = saturating_product({sizes.bytes + bytes});
-    const bool only_looked_up =
-        id.role == Role::positions || (id.role == Role::embedding && !architecture.tied_output);
-    if (!only_looked_up && id.expert < architecture.experts_per_token) {
+    if (counts_for_one_token(architecture, id)) {
       sizes.bytes_per_step = saturating_product({sizes.bytes_per_step + bytes});
     }
   }

@@ -11,9 +11,6 @@ namespace stridewise::cpu {
 /// The kernels that a value of `isa` asks for; an error if this processor lacks them.
 const Kernels& kernels_for(const std::string& isa);
 
-/// Norms and biases. They are widened to f32 and not packed.
-bool is_vector(const TensorId& id);
-
 struct MatrixPlan {
   MatrixFormat format;
   bool keeps_codes = false;  ///< the file's blocks are copied, not quantized again

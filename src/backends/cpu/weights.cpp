@@ -11,41 +11,29 @@
 namespace stridewise::cpu {
 namespace {
 
-// Null for a norm.
-Linear* linear_of(Weights& weights, const TensorId& id) {
-  LayerWeights& layer = weights.layers[id.layer];
-  switch (id.role) {
-    case Role::embedding: return &weights.embedding;
-    case Role::positions: return &weights.positions;
-    case Role::output: return &weights.output;
-    case Role::query: return &layer.query;
-    case Role::key: return &layer.key;
-    case Role::value: return &layer.value;
-    case Role::attention_out: return &layer.attention_out;
-    case Role::router: return &layer.router;
-    case Role::gate: return &layer.experts[id.expert].gate;
-    case Role::up: return &layer.experts[id.expert].up;
-    case Role::down: return &layer.experts[id.expert].down;
-    default: return nullptr;
-  }
+LayerWeights& holder_of(Weights& weights, const TensorId& id) {
+  return is_in_layer(id.role) ? weights.layers[id.layer] : weights.outer;
 }
 
-NormWeights& norm_of(Weights& weights, const TensorId& id) {
-  LayerWeights& layer = weights.layers[id.layer];
+Linear& linear_of(Weights& weights, const TensorId& id) {
+  LayerWeights& layer = holder_of(weights, id);
   switch (id.role) {
-    case Role::attention_norm: return layer.attention_norm;
-    case Role::query_norm: return layer.query_norm;
-    case Role::key_norm: return layer.key_norm;
-    case Role::post_attention_norm: return layer.post_attention_norm;
-    case Role::mlp_norm: return layer.mlp_norm;
-    case Role::post_mlp_norm: return layer.post_mlp_norm;
-    default: return weights.final_norm;
+    case Role::gate: return layer.dense.gate;
+    case Role::up: return layer.dense.up;
+    case Role::down: return layer.dense.down;
+    case Role::expert_gate: return layer.experts[id.part].gate;
+    case Role::expert_up: return layer.experts[id.part].up;
+    case Role::expert_down: return layer.experts[id.part].down;
+    case Role::key_up: return layer.key_up[id.part];
+    case Role::value_up: return layer.value_up[id.part];
+    default: return layer.linears[static_cast<size_t>(id.role)];
   }
 }
 
 const float*& vector_of(Weights& weights, const TensorId& id) {
-  if (Linear* linear = linear_of(weights, id)) return linear->bias;
-  return id.bias ? norm_of(weights, id).bias : norm_of(weights, id).weight;
+  if (!is_vector({id.role})) return linear_of(weights, id).bias;
+  NormWeights& vector = holder_of(weights, id).vectors[static_cast<size_t>(id.role)];
+  return id.bias ? vector.bias : vector.weight;
 }
 
 // Projections share their quantized inputs, so they must agree. The output matrix has an input of its own.
@@ -66,13 +54,19 @@ PackedMatrix sized_matrix(TensorShape shape, const MatrixFormat& format) {
 // A gate's panels alternate with its up matrix's, so that the task which reads one of each makes one stream.
 void take_matrices(Arena& arena, const Architecture& architecture, Weights& weights) {
   for (const auto& [id, plan] : weights.plans)
-    linear_of(weights, id)->matrix = sized_matrix(shape_of(architecture, id), plan.format);
+    linear_of(weights, id).matrix = sized_matrix(shape_of(architecture, id), plan.format);
   for (const auto& [id, plan] : weights.plans) {
-    if (id.role == Role::gate) continue;
-    PackedMatrix& matrix = linear_of(weights, id)->matrix;
-    PackedMatrix* gate = id.role == Role::up && architecture.gated_mlp
-                             ? &weights.layers[id.layer].experts[id.expert].gate.matrix
-                             : nullptr;
+    if (plan.format != linear_of(weights, {id.role, id.layer}).matrix.format)
+      throw InputError("{} has another type than the first of its layer, which is not supported",
+                       tensor_text(id));
+    if (id.role == Role::gate || id.role == Role::expert_gate) continue;
+    PackedMatrix& matrix = linear_of(weights, id).matrix;
+    const bool has_gate = architecture.gated_mlp && (id.role == Role::up || id.role == Role::expert_up);
+    PackedMatrix* gate =
+        has_gate
+            ? &linear_of(weights, {id.role == Role::up ? Role::gate : Role::expert_gate, id.layer, id.part})
+                   .matrix
+            : nullptr;
     matrix.gap = gate != nullptr ? gate->panel_bytes() : 0;
     matrix.data = arena.take<uint8_t>({matrix.panels, matrix.gap + matrix.panel_bytes()});
     if (gate == nullptr || matrix.data == nullptr) continue;
@@ -83,7 +77,7 @@ void take_matrices(Arena& arena, const Architecture& architecture, Weights& weig
 }
 
 float* take_vector(Arena& arena, TensorShape shape) {
-  return arena.take<float>({round_up<int64_t>(shape.columns, kPanelRows)});
+  return arena.take<float>({round_up<int64_t>(shape.rows * shape.columns, kPanelRows)});
 }
 
 }  // namespace
@@ -91,7 +85,13 @@ float* take_vector(Arena& arena, TensorShape shape) {
 Weights load_weights(const Architecture& architecture, const WeightSource& source,
                      const WeightSettings& settings, const Kernels& kernels, ThreadPool& pool) {
   Weights weights;
-  weights.layers.assign(architecture.layers, {.experts = std::vector<MlpWeights>(architecture.experts)});
+  for (int layer = 0; layer < architecture.depth(); ++layer) {
+    const std::vector<Linear> by_head(
+        architecture.layers[layer].latent.rank > 0 ? parts_of(architecture, {Role::key_up, layer}) : 0);
+    weights.layers.push_back({.experts = std::vector<MlpWeights>(architecture.layers[layer].experts.count),
+                              .key_up = by_head,
+                              .value_up = by_head});
+  }
   std::vector<TensorId> vectors;
   for (const TensorId& id : tensors_of(architecture)) {
     if (is_vector(id)) {
@@ -108,10 +108,10 @@ Weights load_weights(const Architecture& architecture, const WeightSource& sourc
   weights.memory = Arena(bytes, settings.huge_pages);
 
   for (const TensorId& id : vectors) {
-    float* values = take_vector(weights.memory, shape_of(architecture, id));
-    source.read_rows(id, 0, 1, values);
-    if (!std::all_of(values, values + shape_of(architecture, id).columns,
-                     [](float x) { return std::isfinite(x); })) {
+    const TensorShape shape = shape_of(architecture, id);
+    float* values = take_vector(weights.memory, shape);
+    source.read_rows(id, 0, shape.rows, values);
+    if (!std::all_of(values, values + shape.rows * shape.columns, [](float x) { return std::isfinite(x); })) {
       throw InputError("the {} tensor holds NaN or infinity; fetch the model again", tensor_text(id));
     }
     vector_of(weights, id) = values;
@@ -123,14 +123,14 @@ Weights load_weights(const Architecture& architecture, const WeightSource& sourc
   for (const auto& planned : weights.plans) {
     const TensorId& id = planned.first;
     const TensorShape shape = shape_of(architecture, id);
-    const PackedMatrix& matrix = linear_of(weights, id)->matrix;
+    const PackedMatrix& matrix = linear_of(weights, id).matrix;
     const TensorToPack tensor = {source, id, shape, planned.second, matrix};
     pool.run(matrix.panels,
              [&](int panel, int thread) { pack_panel(kernels, tensor, panel, scratch[thread]); });
     packed_bytes += matrix.panels * matrix.panel_bytes();
     progress.update(static_cast<double>(packed_bytes));
   }
-  if (architecture.tied_output) weights.output = weights.embedding;
+  if (architecture.tied_output) linear_of(weights, {Role::output}) = weights.outer[Role::embedding];
   return weights;
 }
 

@@ -1,6 +1,7 @@
 // A model's weights as the kernels read them.
 #pragma once
 
+#include <array>
 #include <utility>
 #include <vector>
 
@@ -21,30 +22,24 @@ struct MlpWeights {
   Linear down;
 };
 
-/// What the Architecture does not call for is left empty.
+/// The tensors of a layer, or those outside all layers. What the Architecture does not call for is left
+/// empty.
 struct LayerWeights {
-  NormWeights attention_norm;
-  Linear query;
-  Linear key;
-  Linear value;
-  NormWeights query_norm;
-  NormWeights key_norm;
-  Linear attention_out;
-  NormWeights post_attention_norm;
-  NormWeights mlp_norm;
-  Linear router;
-  std::vector<MlpWeights> experts;
-  NormWeights post_mlp_norm;
+  std::array<Linear, kRoles> linears{};
+  std::array<NormWeights, kRoles> vectors{};
+  MlpWeights dense;
+  std::vector<MlpWeights> experts;  ///< all in the same formats
+  std::vector<Linear> key_up;       ///< by head
+  std::vector<Linear> value_up;
+
+  const Linear& operator[](Role role) const { return linears[static_cast<size_t>(role)]; }
+  const NormWeights& vector(Role role) const { return vectors[static_cast<size_t>(role)]; }
 };
 
 struct Weights {
   Arena memory;
-  Linear embedding;
-  Linear positions;
+  LayerWeights outer;  ///< its output matrix is the embedding again, if they are tied
   std::vector<LayerWeights> layers;
-  NormWeights final_norm;
-  Linear output;  ///< the embedding again, if they are tied
-
   std::vector<std::pair<TensorId, MatrixPlan>> plans;  ///< of every matrix
 };
 

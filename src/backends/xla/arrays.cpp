@@ -22,16 +22,27 @@ void stack_array(ArraySpec& array, int64_t count) {
 std::array<MeshAxes, 2> tensor_splits(const Architecture& model, const Mesh& mesh, const TensorId& id) {
   if (id.bias) return {};
   const MeshAxes width = mesh.for_width(model.width);
+  const LayerSpec& layer = model.layers[id.layer];
+  const MeshAxes heads = layer.is_recurrent() ? MeshAxes() : mesh.for_model(layer.attention.query_heads);
   switch (id.role) {
     case Role::embedding:
     case Role::output: return {mesh.for_model(model.vocab), width};
-    case Role::query: return {mesh.for_model(model.query_heads), width};
+    case Role::side_embedding: return {mesh.for_model(model.vocab), {}};
+    case Role::rotary_query:
+    case Role::attention_gate:
+    case Role::query: return {heads, layer.latent.query_rank > 0 ? MeshAxes() : width};
     case Role::key:
-    case Role::value: return {mesh.for_model(model.kv_heads), width};
-    case Role::attention_out: return {width, mesh.for_model(model.query_heads)};
+    case Role::value: return {mesh.for_model(layer.attention.kv_heads), width};
+    case Role::attention_out:
+      return {width, layer.is_recurrent() ? mesh.for_model(shape_of(model, id).columns) : heads};
+    case Role::mixer_in:
+    case Role::mixer_gate:
+    case Role::expert_gate:
+    case Role::expert_up:
     case Role::gate:
-    case Role::up: return {mesh.for_model(model.mlp_width), width};
-    case Role::down: return {width, mesh.for_model(model.mlp_width)};
+    case Role::up: return {mesh.for_model(shape_of(model, id).rows), width};
+    case Role::expert_down:
+    case Role::down: return {width, mesh.for_model(shape_of(model, id).columns)};
     default: return {};
   }
 }
@@ -85,7 +96,14 @@ bool scans_layers(const ProgramSpec& spec) {
   const auto like_the_first_layer = [&](const TensorId& id) {
     return quantization_of(spec.weights, id) == quantization_of(spec.weights, {id.role, 0, 0, id.bias});
   };
-  return spec.weights.scan_layers && std::ranges::all_of(tensors_of(spec.architecture), like_the_first_layer);
+  const Architecture& model = spec.architecture;
+  const auto is_like_the_first = [&](LayerSpec layer) {
+    layer.attention.window = model.layers.front().attention.window;
+    return layer == model.layers.front() && !layer.is_recurrent();
+  };
+  return spec.weights.scan_layers && model.side_width == 0 &&
+         std::ranges::all_of(model.layers, is_like_the_first) &&
+         (spec.weights.rules.empty() || std::ranges::all_of(tensors_of(model), like_the_first_layer));
 }
 
 ElementType held_type(const ProgramSpec& spec) {
@@ -105,8 +123,8 @@ std::vector<WeightArray> weight_arrays(const ProgramSpec& spec) {
   for (auto& [first, tensors] : stacks) {
     WeightArray array = unstacked_weight(spec, mesh, first);
     array.tensors = std::move(tensors);
-    if (model.experts > 1 && is_mlp_matrix(first.role)) stack_weight(array, model.experts);
-    if (scanned && is_in_layer(first.role)) stack_weight(array, model.layers);
+    if (const int parts = parts_of(model, first); parts > 0) stack_weight(array, parts);
+    if (scanned && is_in_layer(first.role)) stack_weight(array, model.depth());
     arrays.push_back(std::move(array));
   }
   return arrays;
@@ -124,15 +142,18 @@ CacheLayout prefix_cache_layout(const ProgramSpec& spec, int length) {
   return {"prefix", 1, length, spec.engine.prefill_orders()};
 }
 
-std::vector<ProgramArgument> cache_arrays(const ProgramSpec& spec, const CacheLayout& layout) {
-  const Architecture& model = spec.architecture;
+std::vector<ProgramArgument> layer_cache_arrays(const ProgramSpec& spec, const CacheLayout& layout,
+                                                int layer) {
+  const AttentionSpec& attention = spec.architecture.layers[layer].attention;
+  int planes_left = spec.architecture.layers[layer].cache_planes();
   const Mesh mesh(spec);
-  const Dims data_dims = {layout.slots, layout.length, model.kv_heads, model.head_dim};
+  const Dims data_dims = {layout.slots, layout.length, attention.kv_heads, attention.head_dim};
   const Dims scale_dims = {layout.slots, layout.length,
-                           spec.engine.scale_axis == CacheScaleAxis::dkv ? model.kv_heads : 1, 1};
+                           spec.engine.scale_axis == CacheScaleAxis::dkv ? attention.kv_heads : 1, 1};
   std::vector<ProgramArgument> planes;
   for (const auto& [side, type, order] : {std::tuple{"key", spec.engine.key_type, layout.orders.keys},
                                           {"value", spec.engine.value_type, layout.orders.values}}) {
+    if (planes_left-- <= 0) break;
     const std::string name = fmt::format("{}_{}", layout.name, side);
     planes.push_back({name, ArgumentKind::cache,
                       cache_plane(mesh, storage_type(spec.platform, array_type(type)), data_dims, order)});
@@ -140,14 +161,42 @@ std::vector<ProgramArgument> cache_arrays(const ProgramSpec& spec, const CacheLa
     planes.push_back({name + "_scale", ArgumentKind::cache_scale,
                       cache_plane(mesh, storage_type(spec.platform, kScaleType), scale_dims, order)});
   }
+  return planes;
+}
+
+std::vector<ProgramArgument> cache_arrays(const ProgramSpec& spec, const CacheLayout& layout) {
+  const int depth = spec.architecture.depth();
   if (scans_layers(spec)) {
-    for (ProgramArgument& plane : planes) stack_array(plane.array, model.layers);
+    std::vector<ProgramArgument> planes = layer_cache_arrays(spec, layout, 0);
+    for (ProgramArgument& plane : planes) stack_array(plane.array, depth);
     return planes;
   }
   std::vector<ProgramArgument> arrays;
-  for (int layer = 0; layer < model.layers; ++layer) {
-    for (const ProgramArgument& plane : planes)
+  for (int layer = 0; layer < depth; ++layer) {
+    for (const ProgramArgument& plane : layer_cache_arrays(spec, layout, layer))
       arrays.push_back({fmt::format("{}_{}", plane.name, layer), plane.kind, plane.array});
+  }
+  return arrays;
+}
+
+std::vector<ProgramArgument> state_arrays(const ProgramSpec& spec, int slots) {
+  const Architecture& model = spec.architecture;
+  const Mesh mesh(spec);
+  std::vector<ProgramArgument> arrays;
+  for (int index = 0; index < model.depth(); ++index) {
+    const LayerSpec& layer = model.layers[index];
+    const auto add = [&](std::string_view name, const Dims& dims, const MeshAxes& second) {
+      std::vector<MeshAxes> splits = {mesh.for_slots(slots), second};
+      splits.resize(dims.size());
+      arrays.push_back({fmt::format("{}_{}", name, index),
+                        ArgumentKind::state,
+                        {{Type::f32, dims}, mesh.sharding(splits)}});
+    };
+    if (layer.is_recurrent()) add("history", {slots, layer.taps - 1, model.channels(layer)}, {});
+    const DeltaSpec& delta = layer.delta;
+    if (layer.mixer == Mixer::delta_rule)
+      add("state", {slots, delta.value_heads, delta.key_dim, delta.value_dim},
+          mesh.for_model(delta.value_heads));
   }
   return arrays;
 }

@@ -17,19 +17,20 @@ constexpr float code_range(int bits) { return static_cast<float>(1 << (bits - 1)
 
 inline constexpr Type kScaleType = Type::bf16;
 
-/// Whether the layers run as a loop over stacked arrays. Layers that are quantized unlike each other cannot.
+/// Whether the layers run as a loop over stacked arrays. They must be alike in all but their windows, and
+/// quantized alike.
 bool scans_layers(const ProgramSpec& spec);
 
 /// The type of the weights that are not quantized. A quantized file's values are decoded to bf16.
 ElementType held_type(const ProgramSpec& spec);
 
-/// One tensor of the model, stacked over layers if they are scanned and over experts if it has any.
+/// One tensor of the model, stacked over layers if they are scanned and over its parts if it has any.
 struct WeightArray {
   std::vector<TensorId> tensors;  ///< in the order of the stack
   MatrixQuantization quantization;
   int64_t tile = 0;                 ///< columns that share a scale
-  ArraySpec values;                 ///< [layers?, experts?, rows, columns]
-  std::optional<ArraySpec> scales;  ///< [layers?, experts?, tiles, rows]; a weight is its code times this
+  ArraySpec values;                 ///< [layers?, parts?, rows, columns]
+  std::optional<ArraySpec> scales;  ///< [layers?, parts?, tiles, rows]; a weight is its code times this
 };
 
 /// In the order of the programs' arguments, where scales follow their values.
@@ -50,5 +51,12 @@ CacheLayout prefix_cache_layout(const ProgramSpec& spec, int length);
 /// Keys, their scales if quantized, values, theirs: layer after layer, or once with a leading axis of layers.
 /// The other four axes lie in the layout's orders.
 std::vector<ProgramArgument> cache_arrays(const ProgramSpec& spec, const CacheLayout& layout);
+
+/// The same for one layer, without their names' numbers.
+std::vector<ProgramArgument> layer_cache_arrays(const ProgramSpec& spec, const CacheLayout& layout,
+                                                int layer);
+
+/// For each recurrent layer its convolution's history, and then any state of the delta rule.
+std::vector<ProgramArgument> state_arrays(const ProgramSpec& spec, int slots);
 
 }  // namespace stridewise::xla

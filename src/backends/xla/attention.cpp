@@ -14,22 +14,36 @@ namespace {
 
 // Empty inside a loop over layers whose windows differ.
 std::optional<int> fixed_window(const Architecture& model, const Layer& layer) {
-  const bool differ = std::ranges::adjacent_find(model.windows, std::not_equal_to()) != model.windows.end();
-  return layer.counter && differ ? std::nullopt : std::optional(model.window(layer.number));
+  const int window = model.layers[layer.number].attention.window;
+  const bool differ = std::ranges::any_of(
+      model.layers, [&](const LayerSpec& other) { return other.attention.window != window; });
+  return layer.counter && differ ? std::nullopt : std::optional(window);
 }
 
 // Narrows `seen` to the keys within the layer's window; `distance` is a query's position less the key's.
 Value within_window(const Architecture& model, const Layer& layer, const Value& seen, const Value& distance) {
   if (const std::optional<int> window = fixed_window(model, layer))
     return *window == 0 ? seen : seen & (distance < *window);
-  std::vector<int32_t> windows = model.windows;
-  std::ranges::replace(windows, 0, std::numeric_limits<int32_t>::max());
+  std::vector<int32_t> windows;
+  windows.reserve(model.layers.size());
+  for (const LayerSpec& each : model.layers)
+    windows.push_back(each.attention.window > 0 ? each.attention.window
+                                                : std::numeric_limits<int32_t>::max());
   return seen & (distance < layer.part_of(constant(*seen.builder, windows)));
 }
 
 // [b, t, query heads, d] to [b, t, k, g, d].
-Value grouped(const Architecture& model, const Value& query) {
-  return reshape(query, {query.dim(0), query.dim(1), model.kv_heads, model.group_size(), model.head_dim});
+Value grouped(const AttentionSpec& attention, const Value& query) {
+  return reshape(
+      query, {query.dim(0), query.dim(1), attention.kv_heads, attention.group_size(), attention.head_dim});
+}
+
+// A sink is a run of one key with no value.
+Value finish_with(const std::optional<Value>& sinks, const PartialSoftmax& partial) {
+  if (!sinks) return finish(partial);
+  Builder& builder = *sinks->builder;
+  return finish(merge(partial, {reshape(*sinks, {partial.top.dim(1), partial.top.dim(2), 1, 1}),
+                                constant(builder, 1, {Type::f32}), constant(builder, 0, {Type::f32})}));
 }
 
 PartialSoftmax attend_with(AttentionKernel kernel, const ProgramSpec& spec, const Value& query,
@@ -71,16 +85,17 @@ std::optional<std::string> cudnn_step_obstacle(const EngineSettings& settings) {
 
 Value attend_prompt(const ProgramSpec& spec, const Layer& layer, const Heads& heads, Cache& prefix) {
   const Architecture& model = spec.architecture;
+  const AttentionSpec& attention = model.layers[layer.number].attention;
   Builder& builder = *heads.query.builder;
   const int64_t length = heads.query.dim(0);
-  const Value query = grouped(model, unsqueeze(heads.query, 0));
+  const Value query = grouped(attention, unsqueeze(heads.query, 0));
   const Value keys = unsqueeze(heads.key, 0);
   const Value values = unsqueeze(heads.value, 0);
   prefix.write(layer, keys, values, constant(builder, 0, {Type::s32}));
 
   // Padding follows the prompt, so the causal mask hides it from every true token.
   const KeySource source = {
-      length,
+      attention, length,
       [&](const Columns& columns) {
         return KeysAndValues{{columns.of(keys, kSequenceAxis)}, {columns.of(values, kSequenceAxis)}};
       },
@@ -91,18 +106,19 @@ Value attend_prompt(const ProgramSpec& spec, const Layer& layer, const Heads& he
   const AttentionKernel kernel = prompt_kernel(spec, static_cast<int>(length));
   const Value output = kernel == AttentionKernel::cudnn
                            ? attend_prompt_fused(spec, query, source, fixed_window(model, layer))
-                           : finish(attend_with(kernel, spec, query, source));
+                           : finish_with(heads.sinks, attend_with(kernel, spec, query, source));
   return reshape(convert(output, query.type()), {length, -1});
 }
 
 Value attend_step(const ProgramSpec& spec, const Layer& layer, const Heads& heads, const SlotLengths& lengths,
                   StepCaches& caches) {
   const Architecture& model = spec.architecture;
+  const AttentionSpec& attention = model.layers[layer.number].attention;
   const EngineSettings& settings = spec.engine;
   // Split like the caches, so that it is the new token that moves between devices and never a cache.
   const Mesh mesh(spec);
   const Sharding like_caches =
-      mesh.sharding({mesh.for_slots(settings.slots), {}, mesh.for_model(model.kv_heads)});
+      mesh.sharding({mesh.for_slots(settings.slots), {}, mesh.for_model(attention.kv_heads)});
   const auto one_token = [&](const Value& x) { return with_sharding(unsqueeze(x, 1), like_caches); };
   Builder& builder = *heads.query.builder;
   const Value column = caches.newest ? constant(builder, 0, {Type::s32}) : lengths.ring_index;
@@ -126,19 +142,20 @@ Value attend_step(const ProgramSpec& spec, const Layer& layer, const Heads& head
   };
 
   const AttentionKernel kernel = step_kernel(spec);
-  Value query = grouped(model, one_token(heads.query));
+  Value query = grouped(attention, one_token(heads.query));
   if (settings.reshape_q || kernel == AttentionKernel::cudnn)  // which takes a mask only with even lengths
     query = broadcast(query, {query.dim(0), 2, query.dim(2), query.dim(3), query.dim(4)});
   const auto attend = [&](const Cache& cache, int length, const std::function<Value(const Value&)>& seen) {
-    const KeySource source = {length, [&](const Columns& columns) { return cache.read(layer, columns); },
-                              seen};
+    const KeySource source = {attention, length,
+                              [&](const Columns& columns) { return cache.read(layer, columns); }, seen};
     return kernel == AttentionKernel::cudnn ? attend_cache_fused(spec, query, source, cache.orders().keys)
                                             : attend_with(kernel, spec, query, source);
   };
   PartialSoftmax merged = attend(caches.prefill, settings.prefill_capacity, seen_in_prompt);
   merged = merge(merged, attend(caches.ar, settings.ar_capacity, seen_in_ring));
   if (caches.newest) merged = merge(merged, attend(*caches.newest, 1, always_seen));
-  return reshape(convert(slice(finish(merged), 1, 0, 1), query.type()), {settings.slots, -1});
+  return reshape(convert(slice(finish_with(heads.sinks, merged), 1, 0, 1), query.type()),
+                 {settings.slots, -1});
 }
 
 }  // namespace stridewise::xla

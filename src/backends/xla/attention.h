@@ -24,8 +24,10 @@ struct Heads {
   Value query;
   Value key;
   Value value;
+  std::optional<Value> sinks;  ///< f32 [1, query heads]
 };
 
+/// A layer that reads another's cache stores nothing, here and below.
 /// Stores a prompt's keys and values in `prefix` and attends to them as they were before any quantization.
 /// Returns [tokens, query heads * dim], as does the next.
 Value attend_prompt(const ProgramSpec& spec, const Layer& layer, const Heads& heads, Cache& prefix);

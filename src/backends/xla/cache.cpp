@@ -17,24 +17,26 @@ Value cache_codes(const Value& x, const Value& largest, Type type) {
   return minimum(maximum(codes, -range - 0.5), range - 0.5);
 }
 
-size_t Cache::arrays_per_layer() const {
-  return (is_quantized(settings_.key_type) ? 2 : 1) + (is_quantized(settings_.value_type) ? 2 : 1);
-}
-
-const AxisOrder& Cache::order_of(size_t array) const {
-  return array % arrays_per_layer() < (is_quantized(settings_.key_type) ? 2 : 1) ? orders_.keys
-                                                                                 : orders_.values;
+Cache::Cache(const ProgramSpec& spec, const CacheOrders& orders, Values initial)
+    : arrays(std::move(initial)), spec_(spec), orders_(orders) {
+  for (const LayerSpec& layer : spec.architecture.layers) {
+    first_arrays_.push_back(array_orders_.size());
+    if (layer.cache_planes() > 0)
+      array_orders_.insert(array_orders_.end(), is_quantized(spec.engine.key_type) ? 2 : 1, orders.keys);
+    if (layer.cache_planes() > 1)
+      array_orders_.insert(array_orders_.end(), is_quantized(spec.engine.value_type) ? 2 : 1, orders.values);
+  }
 }
 
 void Cache::place(const Values& parts, Axis axis, const Value& start) {
   for (size_t i = 0; i < arrays.size(); ++i)
-    arrays[i] = dynamic_update(arrays[i], parts[i], {{stored_axis(order_of(i), axis), start}});
+    arrays[i] = dynamic_update(arrays[i], parts[i], {{stored_axis(array_orders_[i], axis), start}});
 }
 
 void Cache::write(const Layer& layer, const Value& keys, const Value& values, const Value& column) {
-  size_t next = arrays_per_layer() * layer.number;
+  size_t next = first_arrays_[spec_.architecture.cache_layer(layer.number)];
   const auto store = [&](const Value& logical) {
-    const AxisOrder& order = order_of(next);
+    const AxisOrder& order = array_orders_[next];
     Value& array = arrays.at(next++);
     Value update = transpose(to_storage(logical, array.type()), {order.begin(), order.end()});
     std::vector<Offset> offsets = {{stored_axis(order, kSequenceAxis), column}};
@@ -44,10 +46,12 @@ void Cache::write(const Layer& layer, const Value& keys, const Value& values, co
     }
     array = dynamic_update(array, update, offsets);
   };
-  const std::vector<int> shared = settings_.scale_axis == CacheScaleAxis::dkv
+  const std::vector<int> shared = spec_.engine.scale_axis == CacheScaleAxis::dkv
                                       ? std::vector<int>{kDimAxis}
                                       : std::vector<int>{kHeadAxis, kDimAxis};
-  for (const auto& [x, type] : {std::pair{keys, settings_.key_type}, {values, settings_.value_type}}) {
+  for (int plane = 0; plane < spec_.architecture.layers[layer.number].cache_planes(); ++plane) {
+    const Value& x = plane == 0 ? keys : values;
+    const CacheType type = plane == 0 ? spec_.engine.key_type : spec_.engine.value_type;
     if (!is_quantized(type)) {
       store(x);
       continue;
@@ -60,9 +64,9 @@ void Cache::write(const Layer& layer, const Value& keys, const Value& values, co
 }
 
 KeysAndValues Cache::read(const Layer& layer, const Columns& columns) const {
-  size_t next = arrays_per_layer() * layer.number;
+  size_t next = first_arrays_[spec_.architecture.cache_layer(layer.number)];
   const auto load = [&] {
-    const AxisOrder& order = order_of(next);
+    const AxisOrder& order = array_orders_[next];
     Dims to_logical(order.size());
     for (int stored = 0; stored < std::ssize(order); ++stored) to_logical[order.at(stored)] = stored;
     return from_storage(transpose(
@@ -71,7 +75,9 @@ KeysAndValues Cache::read(const Layer& layer, const Columns& columns) const {
   const auto plane = [&](CacheType type) {
     return is_quantized(type) ? Plane{load(), load(), code_range(bits_of(array_type(type)))} : Plane{load()};
   };
-  return {plane(settings_.key_type), plane(settings_.value_type)};
+  const Plane keys = plane(spec_.engine.key_type);
+  return {keys, spec_.architecture.layers[layer.number].cache_planes() == 1 ? keys
+                                                                            : plane(spec_.engine.value_type)};
 }
 
 }  // namespace stridewise::xla

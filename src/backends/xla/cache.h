@@ -5,6 +5,7 @@
 
 #include "backends/xla/arrays.h"
 #include "backends/xla/layer.h"
+#include "backends/xla/programs.h"
 
 namespace stridewise::xla {
 
@@ -35,8 +36,7 @@ Value cache_codes(const Value& x, const Value& largest, Type type);
 class Cache {
  public:
   /// `initial` is as `cache_arrays` lists them.
-  Cache(const EngineSettings& settings, const CacheOrders& orders, Values initial)
-      : arrays(std::move(initial)), settings_(settings), orders_(orders) {}
+  Cache(const ProgramSpec& spec, const CacheOrders& orders, Values initial);
 
   /// Stores keys and values, [slots, tokens, heads, dim], from position `column` on.
   void write(const Layer& layer, const Value& keys, const Value& values, const Value& column);
@@ -49,11 +49,10 @@ class Cache {
   Values arrays;
 
  private:
-  size_t arrays_per_layer() const;
-  const AxisOrder& order_of(size_t array) const;
-
-  const EngineSettings& settings_;
+  const ProgramSpec& spec_;
   CacheOrders orders_;
+  std::vector<size_t> first_arrays_;  ///< by layer
+  std::vector<AxisOrder> array_orders_;
 };
 
 /// Where a logical axis lies in an array of a cache, counted from the end, so that stacking does not move it.

@@ -6,6 +6,7 @@
 #include "backends/xla/programs.h"
 #include "backends/xla/storage.h"
 #include "base/error.h"
+#include "engine/cache_sizes.h"
 
 namespace stridewise::xla {
 namespace {
@@ -17,10 +18,13 @@ void check_cudnn(const ProgramSpec& spec) {
   };
   if (spec.platform != Platform::cuda)
     refuse(fmt::format("needs a CUDA GPU, and this is a {}", spec.platform == Platform::tpu ? "TPU" : "CPU"));
-  if (model.attention_cap > 0) refuse("cannot cap attention scores, as this model does");
-  if (model.head_dim % 8 != 0 || model.head_dim > 256) {
-    refuse(fmt::format("needs a head_dim that is a multiple of 8 up to 256, and this model's is {}",
-                       model.head_dim));
+  for (const LayerSpec& layer : model.layers) {
+    const AttentionSpec& attention = layer.attention;
+    if (attention.cap > 0) refuse("cannot cap attention scores, as this model does");
+    if (attention.sinks) refuse("has no attention sinks, as this model has");
+    if (attention.head_dim % 8 != 0 || attention.head_dim > 256)
+      refuse(fmt::format("needs a head_dim that is a multiple of 8 up to 256, and this model's is {}",
+                         attention.head_dim));
   }
   if (spec.engine.dtype == ElementType::f32)
     throw InputError("attention=cudnn_flash_te cannot run in dtype=float32; use dtype=bfloat16 or float16");
@@ -35,9 +39,14 @@ std::vector<std::string> check_spec(const ProgramSpec& spec) {
     if (const std::optional<std::string> obstacle = cudnn_step_obstacle(spec.engine))
       notes.push_back("cuDNN fuses only the prefill's attention, and steps use dot_product: " + *obstacle);
   }
-  if (spec.weights.scan_layers && !scans_layers(spec))
-    notes.emplace_back(
-        "the layers are unrolled despite scan_layers: quant_cfg_path quantizes them differently");
+  if (spec.weights.scan_layers && !scans_layers(spec)) {
+    ProgramSpec unquantized = spec;
+    unquantized.weights.rules.clear();
+    notes.push_back(std::string("the layers are unrolled despite scan_layers: ") +
+                    (scans_layers(unquantized) ? "quant_cfg_path quantizes them differently"
+                                               : "this model's are of several kinds"));
+  }
+  std::ranges::move(cache_notes(spec.architecture, spec.engine), std::back_inserter(notes));
   const auto four_bits = [](const QuantizationRule& rule) { return rule.quantization.weight_bits == 4; };
   if (storage_type(spec.platform, Type::s4) != Type::s4 &&
       (spec.engine.key_type == CacheType::int4 || spec.engine.value_type == CacheType::int4 ||

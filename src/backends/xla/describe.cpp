@@ -44,8 +44,8 @@ void describe_weights(const ProgramSpec& spec, EngineInfo& info) {
   }
   info.weight_format = all_of_text(formats);
   if (info.weight_format != tables) info.weight_format += "; embedding and output " + tables;
-  info.matmul_kernel =
-      all_of_text(inputs) + (spec.architecture.experts > 1 ? "; every expert on every token" : "");
+  info.matmul_kernel = all_of_text(inputs) +
+                       (spec.architecture.layers.back().experts.count > 0 ? "; chosen experts only" : "");
 }
 
 std::string kernel_text(AttentionKernel kernel) {
@@ -93,7 +93,7 @@ int64_t uncounted_bytes(ProgramSpec spec, const EngineBytes& counted) {
     if (storage_type(spec.platform, array_type(*type)) == Type::s8) *type = CacheType::int8;
   }
   const Mesh mesh(spec);
-  const int64_t copies = spec.devices / mesh.parts(mesh.for_model(spec.architecture.kv_heads));
+  const int64_t copies = spec.devices / mesh.parts(mesh.for_model(spec.architecture.kv_heads()));
   const int64_t cache = maxtext_cache_sizes(spec.architecture, spec.engine).bytes;
   return bytes + saturating_product({cache, copies / mesh.parts(mesh.for_slots(spec.engine.slots))}) -
          counted.cache + saturating_product({counted.prefix, copies - 1});
@@ -103,10 +103,14 @@ int64_t uncounted_bytes(ProgramSpec spec, const EngineBytes& counted) {
 int64_t activation_bytes(const ProgramSpec& spec) {
   const Architecture& model = spec.architecture;
   const EngineSettings& settings = spec.engine;
-  const int64_t per_token = 4 * int64_t{model.width} + 2 * int64_t{model.experts} * model.mlp_width;
+  const int64_t per_token = 4 * int64_t{model.width} + model.most([&](const LayerSpec& layer) {
+    return 2 * (layer.mlp_width + int64_t{layer.experts.chosen} * model.width +
+                (layer.is_recurrent() ? 3 * model.channels(layer) : 0));
+  });
+  const int heads = model.most([](const LayerSpec& layer) { return layer.attention.query_heads; });
   const auto pass = [&](int64_t tokens, int64_t keys, AttentionKernel kernel) {
     const int64_t scored = kernel == AttentionKernel::dot_product ? keys : std::min<int64_t>(keys, kKeyBlock);
-    return saturating_product({tokens, per_token + 2 * scored * model.query_heads, 4});
+    return saturating_product({tokens, per_token + 2 * scored * heads, 4});
   };
   const int length = settings.prefill_capacity;
   return std::max(pass(length, length, prompt_kernel(spec, length)),
@@ -136,9 +140,12 @@ WeightSizes weight_sizes(const ProgramSpec& spec) {
   const ArraySizes all = maxtext_weight_sizes(spec.architecture, spec.weights, held_type(spec));
   WeightSizes sizes = {all.elements, all.bytes, all.bytes};
   for (const WeightArray& array : weight_arrays(spec)) {
-    const Role role = array.tensors.front().role;
-    if (role == Role::positions || (role == Role::embedding && !spec.architecture.tied_output))
-      sizes.bytes_per_step -= array.values.shape.bytes();
+    const auto is_unread = [&](const TensorId& id) { return !counts_for_one_token(spec.architecture, id); };
+    const int64_t bytes = array.scales && array.quantization.weight_bits == 4
+                              ? array.values.shape.elements() / 2
+                              : array.values.shape.bytes();
+    sizes.bytes_per_step -=
+        bytes / std::ssize(array.tensors) * std::ranges::count_if(array.tensors, is_unread);
   }
   return sizes;
 }
@@ -155,8 +162,13 @@ EngineBytes engine_bytes(const ProgramSpec& spec) {
   if (spec.platform == Platform::cpu) {  // its products read f32 copies, of a layer's caches and of a matrix
     const int64_t length = int64_t{settings.prefill_capacity} + settings.ar_capacity;
     bytes.buffers +=
-        saturating_product({settings.slots, length, model.kv_width(), 2, 4}) +
-        saturating_product({std::max(model.vocab, model.experts * model.mlp_width), model.width, 4});
+        saturating_product({settings.slots, length,
+                            model.most([](const LayerSpec& layer) { return layer.attention.kv_width(); }), 2,
+                            4}) +
+        saturating_product({std::max(model.vocab, model.most([](const LayerSpec& layer) {
+                              return std::max(layer.mlp_width, layer.experts.width);
+                            })),
+                            model.width, 4});
   }
   return bytes;
 }

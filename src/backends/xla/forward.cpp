@@ -1,148 +1,154 @@
-// Activations have the engine's `dtype` between operations; norms, RoPE and sums are computed in f32.
 #include "backends/xla/forward.h"
 
 #include <cmath>
 #include <numbers>
 
+#include "backends/xla/equations.h"
+#include "backends/xla/experts.h"
 #include "backends/xla/softmax.h"
 #include "xla/stablehlo/elementwise.h"
+#include "xla/stablehlo/layout.h"
 #include "xla/stablehlo/reductions.h"
 
 namespace stridewise::xla {
 namespace {
 
-// StableHLO has none. Abramowitz and Stegun's 7.1.26, within 1.5e-7.
-Value error_function(const Value& x) {
-  const Value t = 1 / (1 + 0.3275911 * abs(x));
-  const Value series =
-      t * (0.254829592 + t * (-0.284496736 + t * (1.421413741 + t * (-1.453152027 + t * 1.061405429))));
-  const Value magnitude = 1 - series * exp(-(x * x));
-  return where(x < 0, -magnitude, magnitude);
-}
-
-Value activate(Activation activation, const Value& x) {
-  switch (activation) {
-    case Activation::silu: return x * sigmoid(x);
-    case Activation::gelu_tanh:
-      return 0.5 * x * (1 + tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
-    case Activation::gelu_erf: return 0.5 * x * (1 + error_function(x / std::numbers::sqrt2));
-    case Activation::relu: break;
-  }
-  return maximum(x, 0);
-}
-
-Value mean_of_rows(const Value& x) { return reduce_sum(x, {-1}) / static_cast<double>(x.dim(-1)); }
-
-// [tokens, experts]: a softmax over each token's `chosen` largest logits, and 0 for the rest.
-Value expert_shares(const Value& logits, int chosen) {
-  const Value own = unsqueeze(logits, -1);
-  const Value others = unsqueeze(logits, -2);
-  const Shape pairs = {Type::s32, {logits.dim(-1), logits.dim(-1)}};
-  const Value earlier = iota(*logits.builder, pairs, 1) < iota(*logits.builder, pairs, 0);
-  const Value ahead = (others > own) | (equal(others, own) & earlier);
-  const Value rank = squeeze(reduce_sum(convert(ahead, Type::s32), {-1}), -1);
-  const Value shares = where(rank < chosen, exp(logits - reduce_max(logits, {-1})), 0);
-  return shares / reduce_sum(shares, {-1});
-}
-
-struct Rotation {
-  Value cosines;  ///< [tokens, 1, dim / 2]
-  Value sines;
+// What the layers have from before the first, or from each other.
+struct SharedValues {
+  std::vector<Rotation> rotations;
+  std::optional<Value> side_inputs;  ///< [tokens, layers, side width]
+  EarlierHeads heads;
 };
 
-std::optional<Rotation> rotation_at(const Architecture& model, const Value& positions) {
-  if (model.rope_frequencies.empty()) return std::nullopt;
-  const Value angles = reshape(convert(positions, Type::f32), {-1, 1, 1}) *
-                       constant(*positions.builder, model.rope_frequencies);
-  return Rotation{cos(angles), sin(angles)};
+Rotation rotation_at(const ProgramSpec& spec, const Rope& rope, const PassInput& input) {
+  Builder& builder = *input.positions.builder;
+  Value frequencies = constant(builder, rope.frequencies);
+  if (!rope.long_frequencies.empty()) {
+    const Value lengths = maximum(
+        input.prompt_lengths, static_cast<double>(std::min<int64_t>(spec.engine.length_with(0), INT32_MAX)));
+    frequencies = where(reshape(lengths, {-1, 1, 1}) > rope.original_context,
+                        constant(builder, rope.long_frequencies), frequencies);
+  }
+  const Value positions = reshape(input.positions, {-1, 1, 1});
+  const Value angles = convert(positions, Type::f32) * frequencies;
+  Rotation rotation = {cos(angles), sin(angles)};
+  if (rope.amplitude != 1) rotation = {rotation.cosines * rope.amplitude, rotation.sines * rope.amplitude};
+  if (rope.query_growth > 0)
+    rotation.query_factors =
+        1 + rope.query_growth * log(1 + convert(positions / rope.original_context, Type::f32));
+  return rotation;
 }
 
-Value rotate(const Value& x, const Rotation& by) {
-  const int64_t half = x.dim(-1) / 2;
-  const Value wide = convert(x, Type::f32);
-  const Value a = slice(wide, -1, 0, half);
-  const Value b = slice(wide, -1, half, half);
-  return convert(concatenate({a * by.cosines - b * by.sines, b * by.cosines + a * by.sines}, -1), x.type());
+Value embed(const Equations& outer, const PassInput& input) {
+  const Architecture& model = outer.model;
+  const Scope scope(*input.tokens.builder, "embedding");
+  Value x = outer.weights.look_up(Role::embedding, input.tokens) * model.embedding_scale;
+  if (model.learned_positions > 0)  // only timing runs go past its end
+    x = x + outer.weights.look_up(Role::positions, input.positions % model.learned_positions);
+  return x;
 }
 
-// The operations of one layer, or with the default layer those outside any.
-struct Equations {
-  const Architecture& model;
-  const Weights& weights;
-  Layer layer;
+Value side_inputs_of(const Equations& outer, const Value& tokens, const Value& x) {
+  const Dims by_layer = {x.dim(0), outer.model.depth(), outer.model.side_width};
+  const Value projected =
+      reshape(outer.weights.project(x, Role::side_projection) / std::sqrt(outer.model.width), by_layer);
+  const Value own = reshape(outer.weights.look_up(Role::side_embedding, tokens), by_layer) *
+                    std::sqrt(outer.model.side_width);
+  return (outer.norm(projected, Role::side_norm) + own) / std::numbers::sqrt2;
+}
 
-  Value linear(const Value& x, Role role) const { return convert(weights.project(x, role, layer), x.type()); }
-
-  // A norm that the model lacks changes nothing, and one with a bias is a layer norm.
-  Value norm(const Value& x, Role role) const {
-    const std::optional<Value> gain = weights.find(role, layer);
-    if (!gain) return x;
-    const std::optional<Value> bias = weights.find(role, layer, /*bias=*/true);
-    Value y = convert(x, Type::f32);
-    if (bias) y = y - mean_of_rows(y);
-    y = y * rsqrt(mean_of_rows(y * y) + model.norm_epsilon) * convert(*gain, Type::f32);
-    return convert(bias ? y + convert(*bias, Type::f32) : y, x.type());
+// The dense MLP, or the layer's running expert. Gives f32.
+Value expand_and_contract(const Equations& equations, const Value& x) {
+  const auto& [model, weights, layer] = equations;
+  const Value up = weights.project(x, layer.expert ? Role::expert_up : Role::up, layer);
+  const Value gate =
+      model.gated_mlp ? weights.project(x, layer.expert ? Role::expert_gate : Role::gate, layer) : up;
+  Value hidden;
+  if (const float limit = model.swiglu_limit; limit > 0) {
+    const Value capped = minimum(gate, limit);
+    hidden = (minimum(maximum(up, -limit), limit) + 1) * capped * sigmoid(capped * model.swiglu_alpha);
+  } else {
+    hidden = model.gated_mlp ? activate(model.activation, gate) * up : activate(model.activation, up);
   }
+  return weights.project(convert(hidden, x.type()), layer.expert ? Role::expert_down : Role::down, layer);
+}
 
-  Value embed(const Value& tokens, const Value& positions) const {
-    const Scope scope(*tokens.builder, "embedding");
-    Value x = weights.look_up(Role::embedding, tokens) * model.embedding_scale;
-    if (model.learned_positions > 0)  // only timing runs go past its end
-      x = x + weights.look_up(Role::positions, positions % model.learned_positions);
-    return x;
-  }
+Value run_experts(const Equations& equations, const Value& x, const Value& logits) {
+  const ExpertSpec& spec = equations.spec().experts;
+  Routes routes = choose_experts(spec, logits, equations.vector(Role::choice_bias));
+  if (const std::optional<Value> scales = equations.vector(Role::expert_scales))
+    routes.shares = routes.shares * take(squeeze(*scales, 0), routes.experts);
+  return mix_experts(spec, x, routes, [&](const Value& number, const Value& rows) {
+    Equations of_expert = equations;
+    of_expert.layer.expert = number;
+    return expand_and_contract(of_expert, rows);
+  });
+}
 
-  Value attention(const Value& x, const PassInput& input, const std::optional<Rotation>& rotation) const {
-    const Scope scope(*x.builder, "attention");
-    const auto heads = [&](Role role) { return reshape(linear(x, role), {x.dim(0), -1, model.head_dim}); };
-    const auto placed = [&](const Value& head) { return rotation ? rotate(head, *rotation) : head; };
-    const Value query = placed(norm(heads(Role::query), Role::query_norm));
-    const Value key = placed(norm(heads(Role::key), Role::key_norm));
-    return linear(input.attend(layer, {query, key, heads(Role::value)}), Role::attention_out);
+// From the residual, in f32.
+Value feed_forward(const Equations& equations, const Value& x) {
+  const Scope scope(*x.builder, "mlp");
+  const ExpertSpec& experts = equations.spec().experts;
+  const auto projected = [&](const Value& rows, Role role) {
+    return equations.weights.project(rows, role, equations.layer);
+  };
+  const Value normed = equations.norm(x, Role::mlp_norm);
+  if (experts.count == 0) return expand_and_contract(equations, normed);
+  if (experts.own_norms) {
+    const Value logits =
+        projected(equations.norm(x, Role::router_norm), Role::router) / std::sqrt(equations.model.width);
+    return equations.norm(expand_and_contract(equations, normed), Role::post_dense_norm) +
+           equations.norm(run_experts(equations, equations.norm(x, Role::expert_norm), logits),
+                          Role::post_expert_norm);
   }
+  Value mixed = run_experts(equations, normed, projected(normed, Role::router));
+  if (equations.spec().mlp_width == 0) return mixed;
+  const Value dense = expand_and_contract(equations, normed);
+  return mixed + (experts.gates_dense ? dense * sigmoid(projected(normed, Role::dense_gate)) : dense);
+}
 
-  Value expand_and_contract(const Value& x) const {
-    const Value up = weights.project(x, Role::up, layer);
-    const Value hidden = model.gated_mlp
-                             ? activate(model.activation, weights.project(x, Role::gate, layer)) * up
-                             : activate(model.activation, up);
-    return linear(convert(hidden, x.type()), Role::down);
+Value run_layer(const Equations& equations, Value x, const PassInput& input, SharedValues& shared) {
+  const Architecture& model = equations.model;
+  const auto add = [&](const Value& branch, Role norm) {
+    const Value normed = equations.norm(convert(branch, x.type()), norm);
+    x = x + (model.branch_scale == 1 ? normed : normed * model.branch_scale);
+  };
+  const auto mixed = [&](const Value& normed) {
+    const Scope scope(*x.builder, equations.spec().is_recurrent() ? "recurrence" : "attention");
+    return equations.linear(mix_tokens(equations, normed, input, shared.rotations, shared.heads),
+                            Role::attention_out);
+  };
+  x = with_sharding(x, input.by_token);
+  add(mixed(equations.norm(x, Role::attention_norm)), Role::post_attention_norm);
+  x = with_sharding(x, input.by_token);
+  add(feed_forward(equations, x), Role::post_mlp_norm);
+  if (shared.side_inputs) {
+    const Value gate =
+        activate(model.activation, equations.weights.project(x, Role::side_gate, equations.layer));
+    const Value hidden = gate * squeeze(slice(*shared.side_inputs, 1, equations.layer.number, 1), 1);
+    add(equations.linear(convert(hidden, x.type()), Role::side_out), Role::post_side_norm);
   }
-
-  // Every expert computes every token, which keeps the shapes static.
-  Value mlp(const Value& x) const {
-    const Scope scope(*x.builder, "mlp");
-    if (model.experts == 1) return expand_and_contract(x);
-    const Value shares = expert_shares(weights.project(x, Role::router, layer), model.experts_per_token);
-    const Value outputs = expand_and_contract(broadcast(x, {model.experts, x.dim(0), x.dim(1)}));
-    const Value mixed =
-        reduce_sum(convert(outputs, Type::f32) * unsqueeze(transpose(shares, {1, 0}), -1), {0});
-    return convert(squeeze(mixed, 0), x.type());
-  }
-
-  Value block(Value x, const PassInput& input, const std::optional<Rotation>& rotation) const {
-    x = with_sharding(x, input.by_token);
-    x = x + norm(attention(norm(x, Role::attention_norm), input, rotation), Role::post_attention_norm);
-    x = with_sharding(x, input.by_token);
-    return x + norm(mlp(norm(x, Role::mlp_norm)), Role::post_mlp_norm);
-  }
-};
+  const std::optional<Value> scale = equations.vector(Role::layer_scale);
+  return scale ? x * convert(*scale, x.type()) : x;
+}
 
 }  // namespace
 
 Value run_layers(const ProgramSpec& spec, const Weights& weights, const PassInput& input) {
   const Architecture& model = spec.architecture;
   Builder& builder = *input.tokens.builder;
-  const std::optional<Rotation> rotation = rotation_at(model, input.positions);
-  Value x =
-      convert(Equations{model, weights}.embed(input.tokens, input.positions), array_type(spec.engine.dtype));
+  SharedValues shared = {.heads = EarlierHeads(model.depth())};
+  for (const Rope& rope : model.ropes) shared.rotations.push_back(rotation_at(spec, rope, input));
+  Value x = convert(embed({model, weights}, input), array_type(spec.engine.dtype));
+  if (model.side_width > 0) shared.side_inputs = side_inputs_of({model, weights}, input.tokens, x);
   if (!scans_layers(spec)) {
-    for (int number = 0; number < model.layers; ++number) {
+    for (int number = 0; number < model.depth(); ++number) {
       const Scope scope(builder, "layer_" + std::to_string(number));
-      x = Equations{model, weights, {number}}.block(x, input, rotation);
+      x = run_layer({model, weights, {number}}, x, input, shared);
     }
     return x;
   }
+
   const auto carry = [&] {
     Values carried = input.written;
     carried.push_back(x);
@@ -153,10 +159,10 @@ Value run_layers(const ProgramSpec& spec, const Weights& weights, const PassInpu
     x = carried.back();
   };
   const Scope scope(builder, "layers");
-  resume(for_loop(constant(builder, model.layers, {Type::s32}), carry(),
+  resume(for_loop(constant(builder, model.depth(), {Type::s32}), carry(),
                   [&](const Value& counter, const Values& carried) {
                     resume(carried);
-                    x = Equations{model, weights, {0, counter}}.block(x, input, rotation);
+                    x = run_layer({model, weights, {0, counter}}, x, input, shared);
                     return carry();
                   }));
   return x;

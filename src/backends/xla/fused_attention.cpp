@@ -37,8 +37,8 @@ struct FusedOperands {
   Sharding head_major;
 };
 
-CudnnAttention call_on_shards(const ProgramSpec& spec, const Values& shards) {
-  CudnnAttention call = {shards[0], shards[1], shards[2], spec.architecture.query_scale};
+CudnnAttention call_on_shards(const KeySource& source, const Values& shards) {
+  CudnnAttention call = {shards[0], shards[1], shards[2], source.attention.query_scale};
   if (shards.size() > 3) call.bias = shards[3];
   return call;
 }
@@ -50,7 +50,7 @@ Value attend_prompt_fused(const ProgramSpec& spec, const Value& query, const Key
   const FusedOperands operands(spec, query, source, !window);
   const Values results =
       on_shards(operands.values, operands.shardings, {operands.token_major}, [&](const Values& shards) {
-        CudnnAttention call = call_on_shards(spec, shards);
+        CudnnAttention call = call_on_shards(source, shards);
         call.causal = true;
         call.window = window.value_or(0) < source.length ? window.value_or(0) : 0;
         return Values{cudnn_attention(call)};
@@ -63,7 +63,7 @@ PartialSoftmax attend_cache_fused(const ProgramSpec& spec, const Value& query, c
   const FusedOperands operands(spec, query, source, /*biased=*/true);
   const Values results = on_shards(operands.values, operands.shardings,
                                    {operands.token_major, operands.head_major}, [&](const Values& shards) {
-                                     CudnnAttention call = call_on_shards(spec, shards);
+                                     CudnnAttention call = call_on_shards(source, shards);
                                      call.key_order.assign(order.begin(), order.end());
                                      return cudnn_attention_with_log_sums(call);
                                    });

@@ -12,9 +12,11 @@ namespace stridewise::xla {
 struct Layer {
   int number = 0;
   std::optional<Value> counter;
+  std::optional<Value> expert;  ///< a scalar, while one of the layer's experts runs
 
   Value part_of(const Value& array) const {
-    return counter ? squeeze(dynamic_slice(array, 0, *counter, 1), 0) : array;
+    const Value own = counter ? squeeze(dynamic_slice(array, 0, *counter, 1), 0) : array;
+    return expert ? squeeze(dynamic_slice(own, 0, *expert, 1), 0) : own;
   }
 };
 

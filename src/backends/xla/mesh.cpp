@@ -65,12 +65,16 @@ std::vector<std::string> Mesh::replication_notes(const Architecture& architectur
     const int64_t copies = parts(axes) / parts(dividing(length, axes));
     if (copies == 1) return;
     std::erase_if(axes, [&](int axis) { return sizes_[axis] == 1; });
-    notes.push_back(fmt::format("{} does not divide the {} ({}): replicated on {} devices",
-                                mesh_keys_text(sizes_, axes), what, length, copies));
+    const std::string line = fmt::format("{} does not divide the {} ({}): replicated on {} devices",
+                                         mesh_keys_text(sizes_, axes), what, length, copies);
+    if (std::ranges::count(notes, line) == 0) notes.push_back(line);
   };
-  check("KV heads", architecture.kv_heads, kModelAxes);
-  check("query heads", architecture.query_heads, kModelAxes);
-  check("MLP width", architecture.mlp_width, kModelAxes);
+  for (const LayerSpec& layer : architecture.layers) {
+    check("KV heads", layer.attention.kv_heads, kModelAxes);
+    check("query heads", layer.attention.query_heads, kModelAxes);
+    check("MLP width", layer.mlp_width, kModelAxes);
+    check("MLP width", layer.experts.width, kModelAxes);
+  }
   check("vocabulary", architecture.vocab, kModelAxes);
   check("model width", architecture.width, kWidthAxes);
   check("slots", slots, kSlotAxes);

@@ -41,11 +41,11 @@ class ProgramWriter {
     return {arrays, values, spec_.platform};
   }
 
-  // A donated cache must be the first of the results.
+  // Donated arrays must be the first of the results, in their order.
   Values cache(const std::vector<ProgramArgument>& arrays, bool donated) {
     Values values;
     for (const ProgramArgument& array : arrays)
-      values.push_back(argument(array, donated ? static_cast<int>(values.size()) : -1));
+      values.push_back(argument(array, donated ? donations_++ : -1));
     return values;
   }
 
@@ -74,13 +74,18 @@ class ProgramWriter {
   const ProgramSpec& spec_;
   Builder builder_;
   Program program_;
+  int donations_ = 0;
 };
 
-Cache empty_cache(Builder& builder, const ProgramSpec& spec, const CacheLayout& layout) {
+Values zeros_for(Builder& builder, const std::vector<ProgramArgument>& arrays) {
   Values zeros;
-  for (const auto& [name, kind, array] : cache_arrays(spec, layout))
+  for (const auto& [name, kind, array] : arrays)
     zeros.push_back(with_sharding(constant(builder, 0, array.shape), array.sharding));
-  return {spec.engine, layout.orders, zeros};
+  return zeros;
+}
+
+Cache empty_cache(Builder& builder, const ProgramSpec& spec, const CacheLayout& layout) {
+  return {spec, layout.orders, zeros_for(builder, cache_arrays(spec, layout))};
 }
 
 // As `made_up_value` computes them.
@@ -112,12 +117,15 @@ Program prefill_program(const ProgramSpec& spec, int length) {
   const auto attend = [&](const Layer& layer, const Heads& heads) {
     return attend_prompt(spec, layer, heads, prefix);
   };
+  const Value count = reshape(slice(prompt, 0, length, 1), {});
+  States states = {zeros_for(builder, state_arrays(spec, 1)), count};
   const Value x = run_layers(spec, weights,
                              {slice(prompt, 0, 0, length), iota(builder, {Type::s32, {length}}),
-                              Mesh(spec).sharding({}), attend, prefix.arrays});
-  const Value last = reshape(slice(prompt, 0, length, 1), {}) - 1;
+                              unsqueeze(count, 0), Mesh(spec).sharding({}), attend, prefix.arrays, states});
+  const Value last = count - 1;
   const Value logits = output_logits(spec, weights, dynamic_slice(x, 0, last, 1));
   writer.cache_results(prefix.arrays, arrays);
+  writer.cache_results(states.arrays, state_arrays(spec, 1));
   writer.sampled_results(logits, slice(prompt, 0, length + 1, 1));
   return writer.finish();
 }
@@ -127,10 +135,17 @@ Program insert_program(const ProgramSpec& spec, int length) {
   const std::vector<ProgramArgument> arrays = cache_arrays(spec, prefill_cache_layout(spec));
   std::vector<ProgramArgument> prefix_arrays = cache_arrays(spec, prefix_cache_layout(spec, length));
   for (ProgramArgument& array : prefix_arrays) array.kind = ArgumentKind::other;
-  Cache cache(spec.engine, spec.engine.prefill_orders(), writer.cache(arrays, /*donated=*/true));
+  const std::vector<ProgramArgument> all_states = state_arrays(spec, spec.engine.slots);
+  Cache cache(spec, spec.engine.prefill_orders(), writer.cache(arrays, /*donated=*/true));
+  Values states = writer.cache(all_states, /*donated=*/true);
   const Values prefix = writer.cache(prefix_arrays, /*donated=*/false);
-  cache.place(prefix, kBatchAxis, writer.integers("slot", {}));
+  const Values own_states = writer.cache(state_arrays(spec, 1), /*donated=*/false);
+  const Value slot = writer.integers("slot", {});
+  cache.place(prefix, kBatchAxis, slot);
+  for (size_t i = 0; i < states.size(); ++i)
+    states[i] = dynamic_update(states[i], own_states[i], {{0, slot}});
   writer.cache_results(cache.arrays, arrays);
+  writer.cache_results(states, all_states);
   return writer.finish();
 }
 
@@ -139,9 +154,10 @@ Program generate_program(const ProgramSpec& spec) {
   ProgramWriter writer(spec, "generate");
   const Weights weights = writer.weights();
   const std::vector<ProgramArgument> ar_arrays = cache_arrays(spec, ar_cache_layout(spec));
-  StepCaches caches = {{settings, settings.prefill_orders(),
+  StepCaches caches = {{spec, settings.prefill_orders(),
                         writer.cache(cache_arrays(spec, prefill_cache_layout(spec)), /*donated=*/false)},
-                       {settings, settings.ar_orders(), writer.cache(ar_arrays, /*donated=*/true)}};
+                       {spec, settings.ar_orders(), writer.cache(ar_arrays, /*donated=*/true)}};
+  States states = {writer.cache(state_arrays(spec, settings.slots), /*donated=*/true)};
   // A TPU's compiler gives what a loop writes a layout of its own, and would copy the whole AR cache into it
   // and back. So a loop over the layers only reads that cache, and its new column is written afterwards.
   if (scans_layers(spec) && step_kernel(spec) != AttentionKernel::cudnn)
@@ -156,22 +172,24 @@ Program generate_program(const ProgramSpec& spec) {
     return attend_step(spec, layer, heads, lengths, caches);
   };
   const Mesh mesh(spec);
-  const Value x = run_layers(
-      spec, weights,
-      {row(kTokenRow), lengths.prompt + lengths.generated, mesh.sharding({mesh.for_slots(settings.slots)}),
-       attend, (caches.newest ? *caches.newest : caches.ar).arrays});
+  const Value x = run_layers(spec, weights,
+                             {row(kTokenRow), lengths.prompt + lengths.generated, lengths.prompt,
+                              mesh.sharding({mesh.for_slots(settings.slots)}), attend,
+                              (caches.newest ? *caches.newest : caches.ar).arrays, states});
   if (caches.newest) caches.ar.place(caches.newest->arrays, kSequenceAxis, lengths.ring_index);
   const Value logits = output_logits(spec, weights, x);
   writer.cache_results(caches.ar.arrays, ar_arrays);
+  writer.cache_results(states.arrays, state_arrays(spec, settings.slots));
   writer.sampled_results(logits, row(kDrawRow));
   return writer.finish();
 }
 
-Program fill_program(const ProgramSpec& spec, CacheName cache) {
+Program fill_program(const ProgramSpec& spec, CacheName cache, int layer) {
   const CacheLayout layout = cache == CacheName::prefill ? prefill_cache_layout(spec) : ar_cache_layout(spec);
   ProgramWriter writer(spec, "fill");
   Value seed = writer.integers("seed", {});
-  const std::vector<ProgramArgument> arrays = cache_arrays(spec, layout);
+  const std::vector<ProgramArgument> arrays =
+      scans_layers(spec) ? cache_arrays(spec, layout) : layer_cache_arrays(spec, layout, layer);
   auto next = arrays.begin();
   const auto give = [&](const Value& values) {
     const ArraySpec& array = (next++)->array;
@@ -180,11 +198,20 @@ Program fill_program(const ProgramSpec& spec, CacheName cache) {
   const Value one = constant(writer.builder(), 1, {Type::f32});
   for (const auto& [type, order] : {std::pair{spec.engine.key_type, layout.orders.keys},
                                     {spec.engine.value_type, layout.orders.values}}) {
+    if (next == arrays.end()) break;
     const Value values = made_up_values(seed, next->array.shape.dims, order);
     seed = seed + kValuesSeed;
     give(is_quantized(type) ? cache_codes(values, one, array_type(type)) : values);
     if (is_quantized(type)) give(one);
   }
+  return writer.finish();
+}
+
+Program empty_states_program(const ProgramSpec& spec) {
+  ProgramWriter writer(spec, "empty_states");
+  writer.integers("unused", {});
+  const std::vector<ProgramArgument> arrays = state_arrays(spec, spec.engine.slots);
+  writer.cache_results(zeros_for(writer.builder(), arrays), arrays);
   return writer.finish();
 }
 

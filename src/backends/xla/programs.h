@@ -20,7 +20,7 @@ struct ProgramSpec {
   int devices = 1;
 };
 
-enum class ArgumentKind { weight, cache, cache_scale, other };
+enum class ArgumentKind { weight, cache, cache_scale, state, other };
 
 struct ProgramArgument {
   std::string name;  ///< for caches `prefill_key`, `prefill_value`, `ar_key` or `ar_value`; then `_scale`
@@ -43,10 +43,11 @@ int padded_length(const EngineSettings& settings, int tokens);
 inline constexpr int kDrawBits = 24;
 
 /// For a prompt padded to `length` tokens. Takes the weights and s32 [length + 2]: the tokens, their true
-/// count and a draw. Gives the prefix's cache, the last token's logits and the token that follows.
+/// count and a draw. Gives the prefix's cache and states, the last token's logits and the token that follows.
 Program prefill_program(const ProgramSpec& spec, int length);
 
-/// Takes the prefill cache, donated, a prefix's cache and the slot. Gives the prefill cache.
+/// Takes the prefill cache and the states, both donated, a prefix's cache and states, and the slot. Gives the
+/// first two.
 Program insert_program(const ProgramSpec& spec, int length);
 
 /// The rows of a step's last argument, s32 [kStepRows, slots]. The host keeps these numbers, so that changing
@@ -60,15 +61,18 @@ enum StepRow : int {
   kStepRows,
 };
 
-/// Takes the weights, the prefill cache, the AR cache, donated, and the step's rows. Gives the AR cache, the
-/// logits and the tokens that follow.
+/// Takes the weights, the prefill cache, the AR cache and the states, both donated, and the step's rows.
+/// Gives those two, the logits and the tokens that follow.
 Program generate_program(const ProgramSpec& spec);
 
 enum class CacheName { prefill, ar };
 
 /// Takes an s32 seed, and gives a cache's arrays for one layer, or for all if they are stacked, full of
 /// made-up values that do not depend on the layout.
-Program fill_program(const ProgramSpec& spec, CacheName cache);
+Program fill_program(const ProgramSpec& spec, CacheName cache, int layer = 0);
+
+/// Takes an s32 that it does not use, and gives all slots' states, empty.
+Program empty_states_program(const ProgramSpec& spec);
 
 /// What the programs need of a compiler, unless the user says otherwise.
 CompileOptions own_compile_options(Platform platform);

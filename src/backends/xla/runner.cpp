@@ -10,17 +10,19 @@ namespace stridewise::xla {
 namespace {
 
 // In the order of Stage.
-constexpr std::array<std::string_view, 5> kStageNames = {"prefill", "insert", "generate", "fill", "fill"};
+constexpr std::array<std::string_view, 6> kStageNames = {"prefill", "insert", "generate",
+                                                         "fill",    "fill",   "fill"};
 
 Program program_of(const ProgramSpec& spec, Stage stage, int length) {
   switch (stage) {
     case Stage::prefill: return prefill_program(spec, length);
     case Stage::insert: return insert_program(spec, length);
     case Stage::generate: return generate_program(spec);
-    case Stage::fill_prefill_cache: return fill_program(spec, CacheName::prefill);
+    case Stage::fill_prefill_cache: return fill_program(spec, CacheName::prefill, length);
+    case Stage::empty_states: return empty_states_program(spec);
     case Stage::fill_ar_cache: break;
   }
-  return fill_program(spec, CacheName::ar);
+  return fill_program(spec, CacheName::ar, length);
 }
 
 bool calls_cudnn(const ProgramSpec& spec, Stage stage, int length) {

@@ -11,7 +11,7 @@
 
 namespace stridewise::xla {
 
-enum class Stage { prefill, insert, generate, fill_prefill_cache, fill_ar_cache };
+enum class Stage { prefill, insert, generate, fill_prefill_cache, fill_ar_cache, empty_states };
 
 class Runner {
  public:
@@ -19,7 +19,7 @@ class Runner {
       : client_(client), executables_(executables), spec_(spec), info_(info) {}
 
   /// The arguments are `arrays` and then `integers`, which is uploaded with the dimensions `dims`.
-  /// `length` is that of a padded prompt, and 0 for the stages without one.
+  /// `length` is that of a padded prompt, the layer to fill, or else 0.
   DeviceArrays run(Stage stage, int length, std::initializer_list<const DeviceArrays*> arrays,
                    const int32_t* integers, const Dims& dims);
 

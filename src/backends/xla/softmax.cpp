@@ -18,8 +18,8 @@ Value scales_by_key(const Value& scales) {
   return unsqueeze(transpose(convert(scales, Type::f32), {0, 2, 3, 1}), 2);
 }
 
-PartialSoftmax attend_run(const ProgramSpec& spec, const Value& query, const KeysAndValues& run,
-                          const Value& visible) {
+PartialSoftmax attend_run(const ProgramSpec& spec, const AttentionSpec& attention, const Value& query,
+                          const KeysAndValues& run, const Value& visible) {
   const bool heads_first = spec.engine.compute_order[1] == kHeadAxis;
   const auto operand = [&](const Plane& plane) {
     const Value data = convert(plane.data, query.type());
@@ -30,7 +30,7 @@ PartialSoftmax attend_run(const ProgramSpec& spec, const Value& query, const Key
                                       operand(run.keys), Type::f32)
                              : einsum("btkgd,bskd->bkgts", query, operand(run.keys), Type::f32);
   if (run.keys.scales) scores = scores * (scales_by_key(*run.keys.scales) / run.keys.range);
-  scores = soft_cap(scores * spec.architecture.query_scale, spec.architecture.attention_cap);
+  scores = soft_cap(scores * attention.query_scale, attention.cap);
   scores = where(unsqueeze(unsqueeze(visible, 1), 1), scores, kMaskedScore);
 
   const Value top = reduce_max(scores, {-1});
@@ -47,7 +47,8 @@ Value soft_cap(const Value& x, float cap) { return cap > 0 ? cap * tanh(x / cap)
 
 PartialSoftmax attend_at_once(const ProgramSpec& spec, const Value& query, const KeySource& source) {
   const KeysAndValues all = source.read({});
-  return attend_run(spec, query, all, source.visible(iota(*query.builder, {Type::s32, {source.length}})));
+  return attend_run(spec, source.attention, query, all,
+                    source.visible(iota(*query.builder, {Type::s32, {source.length}})));
 }
 
 PartialSoftmax attend_in_blocks(const ProgramSpec& spec, const Value& query, const KeySource& source) {
@@ -58,20 +59,20 @@ PartialSoftmax attend_in_blocks(const ProgramSpec& spec, const Value& query, con
                     {Type::f32, {query.dim(0), query.dim(2), query.dim(3), query.dim(1), last}});
   };
   const auto blocks = static_cast<double>(ceil_div<int64_t>(source.length, kKeyBlock));
-  const Values result =
-      for_loop(constant(builder, blocks, {Type::s32}),
-               {filled(kMaskedScore, 1), filled(0, 1), filled(0, query.dim(4))},
-               [&](const Value& block, const Values& so_far) {
-                 // The last block moves back to stay inside, and leaves out the keys that it then sees again.
-                 const Value first_new = block * kKeyBlock;
-                 const Value first = minimum(first_new, static_cast<double>(source.length - kKeyBlock));
-                 const Value columns = first + iota(builder, {Type::s32, {kKeyBlock}});
-                 const KeysAndValues run = source.read({first, kKeyBlock});
-                 const PartialSoftmax merged =
-                     merge({so_far[0], so_far[1], so_far[2]},
-                           attend_run(spec, query, run, source.visible(columns) & (columns >= first_new)));
-                 return Values{merged.top, merged.sum, merged.weighted};
-               });
+  const Values result = for_loop(
+      constant(builder, blocks, {Type::s32}),
+      {filled(kMaskedScore, 1), filled(0, 1), filled(0, query.dim(4))},
+      [&](const Value& block, const Values& so_far) {
+        // The last block moves back to stay inside, and leaves out the keys that it then sees again.
+        const Value first_new = block * kKeyBlock;
+        const Value first = minimum(first_new, static_cast<double>(source.length - kKeyBlock));
+        const Value columns = first + iota(builder, {Type::s32, {kKeyBlock}});
+        const KeysAndValues run = source.read({first, kKeyBlock});
+        const PartialSoftmax merged = merge(
+            {so_far[0], so_far[1], so_far[2]},
+            attend_run(spec, source.attention, query, run, source.visible(columns) & (columns >= first_new)));
+        return Values{merged.top, merged.sum, merged.weighted};
+      });
   return {result[0], result[1], result[2]};
 }
 

@@ -14,6 +14,7 @@ inline constexpr int kKeyBlock = 256;
 
 /// Keys and values to attend to: a prompt's own, or one cache's.
 struct KeySource {
+  const AttentionSpec& attention;
   int64_t length = 0;
   std::function<KeysAndValues(const Columns&)> read;
   /// From s32 [s], the keys' columns, to [b or 1, t or 1, s]: which keys each query sees.

@@ -8,7 +8,7 @@
 namespace stridewise::xla {
 namespace {
 
-// x is [experts?, tokens, inputs] and w [experts?, outputs, inputs].
+// x is [heads?, tokens, inputs] and w [heads?, outputs, inputs].
 Value matrix_product(const Value& x, const Value& w, Type sums) {
   return einsum(w.rank() == 3 ? "eti,eoi->eto" : "ti,oi->to", x, w, sums);
 }
@@ -43,7 +43,7 @@ Int8Rows quantize_rows(const Value& x) {
   return {convert(minimum(maximum(round_to_even(wide / scales), -127), 127), Type::s8), scales};
 }
 
-// Scales are f32 [experts?, tiles, outputs], here and below.
+// Scales are f32 [heads?, tiles, outputs], here and below.
 Value integer_product(const Value& x, const Value& codes, const Value& scales, int64_t tile) {
   const Value w = convert(codes, Type::s8);
   if (scales.dim(-2) == 1) {
@@ -84,13 +84,17 @@ std::optional<Value> Weights::find(Role role, const Layer& layer, bool bias) con
   return from_storage(layer.part_of(found->second.values));
 }
 
+Value Weights::get(Role role, const Layer& layer) const {
+  return from_storage(layer.part_of(tensors_.at({role, layer.number}).values));
+}
+
 Value Weights::look_up(Role table, const Value& indices) const {
   return convert(from_storage(take(tensors_.at({table}).values, indices)), Type::f32);
 }
 
 Value Weights::project(const Value& x, Role role, const Layer& layer) const {
   const Tensor& tensor = tensors_.at({role, layer.number});
-  const Value w = from_storage(layer.part_of(tensor.values));
+  const Value w = get(role, layer);
   Value product;
   if (tensor.scales) {
     const Value scales = convert(from_storage(layer.part_of(*tensor.scales)), Type::f32);

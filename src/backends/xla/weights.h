@@ -18,11 +18,14 @@ class Weights {
   /// A tensor that is never quantized, as [rows, columns]; empty if the model has none such.
   std::optional<Value> find(Role role, const Layer& layer, bool bias = false) const;
 
+  /// One that the model has.
+  Value get(Role role, const Layer& layer) const;
+
   /// Rows of a table, in f32.
   Value look_up(Role table, const Value& indices) const;
 
-  /// [tokens, inputs] to [tokens, outputs] in f32, with the bias if there is one. Where the matrix has
-  /// experts, both have a leading axis of experts.
+  /// [tokens, inputs] to [tokens, outputs] in f32, with the bias if there is one. Where the matrix is one
+  /// for each head, both have a leading axis of heads.
   Value project(const Value& x, Role role, const Layer& layer = {}) const;
 
  private:

@@ -10,7 +10,9 @@ namespace stridewise::xla {
 namespace {
 
 // The type of the projections stands for the file's.
-constexpr TensorId kTypicalTensor = {Role::query};
+TensorId typical_tensor(const Architecture& architecture) {
+  return {architecture.layers.front().is_recurrent() ? Role::mixer_in : Role::query};
+}
 
 class XlaModel final : public LoadedModel {
  public:
@@ -47,7 +49,7 @@ class XlaBackend final : public Backend {
 
   WeightSizes weight_sizes(const Architecture& architecture, const StoredTypes& stored,
                            const WeightSettings& settings) const override {
-    return xla::weight_sizes(spec_of(architecture, stored(kTypicalTensor), settings));
+    return xla::weight_sizes(spec_of(architecture, stored(typical_tensor(architecture)), settings));
   }
 
   // The file's type is not known here. It sizes only the replicas of unquantized weights, taken as 16-bit.
@@ -58,9 +60,9 @@ class XlaBackend final : public Backend {
 
   std::unique_ptr<LoadedModel> load(const Architecture& architecture, const WeightSource& source,
                                     const WeightSettings& settings, int threads) override {
-    return std::make_unique<XlaModel>(*client_, executables_,
-                                      spec_of(architecture, source.type(kTypicalTensor), settings), source,
-                                      threads);
+    return std::make_unique<XlaModel>(
+        *client_, executables_, spec_of(architecture, source.type(typical_tensor(architecture)), settings),
+        source, threads);
   }
 
  private:

@@ -98,7 +98,8 @@ class XlaEngine final : public InstrumentedEngine {
     check_slot(slot, settings_);
     check_prefilled(prefix.state.occupied);
     prefill_cache_ = runner_.run(Stage::insert, padded_length(settings_, prefix.state.prompt_length),
-                                 {&prefill_cache_, &prefix.cache}, &slot, {});
+                                 {&prefill_cache_, &states_, &prefix.cache}, &slot, {});
+    take_states(prefill_cache_);
     slots_[slot] = prefix.state;
   }
 
@@ -109,9 +110,10 @@ class XlaEngine final : public InstrumentedEngine {
 
   std::span<const int32_t> generate() override {
     if (std::ranges::any_of(slots_, &Slot::occupied)) {
-      ar_cache_ = runner_.run(Stage::generate, 0, {&parts_.weights, &prefill_cache_, &ar_cache_},
+      ar_cache_ = runner_.run(Stage::generate, 0, {&parts_.weights, &prefill_cache_, &ar_cache_, &states_},
                               step_rows().data(), {kStepRows, settings_.slots});
       logits_ = take_sampled(ar_cache_, results_);
+      take_states(ar_cache_);
       ring_index_ = (ring_index_ + 1) % settings_.ar_capacity;
     }
     for (int index = 0; index < settings_.slots; ++index) {
@@ -200,14 +202,31 @@ class XlaEngine final : public InstrumentedEngine {
     return logits;
   }
 
+  // Takes the states off the end of a program's results.
+  void take_states(DeviceArrays& results) {
+    std::move(results.end() - std::ssize(states_), results.end(), states_.begin());
+    results.resize(results.size() - states_.size());
+  }
+
   // New caches get made-up values too: the masks hide them, and one program does both jobs.
   void make_up_caches() {
-    const int runs = scans_layers(spec_) ? 1 : spec_.architecture.layers;
+    const std::vector<LayerSpec>& layers = spec_.architecture.layers;
+    const int runs = scans_layers(spec_) ? 1 : spec_.architecture.depth();
+    const auto shape = [](const LayerSpec& layer) {
+      return std::array{layer.cache_planes(), layer.attention.kv_heads, layer.attention.head_dim};
+    };
     const auto make_up = [&](DeviceArrays& cache, Stage stage, int32_t seed) {
       cache.clear();
-      for (int run = 0; run < runs; ++run)
-        std::ranges::move(runner_.run(stage, 0, {}, &seed, {}), std::back_inserter(cache));
+      for (int run = 0; run < runs; ++run) {
+        const auto first_like =
+            static_cast<int>(std::ranges::find(layers, shape(layers[run]), shape) - layers.begin());
+        if (layers[run].owns_cache())
+          std::ranges::move(runner_.run(stage, first_like, {}, &seed, {}), std::back_inserter(cache));
+      }
     };
+    states_.clear();
+    if (std::ranges::any_of(layers, &LayerSpec::is_recurrent))
+      states_ = runner_.run(Stage::empty_states, 0, {}, &kArSeed, {});
     make_up(prefill_cache_, Stage::fill_prefill_cache, kPrefillSeed);
     make_up(ar_cache_, Stage::fill_ar_cache, kArSeed);
   }
@@ -219,6 +238,7 @@ class XlaEngine final : public InstrumentedEngine {
   Runner runner_;
   DeviceArrays prefill_cache_;
   DeviceArrays ar_cache_;
+  DeviceArrays states_;
   DeviceLogits logits_;
   std::vector<Slot> slots_;
   std::vector<int32_t> results_;

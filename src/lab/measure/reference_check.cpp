@@ -32,7 +32,7 @@ double reference_tolerance(const BenchSetup& setup) {
     return 0.7;
   // A norm after attention magnifies its rounding.
   if (!rules.empty() || !is_float(setup.session->model().stored_type))
-    return setup.architecture().post_attention_norm ? 0.13 : 0.09;
+    return setup.architecture().layers.front().post_mixer_norm ? 0.13 : 0.09;
   return setup.settings.dtype != ElementType::f32 || cache_has(CacheType::int8) ? 0.04 : 0.001;
 }
 
@@ -46,14 +46,16 @@ std::set<int> checked_slots(int slots) { return {0, slots / 2, slots - 1}; }
 
 PlainPast made_up_past(const BenchSetup& setup, int slot) {
   const int prefilled = std::min(setup.plan.cache_fill, setup.settings.prefill_capacity);
-  return {setup.plan.cache_fill, [=](int position, int head, std::span<float> key, std::span<float> value) {
+  return {setup.plan.cache_fill,
+          [=](int position, int head, std::span<float> key, std::span<float> value) {
             const int32_t seed = position < prefilled ? kPrefillSeed : kArSeed;
             const int place = position < prefilled ? position : position - prefilled;
             for (size_t dim = 0; dim < key.size(); ++dim) {
               key[dim] = made_up_value(seed, slot, place, head, dim);
               value[dim] = made_up_value(seed + kValuesSeed, slot, place, head, dim);
             }
-          }};
+          },
+          setup.settings.length_with(0)};
 }
 
 struct OpenMiniature {
@@ -99,14 +101,16 @@ double ReferenceChecker::prompt_distance(const BenchSetup& setup, const Miniatur
       random_tokens(*lengths.rbegin() + steps, miniature.architecture.vocab, 0);
 
   std::vector<int> question(lengths.begin(), lengths.end());
-  question.push_back(steps);
+  question.insert(question.end(),
+                  {steps, miniature.architecture.is_long(setup.settings.length_with(0)) ? 1 : 0});
   Logits& expected = prompt_answers_[{setup.session, question}];
   if (expected.empty()) {
     std::set<int> wanted;
     for (const int length : lengths) {
       for (int step = 0; step <= steps; ++step) wanted.insert(length - 1 + step);
     }
-    expected = plain_logits(miniature.architecture, *miniature.weights, tokens, wanted);
+    expected = plain_logits(miniature.architecture, *miniature.weights, tokens, wanted,
+                            {.planned_length = setup.settings.length_with(0)});
   }
 
   const OpenMiniature open = open_miniature(pool_.machine(), setup, miniature);
@@ -133,8 +137,9 @@ double ReferenceChecker::prompt_distance(const BenchSetup& setup, const Miniatur
 double ReferenceChecker::filled_distance(const BenchSetup& setup, const Miniature& miniature) {
   const EngineSettings& settings = setup.settings;
   const std::vector<int32_t> tokens = random_tokens(settings.slots, miniature.architecture.vocab, 1);
-  Logits& expected =
-      filled_answers_[{setup.session, {settings.slots, settings.prefill_capacity, setup.plan.cache_fill}}];
+  Logits& expected = filled_answers_[{setup.session,
+                                      {settings.slots, settings.prefill_capacity, setup.plan.cache_fill,
+                                       miniature.architecture.is_long(settings.length_with(0)) ? 1 : 0}}];
   for (const int slot : checked_slots(settings.slots)) {
     if (expected.contains(slot)) continue;
     expected[slot] = plain_logits(miniature.architecture, *miniature.weights, {&tokens[slot], 1}, {0},
@@ -160,7 +165,7 @@ ReferenceCheck ReferenceChecker::check(const BenchSetup& setup) {
   const Miniature for_prompts = miniature_of(model, MiniatureUse::prompts, check.length, capacity);
   check.distance = prompt_distance(setup, for_prompts);
   check.extent = fmt::format("plain loops on a narrow model with made-up weights: prompts up to {} in {}",
-                             check.length, count_text(for_prompts.architecture.layers, "layer"));
+                             check.length, count_text(for_prompts.architecture.depth(), "layer"));
   if (!setup.plan.generate) return check;
 
   const Miniature for_step = miniature_of(model, MiniatureUse::filled_step, setup.plan.cache_fill, capacity);
@@ -168,7 +173,7 @@ ReferenceCheck ReferenceChecker::check(const BenchSetup& setup) {
   check.length = std::max(check.length, setup.plan.cache_fill + 1);
   check.extent +=
       fmt::format(", and a step at {} in {} and {} of {}", setup.plan.cache_fill,
-                  count_text(for_step.architecture.layers, "layer"),
+                  count_text(for_step.architecture.depth(), "layer"),
                   checked_slots(setup.settings.slots).size(), count_text(setup.settings.slots, "slot"));
   return check;
 }

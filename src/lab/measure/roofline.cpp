@@ -1,4 +1,5 @@
 #include "lab/measure/roofline.h"
+#include "engine/cache_sizes.h"
 
 #include <algorithm>
 #include <cmath>
@@ -6,14 +7,14 @@
 namespace stridewise {
 namespace {
 
-// The weights of one expert's MLP, over all layers. A dense model has one expert.
-double expert_weights(const Architecture& model) {
-  return (model.gated_mlp ? 3.0 : 2.0) * model.layers * model.width * model.mlp_width;
-}
-
-double projection_weights_per_token(const Architecture& model) {
-  const double attention = 2.0 * model.layers * model.width * (model.query_width() + model.kv_width());
-  return attention + model.experts_per_token * expert_weights(model);
+// The weights that one token is multiplied by, in the layers.
+double layer_weights_per_token(const Architecture& model) {
+  double weights = 0;
+  for (const TensorId& id : tensors_of(model)) {
+    const auto [rows, columns] = shape_of(model, id);
+    if (is_projection(id) && counts_for_one_token(model, id)) weights += static_cast<double>(rows * columns);
+  }
+  return weights;
 }
 
 double output_weights(const Architecture& model) { return static_cast<double>(model.vocab) * model.width; }
@@ -22,60 +23,58 @@ double output_weights(const Architecture& model) { return static_cast<double>(mo
 double weight_bytes_read(const BenchSetup& setup, int tokens) {
   const Architecture& model = setup.architecture();
   const WeightSizes sizes = setup.session->weight_sizes();
-  const double chosen = model.experts_per_token;
-  const double reached = model.experts * (1 - std::pow(1 - chosen / model.experts, tokens));
-  const double bytes_per_weight = static_cast<double>(sizes.bytes) / static_cast<double>(sizes.elements);
-  return static_cast<double>(sizes.bytes_per_step) +
-         (reached - chosen) * expert_weights(model) * bytes_per_weight;
-}
-
-// One token's keys, values and scales in one layer.
-double cache_entry_bytes(const BenchSetup& setup) {
-  const EngineSettings& settings = setup.settings;
-  const double positions = static_cast<double>(settings.prefill_capacity) + settings.ar_capacity;
-  return static_cast<double>(setup.engine_bytes().cache) / positions / settings.slots /
-         setup.architecture().layers;
-}
-
-// The cache entries, over all layers, that the last of `length` tokens attends to.
-double entries_seen(const Architecture& model, int length) {
-  double entries = 0;
-  for (int layer = 0; layer < model.layers; ++layer) {
-    entries += model.window(layer) > 0 ? std::min(length, model.window(layer)) : length;
+  double further_weights = 0;
+  for (const LayerSpec& layer : model.layers) {
+    const double chosen = layer.experts.chosen;
+    const double reached =
+        chosen == 0 ? 0 : layer.experts.count * (1 - std::pow(1 - chosen / layer.experts.count, tokens));
+    further_weights += (reached - chosen) * (model.gated_mlp ? 3.0 : 2.0) * model.width * layer.experts.width;
   }
-  return entries;
+  return static_cast<double>(sizes.bytes_per_step) +
+         further_weights * static_cast<double>(sizes.bytes) / static_cast<double>(sizes.elements);
 }
 
-// A score and a weighted value for each query head.
-double ops_per_entry(const Architecture& model) { return 4.0 * model.query_width(); }
+// What the last of `length` tokens reads of its sequence's past.
+double past_bytes(const BenchSetup& setup, int length) {
+  const Architecture& model = setup.architecture();
+  int64_t bytes = 0;
+  for (int index = 0; index < model.depth(); ++index) {
+    const LayerSpec& layer = model.layers[model.cache_layer(index)];
+    bytes += tokens_seen(layer, length) * entry_bytes(layer, setup.settings) + state_bytes(model, layer);
+  }
+  return static_cast<double>(bytes);
+}
 
-double prompt_cache_bytes(const BenchSetup& setup, int length) {
-  return cache_entry_bytes(setup) * length * setup.architecture().layers;
+// A score and a weighted value for each query head and position, and three products with a state.
+double mixer_ops(const Architecture& model, int length) {
+  double ops = 0;
+  for (const LayerSpec& layer : model.layers)
+    ops += 4.0 * layer.attention.query_width() * static_cast<double>(tokens_seen(layer, length)) +
+           6.0 * layer.delta.key_dim * layer.delta.value_width();
+  return ops;
 }
 
 }  // namespace
 
 Work prefill_work(const BenchSetup& setup, int length, bool int16_attention) {
   const Architecture& model = setup.architecture();
-  double entries = 0;
-  for (int token = 1; token <= length; ++token) entries += entries_seen(model, token);
-  return {.bytes = weight_bytes_read(setup, length) + prompt_cache_bytes(setup, length),
-          .matmul_ops = 2 * (projection_weights_per_token(model) * length + output_weights(model)),
-          .attention_ops = ops_per_entry(model) * entries,
+  double ops = 0;
+  for (int token = 1; token <= length; ++token) ops += mixer_ops(model, token);
+  return {.bytes = weight_bytes_read(setup, length) + past_bytes(setup, length),
+          .matmul_ops = 2 * (layer_weights_per_token(model) * length + output_weights(model)),
+          .attention_ops = ops,
           .int16_attention = int16_attention};
 }
 
-Work insert_work(const BenchSetup& setup, int length) {
-  return {.bytes = 2 * prompt_cache_bytes(setup, length)};
-}
+Work insert_work(const BenchSetup& setup, int length) { return {.bytes = 2 * past_bytes(setup, length)}; }
 
 Work generate_work(const BenchSetup& setup) {
   const Architecture& model = setup.architecture();
   const int slots = setup.settings.slots;
-  const double entries = slots * entries_seen(model, setup.plan.cache_fill + 1);
-  return {.bytes = weight_bytes_read(setup, slots) + entries * cache_entry_bytes(setup),
-          .matmul_ops = 2 * (projection_weights_per_token(model) + output_weights(model)) * slots,
-          .attention_ops = ops_per_entry(model) * entries};
+  const int length = setup.plan.cache_fill + 1;
+  return {.bytes = weight_bytes_read(setup, slots) + slots * past_bytes(setup, length),
+          .matmul_ops = 2 * (layer_weights_per_token(model) + output_weights(model)) * slots,
+          .attention_ops = slots * mixer_ops(model, length)};
 }
 
 LimitShares limit_shares(const Work& work, double seconds, const cpu::Limits& limits, bool integer_matmul) {

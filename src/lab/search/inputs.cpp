@@ -62,7 +62,7 @@ Json sweep_inputs(const Config& config) {
          axis != config.sweep_axes().end() ? axis->values : std::vector{config.text(key)}) {
       if (is_present(path))
         inputs[fmt::format("the content of {}={}", key, path)] = stamp_of(path);
-      else if (names_weights && is_hub_id(path))
+      else if (names_weights && is_hub_id(path.substr(0, path.find(':'))))
         inputs[fmt::format("the commit of {}={}", key, path)] = commit_of(path, config);
     }
   }

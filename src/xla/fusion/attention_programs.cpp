@@ -24,14 +24,14 @@ Value uniform_noise(const Value& seed, const Dims& dims) {
 }
 
 // [queries, keys]
-Value visible_keys(Builder& builder, const AttentionSpec& spec) {
+Value visible_keys(Builder& builder, const ProbedAttention& spec) {
   const Shape square{Type::s32, {spec.length, spec.length}};
   const Value distance = iota(builder, square, 0) - iota(builder, square, 1);
   return spec.window > 0 ? (distance >= 0) & (distance < spec.window) : distance >= 0;
 }
 
 // Axes: b sequence, t query, s key, k key head, g query head within it, d channel.
-Values unfused_attention(const AttentionSpec& spec, const Values& inputs) {
+Values unfused_attention(const ProbedAttention& spec, const Values& inputs) {
   Builder& builder = *inputs[0].builder;
   const Value& key = inputs[1];
   const Value& value = inputs[2];
@@ -64,7 +64,7 @@ Values unfused_attention(const AttentionSpec& spec, const Values& inputs) {
           einsum("bkgts,btkgd->bskd", by_products, query), einsum("bkgts,btkgd->bskd", used, by_output)};
 }
 
-Values fused_attention(const AttentionSpec& spec, const Values& inputs) {
+Values fused_attention(const ProbedAttention& spec, const Values& inputs) {
   const CudnnAttention call{.query = inputs[0],
                             .key = inputs[1],
                             .value = inputs[2],
@@ -84,7 +84,7 @@ Values add_arguments(Builder& builder, const std::vector<ArraySpec>& arrays) {
 }
 
 // Of each array, as f32: one sequence, and the heads that go with one key head.
-Values one_group(const AttentionSpec& spec, const Values& arrays, const Value& group) {
+Values one_group(const ProbedAttention& spec, const Values& arrays, const Value& group) {
   const auto kv_heads = static_cast<double>(spec.kv_heads);
   Values parts;
   for (const Value& array : arrays) {
@@ -100,19 +100,19 @@ Value sum_of_squares(const Value& x) { return reshape(reduce_sum(x * x, {0, 1, 2
 
 }  // namespace
 
-std::vector<ArraySpec> attention_inputs(const AttentionSpec& spec) {
+std::vector<ArraySpec> attention_inputs(const ProbedAttention& spec) {
   const ArraySpec queries{{spec.type, {spec.batch, spec.length, spec.heads, spec.head_dim}}};
   const ArraySpec keys{{spec.type, {spec.batch, spec.length, spec.kv_heads, spec.head_dim}}};
   return {queries, keys, keys, queries};
 }
 
-std::vector<ArraySpec> attention_results(const AttentionSpec& spec) {
+std::vector<ArraySpec> attention_results(const ProbedAttention& spec) {
   const std::vector<ArraySpec> inputs = attention_inputs(spec);
   if (!spec.backward) return {inputs[0]};
   return {inputs[0], inputs[0], inputs[1], inputs[2]};
 }
 
-std::string attention_program(const AttentionSpec& spec, int devices) {
+std::string attention_program(const ProbedAttention& spec, int devices) {
   Builder builder;
   const Values inputs = add_arguments(builder, attention_inputs(spec));
   const Scope scope(builder, spec.window > 0 ? "local_attention" : "attention");
@@ -122,7 +122,7 @@ std::string attention_program(const AttentionSpec& spec, int devices) {
   return builder.finish(spec.window > 0 ? "local_attention" : "attention", devices);
 }
 
-std::string random_inputs_program(const AttentionSpec& spec, int devices) {
+std::string random_inputs_program(const ProbedAttention& spec, int devices) {
   Builder builder;
   const Value seed = builder.argument({Type::s32});
   const std::vector<ArraySpec> inputs = attention_inputs(spec);
@@ -134,7 +134,7 @@ std::string random_inputs_program(const AttentionSpec& spec, int devices) {
   return builder.finish("random_inputs", devices);
 }
 
-std::string distances_program(const AttentionSpec& spec, int devices) {
+std::string distances_program(const ProbedAttention& spec, int devices) {
   Builder builder;
   const Values inputs = add_arguments(builder, attention_inputs(spec));
   const Values results = add_arguments(builder, attention_results(spec));

@@ -35,7 +35,7 @@ std::string_view AttentionComparison::mismatch() const {
              : kAttentionResultNames.at(worst - distances.begin());
 }
 
-AttentionComparison compare_with_unfused(Client& client, Executable& attention, const AttentionSpec& spec,
+AttentionComparison compare_with_unfused(Client& client, Executable& attention, const ProbedAttention& spec,
                                          int steps, const CompileOptions& options) {
   const auto make_inputs = client.compile(random_inputs_program(spec, client.devices()), options);
   const auto measure = client.compile(distances_program(spec, client.devices()), options);

@@ -25,7 +25,7 @@ struct AttentionComparison {
 };
 
 /// Each step has new random inputs. `attention` takes and gives what `attention_program(spec)` does.
-AttentionComparison compare_with_unfused(Client& client, Executable& attention, const AttentionSpec& spec,
+AttentionComparison compare_with_unfused(Client& client, Executable& attention, const ProbedAttention& spec,
                                          int steps, const CompileOptions& options);
 
 }  // namespace stridewise::xla

@@ -25,7 +25,7 @@ Target target_or_device(const BackendSettings& settings) {
 }
 
 // Two forms draw different dropout masks, so their numbers can only be compared without any.
-AttentionComparison compare_layer(Client& client, Executable& compiled, AttentionSpec spec, int steps,
+AttentionComparison compare_layer(Client& client, Executable& compiled, ProbedAttention spec, int steps,
                                   const CompileOptions& options) {
   if (spec.dropout == 0) return compare_with_unfused(client, compiled, spec, steps, options);
   note("the steps run without dropout, whose random masks cannot be compared");
@@ -54,7 +54,7 @@ ProbeResult run_probe(const Config& config, const ProbeOptions& options, const f
   probe.compiler = plugin_label(plugin);
   probe.compiled.source = fmt::format("{} for {}", probe.plan.model, probe.device);
 
-  for (const AttentionSpec& spec : probe.plan.layers) {
+  for (const ProbedAttention& spec : probe.plan.layers) {
     const auto compiled = compiler->compile(attention_program(spec, compiler->devices()), dumping);
     const HloModule module = parse_hlo_proto(compiled->optimized_module());
     probe.compiled.modules.push_back({.census = {module.name, true, count_attention(module)}});
@@ -82,7 +82,7 @@ Verdict judge_probe(const ProbeResult& probe, const FusionRules& rules) {
 
 std::string probe_text(const ProbeResult& probe) {
   std::string text = fmt::format("{}, compiled by {}\n", probe.compiled.source, probe.compiler);
-  for (const AttentionSpec& spec : probe.plan.layers) text += fmt::format("  {}\n", attention_text(spec));
+  for (const ProbedAttention& spec : probe.plan.layers) text += fmt::format("  {}\n", attention_text(spec));
   if (!probe.comparison) return text + "  not run, so no numbers were compared\n";
   const AttentionComparison& comparison = *probe.comparison;
   text += fmt::format("Distance from the unfused form in float32, worst of {} steps (limit {})\n",
@@ -99,7 +99,7 @@ Json probe_json(const ProbeResult& probe) {
                    {"compiler", probe.compiler},
                    {"attention", Json::array()},
                    {"comparison", nullptr}};
-  for (const AttentionSpec& spec : probe.plan.layers) {
+  for (const ProbedAttention& spec : probe.plan.layers) {
     document["attention"].push_back({{"batch", spec.batch},
                                      {"length", spec.length},
                                      {"heads", spec.heads},

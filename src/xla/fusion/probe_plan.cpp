@@ -43,11 +43,13 @@ Model model_of(const Config& config, const ToolboxModel* toolbox) {
     if (config.demanded(key))
       throw InputError("--model-type and {}= both name a model: give one of them", key);
   }
-  return {.name = std::string(toolbox->name),
-          .architecture = {.query_heads = toolbox->heads,
-                           .kv_heads = toolbox->kv_heads,
-                           .head_dim = toolbox->head_dim,
-                           .query_scale = 1 / std::sqrt(static_cast<float>(toolbox->head_dim))}};
+  return {
+      .name = std::string(toolbox->name),
+      .architecture = {
+          .layers = {{.attention = {.query_heads = toolbox->heads,
+                                    .kv_heads = toolbox->kv_heads,
+                                    .head_dim = toolbox->head_dim,
+                                    .query_scale = 1 / std::sqrt(static_cast<float>(toolbox->head_dim))}}}}};
 }
 
 struct ProbeSettings {
@@ -72,7 +74,7 @@ ProbeSettings probe_settings(const Config& config, const ToolboxModel* toolbox) 
 }
 
 // The devices of one group take each other's sequences, and split the heads. Too few key heads are repeated.
-void split_heads(AttentionSpec& spec, int devices) {
+void split_heads(ProbedAttention& spec, int devices) {
   if (spec.heads % devices != 0 || (spec.kv_heads % devices != 0 && devices % spec.kv_heads != 0)) {
     throw InputError("--tensor-parallel {} does not divide {} query heads and {} key heads evenly", devices,
                      spec.heads, spec.kv_heads);
@@ -82,8 +84,8 @@ void split_heads(AttentionSpec& spec, int devices) {
   spec.kv_heads = std::max<int64_t>(spec.kv_heads / devices, 1);
 }
 
-std::string why_unfused(const ProbeSettings& settings, const ProbeOptions& options, const AttentionSpec& spec,
-                        Platform platform) {
+std::string why_unfused(const ProbeSettings& settings, const ProbeOptions& options,
+                        const ProbedAttention& spec, Platform platform) {
   if (!options.enable_fmha) return "fusion is switched off";
   if (settings.dot_product) return "the config says attention=dot_product";
   if (platform != Platform::cuda)
@@ -103,37 +105,39 @@ bool is_toolbox_model(std::string_view name) { return find_toolbox_model(name) !
 
 ProbePlan plan_probe(const Config& config, const ProbeOptions& options, Platform platform) {
   const ProbeSettings settings = probe_settings(config, find_toolbox_model(options.model_type));
-  const Architecture& shape = settings.model.architecture;
-  AttentionSpec spec{.batch = options.batch ? *options.batch : settings.batch,
-                     .length = settings.length,
-                     .heads = shape.query_heads,
-                     .kv_heads = shape.kv_heads,
-                     .head_dim = shape.head_dim,
-                     .type = settings.type,
-                     .scale = shape.query_scale,
-                     .cap = shape.attention_cap,
-                     .dropout = options.dropout && options.backward ? kToolboxDropout : 0,
-                     .backward = options.backward};
-  if (saturating_product({spec.batch, spec.length, spec.heads, std::max(spec.head_dim, spec.length / 1024)}) >
-      kMostInputElements) {
-    throw InputError("no device holds {}: lower the batch or max_target_length", attention_text(spec));
-  }
-  split_heads(spec, options.tensor_parallel);
+  ProbePlan plan{.model = settings.model.name};
+  std::set<std::array<int, 3>> kinds;  // by window, KV heads and head size
+  for (const LayerSpec& layer : settings.model.architecture.layers) {
+    const AttentionSpec& shape = layer.attention;
+    const int window = shape.window < settings.length ? shape.window : 0;
+    if (layer.is_recurrent() || !kinds.insert({window, shape.kv_heads, shape.head_dim}).second) continue;
+    ProbedAttention spec{.batch = options.batch ? *options.batch : settings.batch,
+                         .length = settings.length,
+                         .heads = shape.query_heads,
+                         .kv_heads = shape.kv_heads,
+                         .head_dim = shape.head_dim,
+                         .type = settings.type,
+                         .scale = shape.query_scale,
+                         .cap = shape.cap,
+                         .dropout = options.dropout && options.backward ? kToolboxDropout : 0,
+                         .backward = options.backward};
+    if (saturating_product({spec.batch, spec.length, spec.heads,
+                            std::max(spec.head_dim, spec.length / 1024)}) > kMostInputElements) {
+      throw InputError("no device holds {}: lower the batch or max_target_length", attention_text(spec));
+    }
+    split_heads(spec, options.tensor_parallel);
 
-  ProbePlan plan{.model = settings.model.name, .why_unfused = why_unfused(settings, options, spec, platform)};
-  spec.fused = plan.why_unfused.empty();
-  std::set<int> windows;
-  for (int layer = 0; layer < std::max(shape.layers, 1); ++layer) {
-    windows.insert(shape.window(layer) < spec.length ? shape.window(layer) : 0);
-  }
-  for (const int window : windows) {
+    if (plan.why_unfused.empty()) plan.why_unfused = why_unfused(settings, options, spec, platform);
     spec.window = window;
     plan.layers.push_back(spec);
   }
+  if (plan.layers.empty()) throw InputError("{} has no layer with attention", plan.model);
+  for (ProbedAttention& spec : plan.layers) spec.fused = plan.why_unfused.empty();
+  std::ranges::stable_sort(plan.layers, {}, &ProbedAttention::window);
   return plan;
 }
 
-std::string attention_text(const AttentionSpec& spec) {
+std::string attention_text(const ProbedAttention& spec) {
   std::string text = fmt::format("batch {}, {} tokens, {} heads ({} for keys) of {}, {}", spec.batch,
                                  spec.length, spec.heads, spec.kv_heads, spec.head_dim, type_name(spec.type));
   if (spec.window > 0) text += fmt::format(", window {}", spec.window);

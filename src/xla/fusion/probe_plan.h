@@ -24,8 +24,8 @@ struct ProbeOptions {
 
 struct ProbePlan {
   std::string model;
-  std::vector<AttentionSpec> layers;  ///< one for each window that the model uses
-  std::string why_unfused;            ///< empty if cuDNN is called
+  std::vector<ProbedAttention> layers;  ///< one for each window that the model uses
+  std::string why_unfused;              ///< empty if cuDNN is called
 };
 
 bool is_toolbox_model(std::string_view name);
@@ -34,6 +34,6 @@ bool is_toolbox_model(std::string_view name);
 ProbePlan plan_probe(const Config& config, const ProbeOptions& options, Platform platform);
 
 /// "batch 4, 2048 tokens, 12 heads (12 for keys) of 64, bf16".
-std::string attention_text(const AttentionSpec& spec);
+std::string attention_text(const ProbedAttention& spec);
 
 }  // namespace stridewise::xla

@@ -21,7 +21,8 @@ INSTANTIATE_TEST_SUITE_P(Tiny, Family, ::testing::ValuesIn(testing::tiny_familie
 
 TEST_P(Family, RunsUnderEveryQuantizationOnEveryInstructionSet) {
   Architecture architecture = testing::tiny_model(GetParam()).model.architecture;
-  architecture.experts_per_token = architecture.experts;  // rounding may change which experts come first
+  // Rounding may change which experts come first.
+  for (LayerSpec& layer : architecture.layers) layer.experts.chosen = layer.experts.count;
   const Scenario scenario(architecture, 19, 4);
   for (const std::string& isa : available_isas()) {
     for (const auto& [quantization, tolerance] :
@@ -83,8 +84,7 @@ TEST(CpuEngine, MoreSlotsThanATaskTakes) {
 
 TEST(CpuEngine, ResultsDoNotDependOnTheThreads) {
   Architecture architecture = odd_llama();
-  architecture.experts = 3;
-  architecture.experts_per_token = 2;
+  testing::set_experts(architecture, 3, 2);
   const Scenario scenario(architecture, 270, 4);
   const auto model = scenario.load(quantized("int8"));
   EngineSettings settings = scenario.settings(5);

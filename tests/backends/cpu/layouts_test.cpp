@@ -56,7 +56,8 @@ TEST(CpuLayouts, ElementsLieWhereMaxTextsExampleSays) {
   Architecture architecture = odd_llama(2, 1, 8);
   Arena arena(1 << 20, false);
   for (const auto& [order, offset] : {std::pair{AxisOrder{1, 2, 0, 3}, 171}, {AxisOrder{2, 0, 1, 3}, 659}}) {
-    const CachePlane plane = take_cache(arena, architecture, {}, {4, 16, {order, order}}).keys[0];
+    const CachePlane plane =
+        take_cache(arena, architecture, {}, {4, 16, {order, order}}, CacheUse::slots, 1).layers[0].keys;
     std::vector<float> row(16);
     row[8 + 3] = 42;
     available_kernels()[0]->store_in_cache(plane, 1, 2, row.data());
@@ -67,7 +68,7 @@ TEST(CpuLayouts, ElementsLieWhereMaxTextsExampleSays) {
 // Long enough for several chunks, key tiles and spans, and wide enough for several bundles.
 TEST(CpuLayouts, LongSequencesAndWindowsOnEveryInstructionSet) {
   Architecture architecture = odd_llama(3, 1, 6);
-  architecture.windows = {150, 0};
+  testing::set_windows(architecture, {150, 0});
   const Scenario scenario(architecture, 530, 3);
   const std::vector<AxisOrder> orders = {
       {0, 2, 1, 3}, {0, 2, 3, 1}, {0, 1, 3, 2}, {3, 1, 2, 0}, {2, 1, 3, 0}};
@@ -102,9 +103,10 @@ TEST(CpuLayouts, AllPairsOfOrdersForKeysAndValues) {
 
 TEST(CpuLayouts, KeysAndValuesEachLieInTheirOwnOrder) {
   Arena arena(1 << 20, false);
-  const KvCache cache = take_cache(arena, odd_llama(2, 1, 8), {}, {4, 16, {{0, 2, 3, 1}, {0, 2, 1, 3}}});
-  EXPECT_THAT(cache.keys[0].strides, ::testing::ElementsAre(256, 1, 128, 16));
-  EXPECT_THAT(cache.values[0].strides, ::testing::ElementsAre(256, 8, 128, 1));
+  const KvCache cache =
+      take_cache(arena, odd_llama(2, 1, 8), {}, {4, 16, {{0, 2, 3, 1}, {0, 2, 1, 3}}}, CacheUse::slots, 1);
+  EXPECT_THAT(cache.layers[0].keys.strides, ::testing::ElementsAre(256, 1, 128, 16));
+  EXPECT_THAT(cache.layers[0].values.strides, ::testing::ElementsAre(256, 8, 128, 1));
 }
 
 }  // namespace

@@ -1,1 +1,1 @@
-stridewise_test(backends stridewise_test_backends)
+stridewise_test(backends stridewise_test_backends stridewise_inference)

@@ -11,7 +11,7 @@ RUN_ON_EACH_BACKEND(Caches);
 
 TEST_P(Caches, LongGenerationAndAWindowThatLeavesThePrompt) {
   Architecture architecture = odd_llama(2, 5, 6);
-  architecture.windows = {0, 140};
+  set_windows(architecture, {0, 140});
   const Scenario scenario(architecture, 9, 290, backend());
   const auto model = scenario.load();
   for (const AxisOrder& order : {AxisOrder{1, 2, 0, 3}, AxisOrder{3, 1, 0, 2}}) {
@@ -73,7 +73,7 @@ TEST_P(Caches, AFilledCacheIsTheSameInAllOrdersAndAfterRewinding) {
 
 TEST_P(Caches, BlockwiseAttentionOverALongPrompt) {
   Architecture architecture = odd_llama(3, 1, 6);
-  architecture.windows = {150, 0};
+  set_windows(architecture, {150, 0});
   const Scenario scenario(architecture, 530, 3, backend());
   EngineSettings settings = scenario.settings(1);
   settings.attention = AttentionChoice::flash;

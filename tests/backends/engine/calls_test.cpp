@@ -85,7 +85,7 @@ TEST_P(Calls, NamesATensorThatIsNotFinite) {
 // Each request fills its slot, and starts while the other slot is part of the way through its own.
 TEST_P(Calls, SlotsServeRequestAfterRequest) {
   Architecture architecture = odd_llama();
-  architecture.windows = {4, 0};
+  set_windows(architecture, {4, 0});
   constexpr int kSteps = 5;
   const Scenario scenario(architecture, 3, kSteps, backend());
   const auto model = scenario.load();

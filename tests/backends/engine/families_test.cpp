@@ -67,8 +67,8 @@ TEST_P(Families, ActivationsThatNoTinyModelHas) {
     Architecture architecture = odd_llama();
     architecture.activation = activation;
     architecture.logit_scale = 0.5F;
-    architecture.mlp_bias = true;
-    architecture.experts = architecture.experts_per_token = activation == Activation::relu ? 2 : 1;
+    for (LayerSpec& layer : architecture.layers) layer.mlp_bias = true;
+    if (activation == Activation::relu) set_experts(architecture, 2, 2);
     const Scenario scenario(architecture, 5, 2, backend());
     EXPECT_LT(scenario.worst_error(*scenario.load()->open(scenario.settings(1))), 2e-5);
   }

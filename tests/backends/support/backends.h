@@ -58,4 +58,7 @@ std::vector<std::vector<double>> forced_logprobs(Engine& engine, const std::vect
 
 double logprob_of(std::span<const float> logits, int32_t token);
 
+/// Those of the families whose layers need more than plain attention and one kind of MLP.
+const std::vector<std::string>& newer_families();
+
 }  // namespace stridewise::testing

@@ -1,4 +1,5 @@
 #include "backends/support/plain_model.h"
+#include "engine/cache_sizes.h"
 
 #include <numeric>
 
@@ -11,6 +12,9 @@ struct PlainModel {
   const Rounding& rounding;
   std::vector<TensorId> ids = tensors_of(architecture);
   std::vector<Vector> tensors = std::vector<Vector>(ids.size());
+
+  // Of a model whose layers have plain attention, with heads of one size.
+  const AttentionSpec& heads_spec = architecture.layers.front().attention;
 
   // Empty if the model has no such tensor.
   const Vector& tensor(const TensorId& id) {
@@ -47,33 +51,35 @@ struct PlainModel {
   }
 
   Vector head_of(const Vector& all, int head) const {
-    return {all.begin() + head * architecture.head_dim, all.begin() + (head + 1) * architecture.head_dim};
+    return {all.begin() + head * heads_spec.head_dim, all.begin() + (head + 1) * heads_spec.head_dim};
   }
 
   Vector placed(const Vector& head, Role norm_role, int layer, size_t position) {
     Vector angles;
-    for (const float frequency : architecture.rope_frequencies)
+    if (architecture.ropes.empty()) return norm(head, norm_role, layer);
+    for (const float frequency : architecture.ropes.front().frequencies)
       angles.push_back(static_cast<double>(position) * frequency);
     return rotate(norm(head, norm_role, layer), angles);
   }
 
   Vector expert_output(const Vector& x, int layer, int expert) {
-    Vector hidden = linear(x, Role::up, layer, expert);
-    const Vector gate = linear(x, Role::gate, layer, expert);
+    const bool is_dense = architecture.layers[layer].experts.count == 0;
+    Vector hidden = linear(x, is_dense ? Role::up : Role::expert_up, layer, expert);
+    const Vector gate = linear(x, is_dense ? Role::gate : Role::expert_gate, layer, expert);
     for (size_t i = 0; i < hidden.size(); ++i) {
       hidden[i] = gate.empty() ? activate(architecture.activation, hidden[i])
                                : activate(architecture.activation, gate[i]) * hidden[i];
     }
-    return linear(hidden, Role::down, layer, expert);
+    return linear(hidden, is_dense ? Role::down : Role::expert_down, layer, expert);
   }
 
   Vector mlp(const Vector& x, int layer) {
-    if (architecture.experts == 1) return expert_output(x, layer, 0);
+    if (architecture.layers[layer].experts.count == 0) return expert_output(x, layer, 0);
     const Vector logits = linear(x, Role::router, layer);
     std::vector<int> ranked(logits.size());
     std::iota(ranked.begin(), ranked.end(), 0);
     std::ranges::sort(ranked, [&](int a, int b) { return logits[a] > logits[b]; });
-    Vector chosen(architecture.experts_per_token);
+    Vector chosen(architecture.layers[layer].experts.chosen);
     for (size_t i = 0; i < chosen.size(); ++i) chosen[i] = logits[ranked[i]];
     Vector out(x.size());
     for (size_t i = 0; i < chosen.size(); ++i)
@@ -91,12 +97,12 @@ struct PlainModel {
     for (const std::vector<Vector>& head : heads)
       all.insert(all.end(), head[position].begin(), head[position].end());
     rounding.cached(role, all);
-    for (int head = 0; head < architecture.kv_heads; ++head) heads[head][position] = head_of(all, head);
+    for (int head = 0; head < heads_spec.kv_heads; ++head) heads[head][position] = head_of(all, head);
   }
 
   void run_layer(int layer, std::vector<Vector>& residual) {
-    std::vector<std::vector<Vector>> keys(architecture.kv_heads);
-    std::vector<std::vector<Vector>> values(architecture.kv_heads);
+    std::vector<std::vector<Vector>> keys(heads_spec.kv_heads);
+    std::vector<std::vector<Vector>> values(heads_spec.kv_heads);
     size_t rounded = 0;
     for (size_t position = 0; position < residual.size(); ++position) {
       Vector& x = residual[position];
@@ -104,7 +110,7 @@ struct PlainModel {
       const Vector query = linear(normed, Role::query, layer);
       const Vector key = linear(normed, Role::key, layer);
       const Vector value = linear(normed, Role::value, layer);
-      for (int head = 0; head < architecture.kv_heads; ++head) {
+      for (int head = 0; head < heads_spec.kv_heads; ++head) {
         keys[head].push_back(placed(head_of(key, head), Role::key_norm, layer, position));
         values[head].push_back(head_of(value, head));
       }
@@ -112,15 +118,13 @@ struct PlainModel {
         round_cached(Role::key, keys, rounded);
         round_cached(Role::value, values, rounded);
       }
-      const size_t seen = architecture.window(layer) > 0
-                              ? std::min<size_t>(architecture.window(layer), position + 1)
-                              : position + 1;
+      const size_t seen = tokens_seen(architecture.layers[layer], static_cast<int64_t>(position) + 1);
       Vector attended;
-      for (int head = 0; head < architecture.query_heads; ++head) {
-        const int kv_head = head / architecture.group_size();
+      for (int head = 0; head < heads_spec.query_heads; ++head) {
+        const int kv_head = head / heads_spec.group_size();
         const Vector out = attend(placed(head_of(query, head), Role::query_norm, layer, position),
                                   std::span(keys[kv_head]).last(seen), std::span(values[kv_head]).last(seen),
-                                  {architecture.query_scale, architecture.attention_cap});
+                                  {heads_spec.query_scale, heads_spec.cap});
         attended.insert(attended.end(), out.begin(), out.end());
       }
       add(x, norm(linear(attended, Role::attention_out, layer), Role::post_attention_norm, layer));
@@ -142,7 +146,7 @@ std::vector<Vector> run_model(const Architecture& architecture, const WeightSour
     if (architecture.learned_positions > 0)
       PlainModel::add(rows[i], std::span(model.tensor({Role::positions})).subspan(i * width));
   }
-  for (int layer = 0; layer < architecture.layers; ++layer) model.run_layer(layer, rows);
+  for (int layer = 0; layer < architecture.depth(); ++layer) model.run_layer(layer, rows);
   for (Vector& row : rows) {
     row = model.linear(model.norm(row, Role::final_norm),
                        architecture.tied_output ? Role::embedding : Role::output);

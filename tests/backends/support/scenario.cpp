@@ -24,18 +24,26 @@ xla::CompileOptions quick_to_compile() {
 }
 
 Architecture odd_llama(int kv_heads, int group, int head_dim) {
-  Architecture architecture = {.family = "llama",
-                               .layers = 2,
-                               .width = 38,
-                               .query_heads = kv_heads * group,
-                               .kv_heads = kv_heads,
-                               .head_dim = head_dim,
-                               .mlp_width = 45,
-                               .vocab = 53};
+  const LayerSpec layer = {.attention = {.query_heads = kv_heads * group,
+                                         .kv_heads = kv_heads,
+                                         .head_dim = head_dim,
+                                         .rope = 0,
+                                         .query_scale = 1 / std::sqrt(static_cast<float>(head_dim))},
+                           .mlp_width = 45};
+  Rope rope;
   for (int i = 0; i < head_dim / 2; ++i)
-    architecture.rope_frequencies.push_back(static_cast<float>(std::pow(1e4, -2.0 * i / head_dim)));
-  architecture.query_scale = 1 / std::sqrt(static_cast<float>(head_dim));
-  return architecture;
+    rope.frequencies.push_back(static_cast<float>(std::pow(1e4, -2.0 * i / head_dim)));
+  return {.family = "llama", .width = 38, .vocab = 53, .layers = {layer, layer}, .ropes = {rope}};
+}
+
+void set_windows(Architecture& architecture, const std::vector<int>& windows) {
+  for (size_t layer = 0; layer < windows.size(); ++layer)
+    architecture.layers[layer].attention.window = windows[layer];
+}
+
+void set_experts(Architecture& architecture, int count, int chosen) {
+  for (LayerSpec& layer : architecture.layers)
+    layer.experts = {count, chosen, std::exchange(layer.mlp_width, 0)};
 }
 
 WeightSettings quantized(const std::string& quantization, const std::string& isa) {

@@ -15,6 +15,11 @@ namespace plain = cpu::plain;
 /// A Llama none of whose sizes is a multiple of a vector.
 Architecture odd_llama(int kv_heads = 3, int group = 2, int head_dim = 10);
 
+void set_windows(Architecture& architecture, const std::vector<int>& windows);
+
+/// In place of each layer's MLP.
+void set_experts(Architecture& architecture, int count, int chosen);
+
 /// `int8`, `int4w` and so on, as the `quantization` key gives them.
 WeightSettings quantized(const std::string& quantization, const std::string& isa = "auto");
 

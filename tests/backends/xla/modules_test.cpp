@@ -40,7 +40,7 @@ TEST_F(XlaModules, CachesAreUpdatedInPlace) {
                                    .key_type = type,
                                    .value_type = type},
                         .devices = 2};
-    spec.architecture.layers = layers;
+    spec.architecture.layers.resize(layers, spec.architecture.layers[0]);
     for (const auto& [program, written] :
          {std::pair{generate_program(spec), "ar_"}, {insert_program(spec, 64), "prefill_"}}) {
       const ExecutableMemory memory = client->compile(program.text, options)->memory();
@@ -76,9 +76,10 @@ TEST(RealCompilerPrograms, CudnnAttentionCompilesForH100s) {
   for (const char* name : {"h100", "h100-2"}) {
     const Target target = parse_target(name);
     ProgramSpec spec = llama2_on(target, {"attention=cudnn_flash_te", "per_device_batch_size=2"});
-    spec.architecture.layers = 2;
-    spec.architecture.kv_heads = 8;
-    spec.architecture.windows = {100, target.devices == 1 ? 100 : 0};  // cuDNN's own window, or a bias
+    spec.architecture.layers.resize(2);
+    for (LayerSpec& layer : spec.architecture.layers) layer.attention.kv_heads = 8;
+    testing::set_windows(spec.architecture,
+                         {100, target.devices == 1 ? 100 : 0});  // cuDNN's own window, or a bias
     const auto compiler = open_target_compiler(require_plugin(Platform::cuda), target);
     for (const auto& [program, calls] :
          {std::pair{prefill_program(spec, 256), 1}, {generate_program(spec), 2}}) {
@@ -103,8 +104,9 @@ TEST(XlaCudnn, SaysWhatItCannotDo) {
               refuses_with("CUDA", "TPU"));
   EXPECT_THAT(checking([](ProgramSpec& spec) { spec.engine.dtype = ElementType::f32; }),
               refuses_with("dtype=float32"));
-  EXPECT_THAT(checking([](ProgramSpec& spec) { spec.architecture.attention_cap = 50; }), refuses_with("cap"));
-  EXPECT_THAT(checking([](ProgramSpec& spec) { spec.architecture.head_dim = 100; }),
+  EXPECT_THAT(checking([](ProgramSpec& spec) { spec.architecture.layers[0].attention.cap = 50; }),
+              refuses_with("cap"));
+  EXPECT_THAT(checking([](ProgramSpec& spec) { spec.architecture.layers[0].attention.head_dim = 100; }),
               refuses_with("head_dim", "100"));
   EXPECT_THAT(checking([](ProgramSpec& spec) { spec.engine.key_type = CacheType::int8; })(),
               noting("quantized cache"));

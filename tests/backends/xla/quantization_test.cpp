@@ -72,8 +72,9 @@ void expect_maxtext_rounding(const Architecture& architecture, const WeightSetti
     engine->insert(*prefix, 0);
     engine->set_next_token(0, tokens[2]);
     engine->generate();
-    const auto expected = plain::run_model(architecture, *scenario.source, tokens,
-                                           maxtext_rounding(weights, settings, architecture.head_dim));
+    const auto expected =
+        plain::run_model(architecture, *scenario.source, tokens,
+                         maxtext_rounding(weights, settings, architecture.layers[0].attention.head_dim));
     errors.push_back(
         std::max(logit_error(prefix->logits(), expected[1]), logit_error(engine->logits(0), expected[2])));
     EXPECT_GT(logit_error(engine->logits(0), plain::run_model(architecture, *scenario.source, tokens)[2]),
@@ -91,8 +92,7 @@ TEST_F(XlaQuantization, WeightsAndActivations) {
 
 TEST_F(XlaQuantization, RulesWithTilesAndClippingOverExperts) {
   Architecture architecture = odd_llama();
-  architecture.experts = 3;
-  architecture.experts_per_token = 2;
+  set_experts(architecture, 3, 2);
   expect_maxtext_rounding(architecture, {.quantization = "intmp",
                                          .rules = {{".*/query", {8, 8, 16}},
                                                    {".*layers_1.*/key", {4, 0, 8, 0.75F}},

@@ -14,6 +14,7 @@ LLAMA_CPP = Path(sys.argv[1])
 sys.path[:0] = [str(LLAMA_CPP), str(LLAMA_CPP / "gguf-py")]
 
 import gguf
+import numpy
 import torch
 from conversion import get_model_class
 from transformers import AutoModelForCausalLM, LlamaConfig, LlamaForCausalLM
@@ -56,6 +57,9 @@ def tiny_family(name, scratch):
         config["n_ctx"] = config["n_positions"]
     if name == "gemma2":  # GGUF has no place for another value
         config["query_pre_attn_scalar"] = config["head_dim"]
+    if name.startswith(("gemma3", "gemma4")):  # their converter asks for the vocabulary's size
+        vocabulary = {"model": {"vocab": {str(i): i for i in range(96)}}, "added_tokens": []}
+        (folder / "tokenizer.json").write_text(json.dumps(vocabulary))
     (folder / "config.json").write_text(json.dumps(config))
     convert(folder, HERE / f"{name}.gguf")
     if name == "gemma2":
@@ -135,8 +139,27 @@ def long_context():
     convert(HERE / "long", HERE / "long.gguf")
 
 
+def random_blocks():
+    """Three rows of 512 weights: random bytes with sane scales, and then gguf-py's floats for them."""
+    draw = numpy.random.default_rng(0)
+    scale_bytes = {"Q2_K": (80, 82), "Q3_K": (108,), "Q4_K": (0, 2), "Q6_K": (208,), "MXFP4": ()}
+    (HERE / "blocks").mkdir(exist_ok=True)
+    for name in ("Q2_K", "Q3_K", "Q4_K", "Q6_K", "IQ4_NL", "IQ4_XS", "IQ3_S", "MXFP4"):
+        kind = gguf.GGMLQuantizationType[name]
+        values, size = gguf.GGML_QUANT_SIZES[kind]
+        blocks = draw.integers(0, 256, (3 * 512 // values, size), numpy.uint8)
+        for at in scale_bytes.get(name, (0,)):
+            blocks[:, at : at + 2] = draw.uniform(1e-3, 2e-3, (len(blocks), 1)).astype("f2").view("u1")
+        if name == "MXFP4":
+            blocks[:, 0] = 120 + blocks[:, 0] % 4
+        floats = gguf.quants.dequantize(blocks, kind)
+        (HERE / "blocks" / f"{name.lower()}.bin").write_bytes(blocks.tobytes() + floats.tobytes())
+
+
 with tempfile.TemporaryDirectory() as temporary:
-    for family in ("llama3.1", "mixtral", "qwen2", "qwen3", "gemma", "gemma2", "gpt2"):
-        tiny_family(family, Path(temporary))
+    for family in sorted((HERE.parent / "tiny-models").iterdir()):
+        if family.name not in ("llama", "mistral", "phi3_short"):
+            tiny_family(family.name, Path(temporary))
     all_types(Path(temporary))
     long_context()
+    random_blocks()

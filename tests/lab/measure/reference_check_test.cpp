@@ -69,15 +69,18 @@ TEST(ReferenceCheck, PassesEveryFamilyInEveryPrecision) {
 
 TEST(ReferenceCheck, CatchesAWrongScaleThatNoComparisonOfLayoutsCanSee) {
   for (const Arguments& precision : precisions()) {
-    const OutputCheck check =
-        checked(long_step(precision), [](Architecture& model) { model.query_scale *= 1.2F; });
+    const OutputCheck check = checked(long_step(precision), [](Architecture& model) {
+      for (LayerSpec& layer : model.layers) layer.attention.query_scale *= 1.2F;
+    });
     EXPECT_LE(check.distance, check.tolerance);
     EXPECT_FALSE(check.passed()) << distance_text(check);
   }
 }
 
 TEST(ReferenceCheck, CatchesAMaskThatFailsOnlyPast512Positions) {
-  const auto plant = [](Architecture& model) { model.windows.assign(model.layers, 512); };
+  const auto plant = [](Architecture& model) {
+    for (LayerSpec& layer : model.layers) layer.attention.window = 512;
+  };
   for (const Arguments& precision : precisions()) {
     EXPECT_TRUE(checked(long_step(precision)).passed());
     EXPECT_FALSE(checked(long_step(precision), plant).passed());
@@ -91,8 +94,9 @@ TEST(ReferenceCheck, CatchesAMaskThatFailsOnlyPast512Positions) {
 
 TEST(ReferenceCheck, CatchesABlockOf32PositionsLeftOutOf1024) {
   for (const Arguments& precision : precisions()) {
-    const OutputCheck check = checked(
-        long_step(precision), [](Architecture& model) { model.windows.assign(model.layers, 1024 - 32); });
+    const OutputCheck check = checked(long_step(precision), [](Architecture& model) {
+      for (LayerSpec& layer : model.layers) layer.attention.window = 1024 - 32;
+    });
     EXPECT_FALSE(check.passed()) << distance_text(check);
     EXPECT_THAT(distance_text(check), ::testing::HasSubstr("up to 1024 positions"));
   }

@@ -166,7 +166,7 @@ void expect_decode_steps(Compiler& compiler) {
                            weight_settings(config),    engine_settings(config, compiler.devices()),
                            compiler.plugin().platform, compiler.devices()};
     EXPECT_EQ(unfused_sites(compiler, generate_program(spec).text),
-              spec.weights.scan_layers ? 1 : model.architecture.layers)
+              spec.weights.scan_layers ? 1 : model.architecture.depth())
         << words.front();
   }
 }

@@ -19,7 +19,7 @@ using Arrays = std::vector<std::vector<double>>;
 std::string planned(const Arguments& config, const ProbeOptions& options) {
   const ProbePlan plan = plan_probe(config_of(config), options, Platform::cuda);
   std::string text;
-  for (const AttentionSpec& spec : plan.layers) text += attention_text(spec) + "; ";
+  for (const ProbedAttention& spec : plan.layers) text += attention_text(spec) + "; ";
   return text + plan.why_unfused;
 }
 
@@ -45,7 +45,7 @@ TEST(ProbePlan, AConfigGivesItsOwnShapeAndSaysWhatCudnnCannotDo) {
 }
 
 // Causal attention in plain loops.
-std::vector<double> plain_attention(const AttentionSpec& spec, const Arrays& inputs) {
+std::vector<double> plain_attention(const ProbedAttention& spec, const Arrays& inputs) {
   std::vector<double> output(inputs[0].size());
   for (int64_t row = 0; row < spec.batch * spec.length * spec.heads; ++row) {
     const int64_t token = row / spec.heads;
@@ -75,11 +75,11 @@ class ProbeNumbers : public ::testing::Test {
     client_ = open_client(require_plugin(Platform::cpu));
   }
 
-  std::unique_ptr<Executable> compile(const AttentionSpec& spec) {
+  std::unique_ptr<Executable> compile(const ProbedAttention& spec) {
     return client_->compile(attention_program(spec, 1), {});
   }
 
-  Arrays run(Executable& program, const AttentionSpec& spec, const Arrays& inputs) {
+  Arrays run(Executable& program, const ProbedAttention& spec, const Arrays& inputs) {
     DeviceArrays uploaded;
     std::vector<const DeviceArray*> arguments;
     for (size_t i = 0; i < inputs.size(); ++i) {
@@ -97,7 +97,7 @@ class ProbeNumbers : public ::testing::Test {
   }
 
   // Each gradient is held to central differences of the loss sum(output x inputs[3]).
-  void expect_gradients(const AttentionSpec& spec,
+  void expect_gradients(const ProbedAttention& spec,
                         const std::function<std::vector<double>(const Arrays&)>& forward) {
     constexpr double kStep = 1e-2;
     std::mt19937 random(1);
@@ -122,48 +122,48 @@ class ProbeNumbers : public ::testing::Test {
     }
   }
 
-  static constexpr AttentionSpec kSmall{.batch = 2,
-                                        .length = 5,
-                                        .heads = 4,
-                                        .kv_heads = 2,
-                                        .head_dim = 3,
-                                        .type = Type::f32,
-                                        .scale = 0.6,
-                                        .fused = false};
+  static constexpr ProbedAttention kSmall{.batch = 2,
+                                          .length = 5,
+                                          .heads = 4,
+                                          .kv_heads = 2,
+                                          .head_dim = 3,
+                                          .type = Type::f32,
+                                          .scale = 0.6,
+                                          .fused = false};
   std::shared_ptr<Client> client_;
 };
 
 TEST_F(ProbeNumbers, UnfusedOutputAndGradientsMatchPlainLoops) {
-  AttentionSpec capped = kSmall;
+  ProbedAttention capped = kSmall;
   capped.cap = 1.5;
   capped.window = 3;
-  for (const AttentionSpec& spec : {kSmall, capped}) {
+  for (const ProbedAttention& spec : {kSmall, capped}) {
     expect_gradients(spec, [&](const Arrays& inputs) { return plain_attention(spec, inputs); });
   }
 }
 
 TEST_F(ProbeNumbers, GradientsUnderDropoutMatchItsOwnForwardPass) {
-  AttentionSpec spec = kSmall;
+  ProbedAttention spec = kSmall;
   spec.dropout = 0.3;
-  AttentionSpec forward_only = spec;
+  ProbedAttention forward_only = spec;
   forward_only.backward = false;
   const auto forward = compile(forward_only);
   expect_gradients(spec, [&](const Arrays& inputs) { return run(*forward, forward_only, inputs)[0]; });
 }
 
 TEST_F(ProbeNumbers, TheComparisonPassesRoundingAndCatchesAWrongKernel) {
-  AttentionSpec spec{
+  ProbedAttention spec{
       .batch = 2, .length = 32, .heads = 4, .kv_heads = 2, .head_dim = 16, .scale = 0.25, .fused = false};
   const AttentionComparison right = compare_with_unfused(*client_, *compile(spec), spec, 3, {});
   EXPECT_EQ(right.steps, 3);
   EXPECT_EQ(right.mismatch(), "");
   EXPECT_THAT(right.distances, ::testing::Each(::testing::Gt(1e-4)));  // bfloat16 cannot be exact
 
-  AttentionSpec lost_keys = spec;
+  ProbedAttention lost_keys = spec;
   lost_keys.window = 24;
-  AttentionSpec not_a_number = spec;
+  ProbedAttention not_a_number = spec;
   not_a_number.scale = 3e38;
-  for (const AttentionSpec& wrong : {lost_keys, not_a_number}) {
+  for (const ProbedAttention& wrong : {lost_keys, not_a_number}) {
     const ProbeResult probe{.comparison = compare_with_unfused(*client_, *compile(wrong), spec, 2, {})};
     EXPECT_EQ(judge_probe(probe, {}).word, "mismatch");
   }

@@ -25,6 +25,7 @@ HWY_INLINE Floats activated(Activation activation, Floats x) {
     case Activation::gelu_tanh:  // (1 + tanh(u)) / 2 is sigmoid(2u)
       return x * sigmoid(x * hn::MulAdd(x * x, splat(1.59576912F * 0.044715F), splat(1.59576912F)));
     case Activation::gelu_erf: return x * normal_cdf(x);
+    case Activation::sigmoid: return sigmoid(x);
     case Activation::relu: break;
   }
   return hn::Max(x, splat(0));
@@ -35,6 +36,14 @@ inline void activate(Activation activation, float* x, const float* factors, int 
     Floats value = activated(activation, load_some(x + i, count - i));
     if (factors != nullptr) value *= load_some(factors + i, count - i);
     store_some(value, x + i, count - i);
+  }
+}
+
+inline void clamped_swiglu(float* gates, const float* ups, float limit, float alpha, int count) {
+  for (int i = 0; i < count; i += kLanes) {
+    const Floats gate = hn::Min(load_some(gates + i, count - i), splat(limit));
+    const Floats up = hn::Clamp(load_some(ups + i, count - i), splat(-limit), splat(limit));
+    store_some((up + splat(1)) * gate * sigmoid(gate * splat(alpha)), gates + i, count - i);
   }
 }
 

@@ -183,10 +183,11 @@ inline void attend_decode(const DecodeAttention& task, float* memory) {
 }
 
 inline void merge_partials(const PartialRun& run, int head_dim, float* out) {
-  float top = kLeastTopScore;
+  const float sink = run.sink != nullptr ? *run.sink * kLog2E : kMaskedScore;
+  float top = std::max(sink, kLeastTopScore);
   for (int i = 0; i < run.count; ++i) top = std::max(top, run.first[i * run.stride + head_dim]);
   std::fill_n(out, head_dim, 0.0F);
-  float sum = 0;
+  float sum = run.sink != nullptr ? hn::GetLane(softmax_weight(splat(sink - top))) : 0;
   for (int i = 0; i < run.count; ++i) {
     const float* partial = run.first + i * run.stride;
     const float weight = hn::GetLane(softmax_weight(splat(partial[head_dim] - top)));

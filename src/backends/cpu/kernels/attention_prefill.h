@@ -150,8 +150,9 @@ inline void attend_prefill(const PrefillAttention& task, float* scratch) {
     for (int d = 0; d < dims; ++d) queries[d * kQueryBlock + lane] = query[d] * (task.rule.scale * kLog2E);
     const int token = (task.first_query + std::min(lane, task.query_count - 1)) / task.group;
     states.positions[lane] = static_cast<float>(task.first_position + token);
-    states.tops[lane] = kLeastTopScore;
-    states.sums[lane] = 0;
+    const int member = (task.first_query + std::min(lane, task.query_count - 1)) % task.group;
+    states.tops[lane] = task.sinks != nullptr ? task.sinks[member] * kLog2E : kLeastTopScore;
+    states.sums[lane] = task.sinks != nullptr ? 1 : 0;
   }
 
   const bool int16 = task.codes.keys != nullptr;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <cstdint>
 
 #include "config/axis_order.h"
@@ -15,18 +16,31 @@ inline constexpr int kPanelRows = 32;
 inline constexpr int kBlockColumns = 32;
 inline constexpr int kCacheLine = 64;
 
-/// A float block is [column][row]. A quantized one is f16 scales [row], f16 offsets [row] if it has any, then
-///   q8: [8][row][4] bytes, each a code + 128, for four neighbouring columns
-///   q4: [4][row][4] bytes, each two codes + 8: column 8g + i in the low half, 8g + 4 + i in the high half
-enum class WeightFormat { f32, f16, bf16, q8, q4 };
+/// A float block is [column][row]. A quantized one has a header, f16 scales [row] and then any offsets [row],
+/// and a body of codes. Those are unsigned, in planes of 32-bit words [word][row] whose bytes are four
+/// neighbouring columns. In a plane of b bits, group g of four columns starts at bit g * b of a byte's
+/// stream.
+///   q8: code + 128     q4, q4_levels: code + 8
+///   q6, q3, q2: the codes from the lowest on, in planes of 4 + 2, 2 + 1 and 2 bits. Before them come bytes
+///   [half of the block][row] with the steps, and for q2 with the lifts in their high halves.
+enum class WeightFormat { f32, f16, bf16, q8, q4, q4_levels, q6, q3, q2 };
 
-constexpr bool is_quantized(WeightFormat format) {
-  return format == WeightFormat::q8 || format == WeightFormat::q4;
-}
+constexpr bool is_quantized(WeightFormat format) { return format >= WeightFormat::q8; }
+constexpr bool has_steps(WeightFormat format) { return format >= WeightFormat::q6; }
 
 constexpr int bits_of(WeightFormat format) {
-  constexpr std::array<int, 5> kBits = {32, 16, 16, 8, 4};
+  constexpr std::array<int, 9> kBits = {32, 16, 16, 8, 4, 4, 6, 3, 2};
   return kBits[static_cast<int>(format)];
+}
+
+/// The bits of the first plane. Any others are in a second.
+constexpr int low_bits_of(WeightFormat format) {
+  return static_cast<int>(std::bit_floor<unsigned>(bits_of(format)));
+}
+
+/// What is added to a code to store it.
+constexpr int code_bias(WeightFormat format) {
+  return format == WeightFormat::q2 ? 0 : 1 << (bits_of(format) - 1);
 }
 
 inline constexpr int kScaleBytes = kPanelRows * 2;
@@ -35,15 +49,25 @@ struct MatrixFormat {
   WeightFormat type = WeightFormat::f32;
   bool has_offsets = false;   ///< weight = scale * code + offset
   bool norm_limited = false;  ///< q8 codes obey kLargestHalfNorm
-  bool integer = false;       ///< multiplies 8-bit activations, not floats
+  bool integer = false;       ///< multiplies 8-bit activations, not floats. All formats after q4 do
   /// Each block of a row is Hadamard-transformed, and so is each block of its 8-bit input. Products stay the
   /// same, but an outlier among the activations no longer sets the step for 31 others: a fifth of the error.
   bool rotated = false;
+  int bodies = 1;                  ///< that follow one header. Above 1 only if `integer`
+  const int8_t* levels = nullptr;  ///< what the 16 codes of q4_levels stand for
 
   constexpr int header_bytes() const { return is_quantized(type) ? (has_offsets ? 2 : 1) * kScaleBytes : 0; }
-  constexpr int block_bytes() const {
-    return header_bytes() + kPanelRows * kBlockColumns * bits_of(type) / 8;
+  constexpr int step_bytes() const { return has_steps(type) ? 2 * kPanelRows : 0; }
+  constexpr int body_bytes() const { return step_bytes() + kPanelRows * kBlockColumns * bits_of(type) / 8; }
+  /// With its share of a header.
+  constexpr int block_bytes() const { return header_bytes() / bodies + body_bytes(); }
+
+  // Where a block's two parts lie in its panel.
+  constexpr int64_t header_at(int64_t block) const { return block / bodies * bodies * block_bytes(); }
+  constexpr int64_t body_at(int64_t block) const {
+    return header_at(block) + header_bytes() + block % bodies * body_bytes();
   }
+  bool operator==(const MatrixFormat&) const = default;
 };
 
 /// Rows and columns are padded with zeros to whole panels and blocks.
@@ -73,9 +97,10 @@ inline constexpr float kLargestHalfNorm = 178.99F;
 struct ActivationBlock {
   std::array<int8_t, kBlockColumns> codes;
   float scale;
-  int32_t q8_start;         ///< -128 times the sum of the codes
-  int32_t narrow_q8_start;  ///< the same, in the form of the instruction set's narrow sums
-  int32_t narrow_q4_start;  ///< likewise for -8
+  int32_t q8_start;                 ///< -128 times the sum of the codes
+  int32_t narrow_q8_start;          ///< the same, in the form of the instruction set's narrow sums
+  int32_t narrow_q4_start;          ///< likewise for -8
+  std::array<int16_t, 2> run_sums;  ///< of the first 16 codes, and of the rest
 };
 
 /// The input of a matrix product, in whichever forms its matrices need; the other is null.
@@ -98,6 +123,8 @@ struct FloatRows {
   int64_t stride = 0;
 
   float* row(int64_t index) const { return data + index * stride; }
+  FloatRows from_row(int64_t index) const { return {row(index), stride}; }
+  FloatRows from_column(int64_t column) const { return {data + column, stride}; }
 };
 
 /// Bytes of a cache element. An int4 byte holds dimensions d (low half) and d + head_dim / 2.

@@ -60,6 +60,7 @@ struct PrefillAttention {
   int key_tile = kKeyTile;  ///< keys whose scores exist at once
   ScoreRule rule;
   Int16Head codes;  ///< if set, read in place of `keys` and `values`; `key_tile` is then kKeyTile
+  const float* sinks = nullptr;  ///< of the group's heads, if they have any
 };
 
 constexpr int64_t prefill_scratch_floats(int64_t head_dim, int64_t key_tile) {
@@ -103,6 +104,7 @@ struct PartialRun {
   const float* first = nullptr;
   int count = 0;
   int64_t stride = 0;
+  const float* sink = nullptr;
 };
 
 /// Query heads that share one pass over a span, at most.
@@ -116,6 +118,39 @@ constexpr int64_t decode_row_floats(int64_t length, int64_t lanes) {
 constexpr int64_t decode_scratch_floats(int64_t head_dim, int64_t positions, int64_t lanes) {
   return kMostHeadsAtOnce * 3 * decode_row_floats(head_dim, lanes) +
          (kMostHeadsAtOnce * 2 + 3) * decode_row_floats(positions, lanes);
+}
+
+/// A causal convolution of each channel by itself, in place.
+struct Convolution {
+  FloatRows rows;
+  int tokens = 0;
+  int channels = 0;
+  int taps = 0;
+  int64_t stride = 0;              ///< of the weights and the history
+  const float* weights = nullptr;  ///< [taps, channels], the oldest first
+  const float* bias = nullptr;
+  float* history = nullptr;  ///< [taps - 1, channels]: the inputs before these, and afterwards the latest
+  bool with_silu = false;
+};
+
+/// The gated delta rule for one head of one sequence. Each of the rows is by token.
+struct DeltaRule {
+  FloatRows queries;
+  FloatRows keys;
+  FloatRows values;  ///< replaced by the outputs
+  FloatRows strengths;
+  FloatRows decays;
+  int tokens = 0;
+  int key_dim = 0;
+  int value_dim = 0;
+  float* state = nullptr;  ///< [strip of 32 value channels][key_dim][32]; no strip depends on another
+};
+
+/// Tokens that the delta rule takes at once.
+inline constexpr int kDeltaChunk = 32;
+
+constexpr int64_t delta_scratch_floats(int64_t key_dim) {
+  return kDeltaChunk * (3 * key_dim + 4 * int64_t{kDeltaChunk});
 }
 
 struct Kernels {
@@ -138,10 +173,12 @@ struct Kernels {
 
   /// `out` may be `x`.
   void (*normalize)(const float* x, const NormWeights& norm, float epsilon, int count, float* out);
-  /// Turns the pairs (i, i + head_dim / 2) of each head. `turns` is their cosines, then their sines.
-  void (*rotate)(float* x, const float* turns, int heads, int head_dim);
+  /// Turns the pairs (i, i + pairs) of each head. `turns` is their cosines, then their sines.
+  void (*rotate)(float* x, const float* turns, int pairs, int heads, int head_dim);
   /// x = activation(x), times `factors` unless that is null.
   void (*activate)(Activation activation, float* x, const float* factors, int count);
+  /// gates = (up + 1) * gate * sigmoid(alpha * gate), each held within the limit; the gate only from above.
+  void (*clamped_swiglu)(float* gates, const float* ups, float limit, float alpha, int count);
   /// x += factor * y
   void (*add_scaled)(float* x, const float* y, float factor, int count);
   /// x = cap(scale * x)
@@ -160,6 +197,11 @@ struct Kernels {
   void (*attend_decode)(const DecodeAttention& task, float* scratch);
   /// Joins one head's partial results.
   void (*merge_partials)(const PartialRun& run, int head_dim, float* out);
+
+  void (*convolve)(const Convolution& task);
+  /// Scales x to this Euclidean length.
+  void (*set_length)(float* x, int count, float length);
+  void (*apply_delta_rule)(const DeltaRule& task, float* scratch);
 
   /// Loops that do nothing but read or multiply. Each returns a value that depends on all of its work.
   float (*read_memory)(const uint8_t* data, int64_t bytes, int streams);

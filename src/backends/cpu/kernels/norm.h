@@ -20,7 +20,8 @@ inline void normalize(const float* x, const NormWeights& norm, float epsilon, in
   }
   const Floats factor = splat(1 / std::sqrt(sum_of(squares) / static_cast<float>(count) + epsilon));
   for (int i = 0; i < count; i += kLanes) {
-    Floats value = (load_some(x + i, count - i) - mean) * factor * load_some(norm.weight + i, count - i);
+    Floats value = (load_some(x + i, count - i) - mean) * factor;
+    if (norm.weight != nullptr) value *= load_some(norm.weight + i, count - i);
     if (norm.bias != nullptr) value += load_some(norm.bias + i, count - i);
     store_some(value, out + i, count - i);
   }

@@ -68,11 +68,17 @@ HWY_INLINE void quantize_blocks(const float* floats, int count, bool rotated, Ac
       const Ints rounded = hn::BitCast(kInts, hn::MulAdd(values[i / kLanes], factor, splat(0x1.8p23F)));
       const Ints codes = hn::ShiftRight<24>(hn::ShiftLeft<24>(rounded));
       store_bytes(codes, &block.codes[i]);
-      sums += codes;
+      sums += i < kBlockColumns / 2 ? codes + hn::ShiftLeft<16>(codes)
+                                    : codes;  // the first run also in the high bits
     }
     sums = sum_by_half(kInts, sums);
-    const int32_t first_half = hn::GetLane(sums);
-    const int32_t second_half = hn::GetLane(hn::Shuffle1032(sums));
+    const int32_t first_sums = hn::GetLane(sums);
+    const int32_t second_sums = hn::GetLane(hn::Shuffle1032(sums));
+    const int32_t first_half = static_cast<int16_t>(first_sums);
+    const int32_t second_half = static_cast<int16_t>(second_sums);
+    const int32_t first_run = (first_sums - first_half + second_sums - second_half) >> 16;
+    block.run_sums = {static_cast<int16_t>(first_run),
+                      static_cast<int16_t>(first_half + second_half - first_run)};
     block.scale = largest * (rotated ? kBlockRotationScale / 127 : 1.0F / 127);
     block.q8_start = -128 * (first_half + second_half);
     block.narrow_q8_start = narrow_start(first_half, second_half, 128);

@@ -6,8 +6,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace stridewise::cpu::STRIDEWISE_ISA {
 
-inline void rotate(float* x, const float* turns, int heads, int head_dim) {
-  const int half = head_dim / 2;
+inline void rotate(float* x, const float* turns, int half, int heads, int head_dim) {
   for (int i = 0; i < half; i += kLanes) {
     const int left = half - i;
     const Floats cosine = load_some(turns + i, left);

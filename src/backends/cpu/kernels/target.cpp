@@ -10,6 +10,7 @@
 #include "backends/cpu/kernels/pack.h"
 #include "backends/cpu/kernels/peaks.h"
 #include "backends/cpu/kernels/quantize.h"
+#include "backends/cpu/kernels/recurrence.h"
 #include "backends/cpu/kernels/rope.h"
 
 namespace stridewise::cpu::STRIDEWISE_ISA {
@@ -35,6 +36,7 @@ constexpr Kernels kKernels = {
     .normalize = normalize,
     .rotate = rotate,
     .activate = activate,
+    .clamped_swiglu = clamped_swiglu,
     .add_scaled = add_scaled,
     .scale_and_cap = scale_and_cap,
     .hadamard = hadamard,
@@ -44,6 +46,9 @@ constexpr Kernels kKernels = {
     .attend_prefill = attend_prefill,
     .attend_decode = attend_decode,
     .merge_partials = merge_partials,
+    .convolve = convolve,
+    .set_length = set_length,
+    .apply_delta_rule = apply_delta_rule,
     .read_memory = read_memory,
     .spin_float = spin_float,
     .spin_int8 = spin_int8,

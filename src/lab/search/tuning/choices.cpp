@@ -23,7 +23,7 @@ Choice choice_of_key(const std::string& key, const std::vector<std::string>& val
 std::vector<std::string> distinct_orders(std::span<const AxisOrder> orders, const BenchSetup& start,
                                          const AxisOrder& own) {
   const auto bytes_of = [&](const AxisOrder& order) {
-    return axes_that_matter(order, start.settings.slots, start.architecture().kv_heads);
+    return axes_that_matter(order, start.settings.slots, start.architecture().kv_heads());
   };
   std::set<std::vector<int>> seen;
   std::vector<std::string> values;

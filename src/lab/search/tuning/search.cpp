@@ -34,7 +34,7 @@ std::vector<std::vector<int>> cache_bytes_of(const BenchSetup& setup) {
   std::vector<std::vector<int>> all;
   for (const CacheOrders& orders : {setup.settings.prefill_orders(), setup.settings.ar_orders()}) {
     for (const AxisOrder& order : {orders.keys, orders.values})
-      all.push_back(axes_that_matter(order, setup.settings.slots, setup.architecture().kv_heads));
+      all.push_back(axes_that_matter(order, setup.settings.slots, setup.architecture().kv_heads()));
   }
   return all;
 }

@@ -50,6 +50,7 @@ static inline double activate(Activation activation, double x) {
     case Activation::gelu_tanh:
       return x / 2 * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
     case Activation::gelu_erf: return x / 2 * (1 + std::erf(x / std::numbers::sqrt2));
+    case Activation::sigmoid: return 1 / (1 + std::exp(-x));
     case Activation::relu: break;
   }
   return std::max(x, 0.0);

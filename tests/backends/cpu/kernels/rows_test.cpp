@@ -33,7 +33,7 @@ TEST_P(RowKernels, RopeTurnsEachPair) {
     }
     const std::vector<float> before = normal(3 * dims);
     std::vector<float> after = before;
-    kernels->rotate(after.data(), turns.data(), 3, dims);
+    kernels->rotate(after.data(), turns.data(), dims / 2, 3, dims);
     for (int first = 0; first < 3 * dims; first += dims) {
       EXPECT_TRUE(all_near(&after[first], plain::rotate(widened(&before[first], dims), angles), 1e-6));
     }

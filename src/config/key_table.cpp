@@ -219,9 +219,71 @@ std::vector<Key> xla_keys() {
   };
 }
 
-std::vector<Key> shape_keys() {
+// MaxText reads each of these under some blocks only. Their help starts with those.
+std::vector<Key> newer_shape_keys() {
   return {
-      choice_key("decoder_block", "llama2", "llama2|mistral|mixtral|gemma|gemma2|gpt3|qwen2|qwen3",
+      integer_key("inhomogeneous_layer_cycle_interval", "1", 1,
+                  "`qwen3_5`: every nth layer has attention. 2 for `gpt_oss`, 4 for `olmo3`"),
+      integer_key("shared_experts", "0", 0,
+                  "`deepseek`: experts that all tokens use. 1 for `qwen3_5` and `gemma4`", 4096),
+      flag_key("routed_bias", false, "`gpt_oss`, `deepseek`: a bias in the router"),
+      integer_key("first_num_dense_layers", "0", 0, "`deepseek`: layers before the first with experts"),
+      choice_key("routed_score_func", "", "|sigmoid", "`deepseek`: must be `sigmoid`"),
+      number_key("routed_scaling_factor", "1.0", 0, "`deepseek`: multiplies the experts' shares"),
+      integer_key("n_routing_groups", "-1", -1, "`deepseek`: groups of experts; -1 for one"),
+      integer_key("topk_routing_group", "-1", -1, "`deepseek`: groups that a token chooses from; -1 for one"),
+      integer_key("q_lora_rank", "0", 0, "`deepseek`: the size of the queries' latent; 0 for none"),
+      integer_key("kv_lora_rank", "512", 0, "`deepseek`: the size of the cached latent"),
+      integer_key("qk_nope_head_dim", "128", 0, "`deepseek`: the part of a query that RoPE leaves alone"),
+      integer_key("qk_rope_head_dim", "64", 0, "`deepseek`: the part that it turns"),
+      integer_key("v_head_dim", "128", 0, "`deepseek`: the size of a head's value"),
+      number_key("mscale", "1.0", 0, "`deepseek`: how much YaRN sharpens the scores"),
+      integer_key("gdn_conv_kernel_dim", "4", 0, "`qwen3_5`: taps of the delta rule's convolution"),
+      integer_key("gdn_num_key_heads", "16", 0, "`qwen3_5`: its key heads"),
+      integer_key("gdn_num_value_heads", "32", 0, "`qwen3_5`: its value heads"),
+      integer_key("gdn_key_head_dim", "128", 0, "`qwen3_5`: the size of a key head"),
+      integer_key("gdn_value_head_dim", "128", 0, "`qwen3_5`: the size of a value head"),
+      number_key("partial_rotary_factor", "1.0", 0, "`qwen3_5`: the share of a head that RoPE turns", 1),
+      flag_key("use_mrope", false, "`qwen3_5`: RoPE over three axes, which for text is the same as over one"),
+      flag_key("attention_sink", false, "`gpt_oss`: a further logit in each head's softmax"),
+      flag_key("mlp_bias", false, "`gpt_oss`: biases in the experts"),
+      number_key("mlp_activations_limit", "-1.0", -1, "`gpt_oss`: clamps an expert's hidden values"),
+      number_key("rope_linear_scaling_factor", "1.0", 0,
+                 "`gemma3`: slows RoPE in layers with full attention"),
+      integer_key("local_rope_max_timescale", "-1", -1,
+                  "Gemma 3 and 4: theta in windowed layers; -1 for `rope_max_timescale`", 0x1p63),
+      integer_key("global_rope_max_timescale", "-1", -1, "Gemma 4: likewise in full layers", 0x1p63),
+      number_key("local_rope_proportion", "1.0", 0,
+                 "Gemma 4: the share of RoPE's pairs that turn in windowed layers", 1),
+      number_key("global_rope_proportion", "0.25", 0, "Gemma 4: likewise in full layers", 1),
+      integer_key("global_head_dim", "0", 0, "Gemma 4: the size of a head in full layers; 0 for `head_dim`"),
+      integer_key("global_num_kv_heads", "0", 0,
+                  "Gemma 4: their key and value heads; 0 for as many as elsewhere"),
+      flag_key("v_norm_with_scale", true, "Gemma 4: must be false"),
+      flag_key("share_kv_projections", false,
+               "`gemma4`: full layers have one projection for keys and values"),
+      integer_key("num_kv_shared_layers", "0", 0,
+                  "`gemma4_small`: last layers that read an earlier one's cache"),
+      flag_key("use_double_wide_mlp", false, "`gemma4_small`: their MLP is twice as wide"),
+      integer_key("hidden_size_per_layer_input", "0", 0,
+                  "`gemma4_small`: the width of each layer's own embedding"),
+      integer_key("vocab_size_per_layer_input", "0", 0,
+                  "`gemma4_small`: its rows, which must be `vocab_size`"),
+      number_key("rope_factor", "40.0", 0, "`rope_type=yarn`: slows the long waves"),
+      integer_key("original_max_position_embeddings", "4096", 0,
+                  "`rope_type=yarn`: the context before scaling"),
+      number_key("beta_fast", "32.0", 0, "`rope_type=yarn`: pairs with more turns in that context are kept"),
+      number_key("beta_slow", "1.0", 0, "`rope_type=yarn`: pairs with fewer are slowed in full"),
+      flag_key("rope_truncate", true, "`rope_type=yarn`: round those two bounds to whole pairs"),
+      flag_key("rope_attention_scaling", false, "`rope_type=yarn`: also scale what is turned"),
+  };
+}
+
+std::vector<Key> shape_keys() {
+  std::vector<Key> keys = {
+      choice_key("decoder_block", "llama2",
+                 "llama2|mistral|mixtral|gemma|gemma2|gpt3|qwen2|qwen3|"
+                 "qwen3_moe|qwen3_5|gemma3|gemma4|gemma4_small|gpt_oss|deepseek|olmo3",
                  "The family"),
       integer_key("global_parameter_scale", "1", 1, "A power of two that multiplies the `base_` sizes"),
       dimension_key("base_emb_dim", "2048", "The width of the residual stream"),
@@ -236,7 +298,7 @@ std::vector<Key> shape_keys() {
       number_key("normalization_layer_epsilon", "1e-05", 0, "Added under a norm's square root"),
       flag_key("logits_via_embedding", false, "The embedding is also the output matrix"),
       flag_key("normalize_embedding_logits", true, "If so, divide the logits by the root of the width"),
-      choice_key("rope_type", "default", "default|llama3.1", "How RoPE's frequencies are scaled"),
+      choice_key("rope_type", "default", "default|llama3.1|yarn", "How RoPE's frequencies are scaled"),
       flag_key("rope_use_scale", true, "Apply Llama 3.1's scaling"),
       integer_key("rope_min_timescale", "1", 1, "RoPE's shortest timescale"),
       integer_key("rope_max_timescale", "10000", 1, "RoPE's theta", 0x1p63),
@@ -250,11 +312,14 @@ std::vector<Key> shape_keys() {
       flag_key("attention_bias", false, "Biases on the query, key and value"),
       flag_key("use_post_attn_norm", false, "A norm after attention"),
       flag_key("use_post_ffw_norm", false, "A norm after the MLP"),
-      choice_key("attention_type", "global", "global|local_sliding", "`local_sliding` needs a window"),
+      choice_key("attention_type", "global", "global|local_sliding|mla",
+                 "`local_sliding` needs a window; `mla` is for `deepseek`"),
       integer_key("sliding_window_size", "0", 0, "Positions that a windowed layer sees; 0 for all"),
       number_key("attn_logits_soft_cap", "0.0", 0, "A soft cap on attention scores; 0 for none"),
       number_key("final_logits_soft_cap", "0.0", 0, "A soft cap on the logits; 0 for none"),
   };
+  for (const Key& key : newer_shape_keys()) keys.push_back(later(key));
+  return keys;
 }
 
 std::vector<Key> derived_keys() {

@@ -1,7 +1,11 @@
 // The names and types of MaxText's other keys, from its base.yml of June 2024 and of August 2026, its presets
 // and the commands of the time between. A key that only takes effect under a refused one is ignored.
+//
+// A starred key is documented in key_table.cpp, and only holds its place here. Results list the keys that a
+// file set in this order, and an unfinished sweep is known again by that list.
 #include <algorithm>
 #include <array>
+#include <stdexcept>
 
 #include "config/keys.h"
 
@@ -11,31 +15,30 @@ namespace {
 struct KeyList {
   KeyUse use;
   KeyType type;
-  std::string_view entries;  ///< `name`, or `name=default` where the default is needed
+  std::string_view entries;  ///< `name`, `name=default` where the default is needed, or `*name`
 };
 
 // clang-format off
 constexpr std::array kKeyLists = {
     KeyList{KeyUse::refused, KeyType::flag, R"(
-      attention_sink=False experimental_sa_quant_k_fp8=False experimental_sa_quant_q_fp8=False
-      load_from_prefill_dir=False mlp_bias=False moba=False qk_norm_with_scale=True rope_pairwise=False
-      routed_bias=False share_kv_projections=False temperature_tuning=False use_audio=False
-      use_double_wide_mlp=False use_indexer=False use_mrope=False use_multimodal=False
-      use_random_routing=False use_untrainable_positional_embedding=False v_norm_with_scale=True)"},
+      *attention_sink experimental_sa_quant_k_fp8=False experimental_sa_quant_q_fp8=False
+      load_from_prefill_dir=False *mlp_bias moba=False qk_norm_with_scale=True rope_pairwise=False
+      *routed_bias *share_kv_projections temperature_tuning=False use_audio=False *use_double_wide_mlp
+      use_indexer=False *use_mrope use_multimodal=False use_random_routing=False
+      use_untrainable_positional_embedding=False *v_norm_with_scale)"},
     KeyList{KeyUse::refused, KeyType::integer, R"(
-      attention_output_dim=-1 chunk_attn_window_size=0 first_num_dense_layers=0 first_num_hash_layers=0
-      global_head_dim=0 global_num_kv_heads=0 global_rope_max_timescale=-1 hidden_size_per_layer_input=0
-      inhomogeneous_layer_cycle_interval=1 interleave_moe_layer_step=1 local_rope_max_timescale=-1
-      mhc_expansion_rate=1 moe_expert_input_dim=-1 n_routing_groups=-1 nope_layer_interval=-1
-      num_kv_shared_layers=0 o_groups=0 o_lora_rank=0 q_lora_rank=0 shared_experts=0 topk_routing_group=-1
-      vocab_size_per_layer_input=0 weight_sparsity_m=None weight_sparsity_n=None)"},
+      attention_output_dim=-1 chunk_attn_window_size=0 *first_num_dense_layers first_num_hash_layers=0
+      *global_head_dim *global_num_kv_heads *global_rope_max_timescale *hidden_size_per_layer_input
+      *inhomogeneous_layer_cycle_interval interleave_moe_layer_step=1 *local_rope_max_timescale
+      mhc_expansion_rate=1 moe_expert_input_dim=-1 *n_routing_groups nope_layer_interval=-1
+      *num_kv_shared_layers o_groups=0 o_lora_rank=0 *q_lora_rank *shared_experts *topk_routing_group
+      *vocab_size_per_layer_input weight_sparsity_m=None weight_sparsity_n=None)"},
     KeyList{KeyUse::refused, KeyType::number, R"(
-      capacity_factor=-1.0 global_rope_proportion=0.25 local_rope_proportion=1.0 mlp_activations_limit=-1.0
-      partial_rotary_factor=1.0 ragged_buffer_factor=-1.0 rope_linear_scaling_factor=1.0
-      routed_scaling_factor=1.0)"},
+      capacity_factor=-1.0 *global_rope_proportion *local_rope_proportion *mlp_activations_limit
+      *partial_rotary_factor ragged_buffer_factor=-1.0 *rope_linear_scaling_factor *routed_scaling_factor)"},
     KeyList{KeyUse::refused, KeyType::text, R"(
       act_quantization_calibration_method=absmax constant_bound_config hf_lora_adapter_path
-      lora_input_adapters_path routed_score_func training_objective=causal_lm
+      lora_input_adapters_path *routed_score_func training_objective=causal_lm
       weight_quantization_calibration_method=absmax)"},
     KeyList{KeyUse::refused, KeyType::nested, R"(
       compress_ratios=[] engram_layers=[])"},
@@ -68,8 +71,8 @@ constexpr std::array kKeyLists = {
       pipeline_fsdp_ag_once pipeline_fsdp_ag_per_repeat profile_cleanly profile_power_events pure_nnx
       pure_nnx_decoder ragged_gather_fallback ragged_gather_reduce_fallback
       remove_size_one_mesh_axis_from_type replicate_quant_scale report_heartbeat_metric_for_gcp_monitoring
-      report_performance_metric_for_gcp_monitoring return_log_prob=False rope_attention_scaling
-      rope_interleave rope_truncate sa_bwd_dkv_megacore sa_fuse_reciprocal sa_use_base2_exp
+      report_performance_metric_for_gcp_monitoring return_log_prob=False *rope_attention_scaling
+      rope_interleave *rope_truncate sa_bwd_dkv_megacore sa_fuse_reciprocal sa_use_base2_exp
       sa_use_fused_bwd_kernel save_checkpoint_on_completion save_checkpoint_on_start
       scale_embedding_for_audio scan_layers_per_stage scan_pipeline_iterations scan_pipeline_repeats
       set_remat_policy_on_layers_per_stage set_remat_policy_on_pipeline_iterations
@@ -98,8 +101,8 @@ constexpr std::array kKeyLists = {
       elastic_min_slice_count elastic_timeout_seconds encoder_attention_heads_for_audio
       encoder_ffn_dim_for_audio encoder_layers_for_audio engram_head_dim engram_kernel_size
       engram_max_ngram_size engram_num_heads engram_seed eval_interval eval_start_step eval_steps
-      gdn_chunk_size gdn_conv_kernel_dim gdn_key_head_dim gdn_num_key_heads gdn_num_value_heads
-      gdn_value_head_dim global_rampup_samples goodput_upload_interval_seconds gradient_accumulation_steps
+      gdn_chunk_size *gdn_conv_kernel_dim *gdn_key_head_dim *gdn_num_key_heads *gdn_num_value_heads
+      *gdn_value_head_dim global_rampup_samples goodput_upload_interval_seconds gradient_accumulation_steps
       grain_data_source_max_workers grain_num_threads grain_num_threads_eval grain_per_worker_buffer_size
       grain_per_worker_buffer_size_eval grain_prefetch_buffer_size grain_prefetch_buffer_size_eval
       grain_ram_budget_mb grain_shuffle_buffer_size grain_worker_count grain_worker_count_eval
@@ -108,7 +111,7 @@ constexpr std::array kKeyLists = {
       ici_expert_parallelism=1 ici_fsdp_transpose_parallelism=1 ici_pipeline_parallelism=1
       ici_sequence_parallelism=1 ici_tensor_sequence_parallelism=1 ici_tensor_transpose_parallelism=1
       indexer_head_dim indexer_n_heads indexer_topk intermediate_size_for_vit internal_compile_num_devices
-      jax_distributed_initialization_timeout jax_profiler_port kv_lora_rank learning_rate_schedule_steps
+      jax_distributed_initialization_timeout jax_profiler_port *kv_lora_rank learning_rate_schedule_steps
       local_checkpoint_period local_sa_block_kv local_sa_block_kv_compute local_sa_block_kv_dkv
       local_sa_block_kv_dkv_compute local_sa_block_kv_dq local_sa_block_q local_sa_block_q_dkv
       local_sa_block_q_dq log_period max_corpus_chars max_inflight_computations max_num_checkpoints_to_keep
@@ -121,12 +124,12 @@ constexpr std::array kKeyLists = {
       num_conv_layers_for_audio num_diloco_fragments num_epoch num_hidden_layers_for_vit
       num_layers_per_pipeline_stage num_mel_bins_for_audio num_moe_emb_chunks num_moe_token_chunks
       num_pipeline_microbatches num_pipeline_repeats num_position_embeddings_for_vit num_vocab_tiling
-      original_max_position_embeddings out_hidden_size_for_vit output_dim_for_audio
+      *original_max_position_embeddings out_hidden_size_for_vit output_dim_for_audio
       pagedattn_head_dim_alignment pagedattn_max_pages_per_group pagedattn_num_pages
       pagedattn_pages_per_compute_block pagedattn_tokens_per_page param_scan_axis patch_size_for_vit
       pipeline_parallel_layers position_id_per_seconds prefill_chunk_size prefix_caching_dram_byte
       prefix_caching_hbm_byte profile_periodically_period profiler_steps projector_input_dim_for_vit
-      projector_output_dim_for_vit prometheus_port qk_nope_head_dim qk_rope_head_dim
+      projector_output_dim_for_vit prometheus_port *qk_nope_head_dim *qk_rope_head_dim
       quantization_local_shard_count ragged_block_size ragged_gather_cost_estimate_bytes_accessed
       ragged_gather_cost_estimate_flops ragged_gather_reduce_cost_estimate_bytes_accessed
       ragged_gather_reduce_cost_estimate_flops record_internal_nn_metrics reuse_example_batch
@@ -135,7 +138,7 @@ constexpr std::array kKeyLists = {
       skip_first_n_steps_for_profiler skip_step_interval spatial_merge_size_for_vit
       stack_trace_interval_seconds step_deviation_interval_seconds steps temporal_patch_size_for_vit
       tile_size_for_vit tpu_num_chips_to_profile_per_task tpu_num_sparse_core_tiles_to_trace
-      tpu_num_sparse_cores_to_trace v_head_dim video_max_grid_h video_max_grid_t video_max_grid_w
+      tpu_num_sparse_cores_to_trace *v_head_dim video_max_grid_h video_max_grid_t video_max_grid_w
       vision_output_dim_for_vit vision_output_length weight_sparsity_start_step weight_sparsity_update_step
       wi_tile_dlhs_batch_seq wi_tile_dlhs_embed_dim wi_tile_dlhs_mlp_dim wi_tile_drhs_batch_seq
       wi_tile_drhs_embed_dim wi_tile_drhs_mlp_dim wi_tile_fwd_batch_seq wi_tile_fwd_embed_dim
@@ -144,16 +147,17 @@ constexpr std::array kKeyLists = {
       wo_tile_fwd_embed_dim wo_tile_fwd_mlp_dim xprof_tpu_power_trace_level)"},
     KeyList{KeyUse::ignored, KeyType::number, R"(
       activation_dropout_for_audio adam_b1 adam_b2 adam_eps adam_eps_root adam_weight_decay
-      attention_dropout_for_audio beta_fast beta_slow block_diffusion_min_noise
+      attention_dropout_for_audio *beta_fast *beta_slow block_diffusion_min_noise
       communication_overlapping_alpha cosine_learning_rate_final_fraction dense_init_scale diloco_outer_lr
       diloco_outer_momentum distill_alpha distill_alpha_end distill_beta distill_beta_end distill_temperature
       distill_temperature_end dropout_rate eval_per_device_batch_size expansion_factor_real_data
       gradient_clipping_threshold indexer_approx_top_k_recall indexer_loss_scaling_factor learning_rate
-      learning_rate_final_fraction load_balance_loss_weight max_timescale_for_audio mscale
+      learning_rate_final_fraction load_balance_loss_weight max_timescale_for_audio *mscale
       mtp_loss_scaling_factor muon_beta muon_consistent_rms muon_weight_decay per_device_batch_size_increment
       per_device_batch_size_start pixel_shuffle_ratio_for_vit projector_dropout_for_vit qk_clip_threshold
-      rope_factor rope_theta_for_vit routed_bias_update_rate sharding_tolerance skip_step_scaling_factor
-      target_eval_loss use_max_logit_estimate warmup_steps_fraction wsd_decay_steps_fraction z_loss_multiplier)"},
+      *rope_factor rope_theta_for_vit routed_bias_update_rate sharding_tolerance skip_step_scaling_factor
+      target_eval_loss use_max_logit_estimate warmup_steps_fraction wsd_decay_steps_fraction
+      z_loss_multiplier)"},
     KeyList{KeyUse::ignored, KeyType::text, R"(
       activation_function_for_audio attention_out audio_path audio_placeholder block_diffusion_canvas_policy
       block_diffusion_logit_alignment bwd_quantization_calibration_method chat_template chat_template_path
@@ -187,6 +191,14 @@ constexpr std::array kKeyLists = {
 };
 // clang-format on
 
+Key documented_key(std::string_view name) {
+  for (const KeyGroup& group : key_groups()) {
+    const auto found = std::ranges::find(group.keys, name, &Key::name);
+    if (found != group.keys.end()) return *found;
+  }
+  throw std::logic_error(std::string(name) + " is starred but not documented");
+}
+
 std::vector<Key> listed_keys() {
   constexpr std::string_view kSpace = " \n";
   std::vector<Key> keys;
@@ -196,7 +208,9 @@ std::vector<Key> listed_keys() {
       const std::string_view entry = entries.substr(start, end - start);
       const std::string_view name = entry.substr(0, entry.find('='));
       const std::string_view value = entry.substr(std::min(name.size() + 1, entry.size()));
-      keys.push_back({.name = name, .type = type, .default_value = value, .use = use});
+      keys.push_back(name.starts_with('*')
+                         ? documented_key(name.substr(1))
+                         : Key{.name = name, .type = type, .default_value = value, .use = use});
       start = entries.find_first_not_of(kSpace, end);
     }
   }

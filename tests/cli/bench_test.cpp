@@ -176,10 +176,11 @@ TEST(Sweep, NamesAnAxisAndArgumentsThatCannotMatter) {
 
 TEST(Bench, NamesAllRefusedKeysOfAFileAtOnce) {
   const ScratchFolder folder;
-  EXPECT_THAT(run_program({"bench", folder.write("bad.yml",
-                                                 "capacity_factor: 1\nattention_type: mla\nrope_type: yarn")})
-                  .err,
-              ::testing::AllOf(HasSubstr("capacity_factor"), HasSubstr("mla"), HasSubstr("yarn")));
+  EXPECT_THAT(
+      run_program(
+          {"bench", folder.write("bad.yml", "capacity_factor: 1\nattention_type: chunk\nrope_type: ntk")})
+          .err,
+      ::testing::AllOf(HasSubstr("capacity_factor"), HasSubstr("chunk"), HasSubstr("ntk")));
 }
 
 }  // namespace

@@ -64,10 +64,10 @@ TEST(Arguments, ABadOrUnbuiltValueIsRefusedByName) {
              "max_target_length=0 max_target_length=99999999999999999999 per_device_batch_size=nan "
              "per_device_batch_size=1,5 steps=many quantization=fp8 kv_quant_dtype=fp8 "
              "kv_quant_dtype=int8,int8,int4 inference_microbenchmark_stages=decode global_parameter_scale=3 "
-             "attention_type=mla attention_type=local_sliding rope_type=yarn decoder_block=deepseek "
-             "use_multimodal=True partial_rotary_factor=0.5 shared_experts=1 weight_sparsity_n=2 "
+             "attention_type=chunk attention_type=local_sliding rope_type=ntk decoder_block=llama4 "
+             "use_multimodal=True partial_rotary_factor=1.5 use_indexer=1 weight_sparsity_n=2 "
              "lora_input_adapters_path=a load_full_state_path=a engram_layers=[1] emb_dim=64 "
-             "model_name=gemma3-4b ici_tensor_parallelism=-1 ici_data_parallelism=0 mesh_axes=[a",
+             "model_name=gemma3-5b ici_tensor_parallelism=-1 ici_data_parallelism=0 mesh_axes=[a",
              ' ')) {
     EXPECT_THAT(loading(argument), refuses_with(argument.substr(0, argument.find('=')))) << argument;
   }
@@ -215,7 +215,9 @@ TEST(KeyTable, NamesAreUniqueAndDefaultsAreCanonical) {
     EXPECT_EQ(canonical_value(key, key.default_value), key.default_value) << key.name;
   };
   for (const KeyGroup& group : key_groups()) std::ranges::for_each(group.keys, check);
-  std::ranges::for_each(other_maxtext_keys(), check);
+  for (const Key& key : other_maxtext_keys()) {
+    if (!key.is_later) check(key);  // a documented key may hold its place in that list
+  }
   EXPECT_THAT(keys_help(), ::testing::HasSubstr("ar_cache_axis_order=1,2,0,3"));
 }
 

@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/text.h"
 #include "config/keys.h"
 #include "config/yaml.h"
 #include "support/configs.h"
@@ -114,6 +115,19 @@ TEST(SavedConfig, LoadsAgainWithoutItsSecrets) {
 TEST(SavedConfig, LeavesOutAShapeThatAModelReplaces) {
   EXPECT_FALSE(config_of({"model=a/b"}).to_json().contains("emb_dim"));
   EXPECT_EQ(Config().to_json().at("emb_dim"), 2048);
+}
+
+// A sweep is known again by this text, so it must stay as release 0.1.0 wrote it.
+TEST(SavedConfig, HoldsTheNewerBlocksKeysOnlyWhereAFileSetThem) {
+  EXPECT_FALSE(Config().to_json().contains("kv_lora_rank"));
+  const ScratchFolder folder;
+  const auto path =
+      folder.write("c.yml", "steps: 1\nmoba: false\nmlp_bias: false\nrope_factor: 40\nkv_lora_rank: 512\n");
+  std::vector<std::string> keys;
+  const Json saved = config_of({path}).to_json();
+  for (const auto& item : saved.items()) keys.push_back(item.key());
+  EXPECT_THAT(join(keys, " "),
+              ::testing::EndsWith("metrics_dir mlp_bias moba kv_lora_rank steps rope_factor"));
 }
 
 std::vector<std::filesystem::path> maxtext_files() {

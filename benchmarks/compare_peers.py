@@ -219,7 +219,9 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--llama-cpp", type=Path, required=True, help="the folder with its two benchmarks")
     parser.add_argument("--ik-llama-cpp", type=Path, required=True, help="likewise")
     parser.add_argument("--gguf", required=True, help="the same model, for the peers")
-    parser.add_argument("--quantization", default="int8", choices=["int8", "int4"])
+    parser.add_argument(
+        "--quantization", default="int8", choices=["int8", "int4", ""], help="empty for the model's own types"
+    )
     parser.add_argument(
         "--stridewise", type=Path, default=Path(__file__).resolve().parents[1] / "build/stridewise"
     )

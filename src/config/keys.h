@@ -54,7 +54,7 @@ struct KeyGroup {
 /// The keys that Stridewise documents.
 std::span<const KeyGroup> key_groups();
 
-/// The rest of MaxText's keys, all `ignored` or `refused`.
+/// The rest of MaxText's keys, in the order that sweep ids depend on.
 std::span<const Key> other_maxtext_keys();
 
 /// The keys for one cache's order: of the whole, and of its two parts.

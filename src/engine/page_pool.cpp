@@ -35,7 +35,9 @@ KnownPrefix PagePool::longest_prefix(std::span<const int32_t> tokens) const {
     parent = prefix.whole.emplace_back(std::exchange(prefix.partial, -1));
     prefix.partial_tokens = 0;
   }
-  if (!can_resume(prefix)) prefix = {std::move(prefix.whole)};
+  prefix.matched_tokens = static_cast<int>(prefix.whole.size()) * shape_.page_tokens + prefix.partial_tokens;
+  if (!can_resume(prefix))
+    prefix = {.whole = std::move(prefix.whole), .matched_tokens = prefix.matched_tokens};
   while (!can_resume(prefix)) prefix.whole.pop_back();
   return prefix;
 }
@@ -81,16 +83,19 @@ int PagePool::hold_near(int page) {
     if (empty_near_.empty()) drop_near(unused_near_.begin()->second);
     held.near = empty_near_.extract(empty_near_.begin()).value();
   }
-  if (held.near_holders++ == 0) unused_near_.erase({held.last_near_use, page});
+  if (held.near_holders++ == 0) unused_near_.erase({held.near_rank, page});
   return held.near;
 }
 
-void PagePool::release_near(int page) {
-  if (--pages_[page].near_holders == 0) unused_near_.emplace(pages_[page].last_near_use = ++uses_, page);
+void PagePool::release_near(int page, bool is_likely_start) {
+  constexpr uint64_t kAboveAllUses = uint64_t{1} << 62;
+  Page& released = pages_[page];
+  released.near_rank = ++uses_ + (is_likely_start || released.near_rank > kAboveAllUses ? kAboveAllUses : 0);
+  if (--released.near_holders == 0) unused_near_.emplace(released.near_rank, page);
 }
 
 void PagePool::drop_near(int page) {
-  if (unused_near_.erase({pages_[page].last_near_use, page}) > 0)
+  if (unused_near_.erase({pages_[page].near_rank, page}) > 0)
     empty_near_.insert(std::exchange(pages_[page].near, -1));
 }
 

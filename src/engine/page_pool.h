@@ -14,6 +14,7 @@ struct KnownPrefix {
   std::vector<int> whole;  ///< pages that can be shared
   int partial = -1;        ///< one that starts with the next `partial_tokens` tokens
   int partial_tokens = 0;
+  int matched_tokens = 0;  ///< more than those pages hold, if near pages were missing
 };
 
 /// A sequence holds every page of its path, so whatever lies below a page that nobody holds can be dropped.
@@ -46,7 +47,8 @@ class PagePool {
   int near_of(int page) const { return pages_[page].near; }
   /// Holds a held page's near page. If it has none it gets one, as `take` does, so not all may be held.
   int hold_near(int page);
-  void release_near(int page);
+  /// Those that no sequence is likely to resume from are dropped first.
+  void release_near(int page, bool is_likely_start);
   int near_held() const {
     return shape_.near_pages - static_cast<int>(empty_near_.size() + unused_near_.size());
   }
@@ -60,7 +62,7 @@ class PagePool {
     uint64_t last_use = 0;
     int near = -1;
     int near_holders = 0;
-    uint64_t last_near_use = 0;
+    uint64_t near_rank = 0;  ///< the lowest is dropped first
   };
 
   bool can_resume(const KnownPrefix& prefix) const;
@@ -72,7 +74,7 @@ class PagePool {
   std::set<int> empty_;
   std::set<std::pair<uint64_t, int>> unused_leaves_;  ///< by their last use
   std::set<int> empty_near_;
-  std::set<std::pair<uint64_t, int>> unused_near_;  ///< the pages of those that nobody holds, likewise
+  std::set<std::pair<uint64_t, int>> unused_near_;  ///< the pages of those that nobody holds, by rank
   int held_ = 0;
   uint64_t uses_ = 0;
 };

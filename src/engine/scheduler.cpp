@@ -9,13 +9,16 @@ namespace stridewise {
 
 namespace {
 
+constexpr int kSequenceEnd = INT32_MAX;
+
 // Long sequences share pages only with each other.
 int32_t page_key(int32_t token, bool is_long) { return is_long ? ~token : token; }
 
 }  // namespace
 
 void Scheduler::add(uint64_t id, std::vector<int32_t> tokens, int first_logits) {
-  sequences_[id] = {std::move(tokens), first_logits};
+  const auto length = static_cast<int>(tokens.size());
+  sequences_[id] = {.tokens = std::move(tokens), .next_logits = first_logits, .prompt_tokens = length};
   waiting_.push_back(id);
 }
 
@@ -57,12 +60,26 @@ int Scheduler::near_pages_reserved() const {
   return pages;
 }
 
+// Whether the page is needed to resume where this sequence branched off, or near the end of its prompt, whose
+// last tokens a chat template may spell differently in the next turn.
+bool Scheduler::is_likely_start(const Sequence& sequence, int page) const {
+  constexpr int kRespeltTokens = 16;
+  const int size = limits_.pool.page_tokens;
+  const auto serves = [&](int first, int last) {
+    return (page + 1) * size <= last && (page + 1) * size > first / size * size - limits_.pool.reach;
+  };
+  return serves(sequence.shared_tokens, sequence.shared_tokens) ||
+         serves(sequence.prompt_tokens - kRespeltTokens, sequence.prompt_tokens);
+}
+
 // Those of the pages that end at or before the token.
 void Scheduler::release_near_pages(Sequence& sequence, int before_token) {
   for (int page = 0;
        page < std::min<int64_t>(before_token / limits_.pool.page_tokens, std::ssize(sequence.near_pages));
        ++page) {
-    if (std::exchange(sequence.near_pages[page], -1) >= 0) pool_.release_near(sequence.pages[page]);
+    if (std::exchange(sequence.near_pages[page], -1) >= 0)
+      pool_.release_near(sequence.pages[page],
+                         before_token == kSequenceEnd || is_likely_start(sequence, page));
   }
 }
 
@@ -87,7 +104,7 @@ void Scheduler::take_pages(Sequence& sequence) {
 }
 
 void Scheduler::give_up_pages(Sequence& sequence) {
-  release_near_pages(sequence, INT32_MAX);
+  release_near_pages(sequence, kSequenceEnd);
   sequence.near_pages.clear();
   pool_.release(std::exchange(sequence.pages, {}));
   sequence.computed = 0;
@@ -127,6 +144,7 @@ bool Scheduler::admit(Sequence& sequence, StepPlan& plan) {
   for (int32_t& key : keys) key = page_key(key, sequence.is_long);
   const KnownPrefix known = pool_.longest_prefix(keys);
   sequence.pages = known.whole;
+  sequence.shared_tokens = known.matched_tokens;
   for (const int page : known.whole) pool_.hold(page);
   if (pages_missing(sequence) > pool_.available() ||
       near_pages_reserved() + near_pages_needed(sequence) > limits_.pool.near_pages) {

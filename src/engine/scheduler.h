@@ -57,6 +57,8 @@ class Scheduler {
     int reused = -1;
     std::vector<int> near_pages;  ///< by page, as far as it has come; -1 for those that it no longer holds
     bool is_long = false;         ///< when its pages were computed
+    int prompt_tokens = 0;
+    int shared_tokens = 0;  ///< how far it began like an earlier sequence
 
     int left() const { return static_cast<int>(tokens.size()) - computed; }
   };
@@ -65,6 +67,7 @@ class Scheduler {
   bool is_long(const Sequence& sequence) const;
   int near_pages_needed(const Sequence& sequence) const;
   int near_pages_reserved() const;
+  bool is_likely_start(const Sequence& sequence, int page) const;
   void release_near_pages(Sequence& sequence, int before_token);
   void hold_near_pages(Sequence& sequence, int end_token);
   void set_aside(size_t index);

@@ -139,6 +139,12 @@ constexpr auto kFamilies = std::to_array<Family>({
                      "mlp_bias": false, "embedding_multiplier": 1, "logits_scaling": 1, "residual_multiplier": 1,
                      "attention_multiplier": 1})",
      .gguf_pairs_neighbours = true},
+    // Only those with neither Mamba layers nor experts.
+    {.name = "granitemoehybrid", .gguf = "granite",
+     .defaults = R"({"shared_intermediate_size": 1024, "num_local_experts": 8, "max_position_embeddings": 2048,
+                     "attention_bias": false, "embedding_multiplier": 1, "logits_scaling": 1, "residual_multiplier": 1,
+                     "attention_multiplier": 1, "position_embedding_type": null, "layer_types": ["mamba"]})",
+     .gguf_pairs_neighbours = true},
     {.name = "olmo3", .gguf = "olmo2",
      .defaults = R"({"vocab_size": 50304, "intermediate_size": 11008, "max_position_embeddings": 2048,
                      "rms_norm_eps": 1e-5, "rope_theta": 5e5, "attention_bias": false, "sliding_window": 4096})",

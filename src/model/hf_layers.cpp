@@ -38,6 +38,7 @@ bool lists_layer(const HfFields& fields, std::string_view key, int layer) {
 
 bool has_rope(const HfModel& stated, int layer, int depth) {
   const HfFields& fields = stated.fields;
+  if (stated.takes("position_embedding_type")) return fields.value("position_embedding_type") == "rope";
   if (!stated.takes("no_rope_layer_interval")) return true;
   const int every = fields.positions("no_rope_layer_interval");
   if (!fields.has("no_rope_layers")) return !is_full_in_pattern(layer, every);
@@ -51,7 +52,7 @@ LayerKind listed_kind(const HfModel& stated, const Json& type, int window) {
   const char* other = mixer == Mixer::attention    ? "sliding_attention"
                       : mixer == Mixer::delta_rule ? "linear_attention"
                                                    : "conv";
-  if (type == "full_attention") return LayerKind::full;
+  if (type == "full_attention" || type == "attention") return LayerKind::full;
   if (type != other) {
     throw InputError(
         "{}: layer_types has {}, which is not supported; this family's types are full_attention and {}",
@@ -206,6 +207,13 @@ void set_hf_mlp(const HfModel& stated, int index, LayerSpec& layer) {
   if (stated.takes("block_multiple_of")) layer.mlp_width = adjusted_mlp_width(fields);
   if (stated.takes("num_kv_shared_layers") && fields.flag("use_double_wide_mlp") && !layer.owns_cache())
     layer.mlp_width *= 2;
+  if (stated.takes("shared_intermediate_size")) {
+    fields.expect("num_local_experts", 0);
+    fields.expect("num_experts_per_tok", 0);
+    fields.expect("normalization_function", "rmsnorm");
+    layer.mlp_width = checked_size(fields.size("shared_intermediate_size"), 1, kWidestMlp, fields.source());
+    return;
+  }
   if (!has_experts(stated, index)) return;
   layer.experts = hf_experts(stated);
   if (layer.experts.own_norms) return;

@@ -60,7 +60,8 @@ constexpr auto kStoredNames = std::to_array<RoleNames>({
      "ffn_gate ffn_gate_shexp"},
     {Role::up, "mlp.up_proj mlp.c_fc feed_forward.w3 mlp.shared_experts.up_proj mlp.shared_expert.up_proj",
      "ffn_up ffn_up_shexp"},
-    {Role::down, "mlp.down_proj mlp.c_proj feed_forward.w2 mlp.shared_experts.down_proj mlp.shared_expert.down_proj",
+    {Role::down, "mlp.down_proj mlp.c_proj feed_forward.w2 mlp.shared_experts.down_proj mlp.shared_expert.down_proj "
+                 "shared_mlp.output_linear",
      "ffn_down ffn_down_shexp"},
     {Role::dense_gate, "mlp.shared_expert_gate", "ffn_gate_inp_shexp"},
     {Role::post_dense_norm, "post_feedforward_layernorm_1", "post_ffw_norm_1"},
@@ -99,7 +100,7 @@ const std::vector<Fusion>& fusions() {
       {{Role::latent, Role::key}, "self_attn.kv_a_proj_with_mqa", "attn_kv_a_mqa"},
       {{Role::mixer_in, Role::mixer_gate}, "", "attn_qkv_gate"},
       {{Role::delta_strength, Role::delta_decay}, "", "ssm_beta_alpha"},
-      {{Role::gate, Role::up}, "mlp.gate_up_proj", "ffn_up"},
+      {{Role::gate, Role::up}, "mlp.gate_up_proj shared_mlp.input_linear", "ffn_up"},
       {{Role::expert_gate, Role::expert_up},
        "mlp.experts.gate_up_proj! block_sparse_moe.experts.gate_up_proj! experts.gate_up_proj!",
        "ffn_gate_up_exps"}};

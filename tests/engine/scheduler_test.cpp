@@ -173,5 +173,26 @@ TEST(Scheduler, DropsThePrefixThatWasUnusedForLongestAndSetsNothingAsideForIt) {
   EXPECT_EQ(scheduler.load().times_set_aside, 0);
 }
 
+TEST(Scheduler, KeepsStatesWherePromptsEndAndBranchRatherThanThosePassedOnTheWay) {
+  Scheduler scheduler(
+      {{.pages = 200, .page_tokens = 32, .near_pages = 12, .reach = 1, .has_states = true}, 1, 32});
+  uint64_t id = 0;
+  // `shared` tokens that are all 1, then `own` of a new kind.
+  const auto reused_by = [&](int shared, int own) {
+    std::vector<int32_t> tokens(shared, 1);
+    tokens.resize(shared + own, static_cast<int32_t>(++id + 1));
+    scheduler.add(id, tokens, shared + own - 1);
+    while (scheduler.next_step().pieces.at(0).wanted == 0) continue;
+    const int reused = scheduler.reused_tokens(id);
+    scheduler.remove(id);
+    return reused;
+  };
+  reused_by(660, 0);
+  reused_by(0, 660);
+  EXPECT_EQ(reused_by(650, 660), 640);
+  EXPECT_EQ(reused_by(100, 660), 0);
+  EXPECT_EQ(reused_by(100, 660), 96);
+}
+
 }  // namespace
 }  // namespace stridewise::testing

@@ -102,10 +102,10 @@ double worst_error_in_a_crowd(const std::vector<std::string>& arguments) {
 
 TEST(PagedSteps, EveryFamilyScoresAPromptAsTransformersDoesAndGoesOnRightInACrowd) {
   for (const std::string family :
-       {"llama",         "llama3.1",   "mistral",     "mixtral",     "qwen2",  "qwen3",      "gemma",
-        "gemma2",        "gpt2",       "qwen3_5",     "qwen3_5_moe", "gemma4", "gemma4_moe", "gpt_oss",
-        "gpt_oss_mxfp4", "qwen3_moe",  "deepseek_v3", "gemma3",      "lfm2",   "glm4_moe",   "phi3_short",
-        "granite",       "ministral3", "olmo3",       "smollm3"}) {
+       {"llama",         "llama3.1",  "mistral",     "mixtral",     "qwen2",  "qwen3",      "gemma",
+        "gemma2",        "gpt2",      "qwen3_5",     "qwen3_5_moe", "gemma4", "gemma4_moe", "gpt_oss",
+        "gpt_oss_mxfp4", "qwen3_moe", "deepseek_v3", "gemma3",      "lfm2",   "glm4_moe",   "phi3_short",
+        "granite",       "granite4",  "ministral3",  "olmo3",       "smollm3"}) {
     const Json expected = read_json(data_path("tiny-models/" + family + "/expected.json"));
     const Made made = Crowd({tiny(family)}, {8, 7}).run({expected["tokens"].get<Tokens>()}, 0, true).front();
     EXPECT_THAT(made.logprobs, ::testing::Pointwise(::testing::DoubleNear(2e-4),

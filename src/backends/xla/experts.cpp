@@ -36,14 +36,6 @@ Value within_best_groups(const ExpertSpec& spec, const Value& ranks) {
   return reshape(where(unsqueeze(group_ranks, -1) <= kRuledOut, grouped, kRuledOut), ranks.dims());
 }
 
-// Along the first axis, each element included.
-Value running_sum(Value x) {
-  for (int64_t shift = 1; shift < x.dim(0); shift *= 2)
-    x = concatenate(
-        {slice(x, 0, 0, shift), slice(x, 0, shift, x.dim(0) - shift) + slice(x, 0, 0, x.dim(0) - shift)}, 0);
-  return x;
-}
-
 }  // namespace
 
 Routes choose_experts(const ExpertSpec& spec, const Value& logits, const std::optional<Value>& choice_bias) {

@@ -35,6 +35,13 @@ std::vector<int> kept_layers(const Architecture& model, MiniatureUse use, double
   return too_slow || other == 0 ? std::vector{0} : std::vector{0, other};
 }
 
+// A model that does not divide its scores by the root of head_dim has learned small norm weights instead.
+// Without them its softmax would be so sharp that rounding looked like a fault.
+float query_gain(const AttentionSpec& attention) {
+  const float score_size = attention.query_scale * std::sqrt(static_cast<float>(attention.head_dim));
+  return std::exp2(-std::max(std::round(std::log2(score_size)), 0.0F));
+}
+
 class MiniatureWeights final : public WeightSource {
  public:
   /// `gains` multiply each layer's attention output. `originals` are its layers' numbers in the model.
@@ -55,13 +62,14 @@ class MiniatureWeights final : public WeightSource {
                          : id.role == Role::decay_rate           ? -0.02F
                          : is_vector(id)                         ? 1
                                                                  : 0;
+    const float gain = id.role == Role::query_norm ? query_gain(architecture_.layers[id.layer].attention) : 1;
     const BlockForm form = block_form(type(id));
     for (int64_t row = first; row < first + count; ++row) {
       for (int64_t start = 0; start < columns; start += WeightBlock::kSize) {
         std::array<float, WeightBlock::kSize> weights{};
         dequantize(form, block_at(id, row, start, columns), weights.data());
         for (int i = 0; i < std::min<int64_t>(WeightBlock::kSize, columns - start); ++i)
-          *out++ = centre + weights[i];
+          *out++ = gain * (centre + weights[i]);
       }
     }
   }

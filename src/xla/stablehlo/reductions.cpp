@@ -105,6 +105,19 @@ Value reduce_max(const Value& x, const std::vector<int>& axes) {
   return reduce(x, axes, -largest_of(x.type()) - 1, maximum);
 }
 
+Value running_sum(const Value& x) {
+  Dims window(x.rank(), 1);
+  window[0] = x.dim(0);
+  std::vector<std::string> padding(x.rank(), "[0, 0]");
+  padding[0] = fmt::format("[{}, 0]", x.dim(0) - 1);
+  const std::string attributes =
+      fmt::format("window_dimensions = {}, padding = dense<[{}]> : tensor<{}x2xi64>", mlir_array(window),
+                  fmt::join(padding, ", "), x.rank());
+  Builder& builder = *x.builder;
+  return builder.emit("reduce_window", {x, constant(builder, 0, {x.type()})}, {x.shape}, attributes,
+                      {combining_region(builder, x.type(), operator+)})[0];
+}
+
 Value argmax(const Value& x) {
   const Value numbers = where(equal(x, x), x, -kInfinity);
   const Value indices = iota(*x.builder, {Type::s32, x.dims()}, -1);

@@ -15,6 +15,9 @@ Value einsum(std::string_view formula, const Value& a, const Value& b, std::opti
 Value reduce_sum(const Value& x, const std::vector<int>& axes);
 Value reduce_max(const Value& x, const std::vector<int>& axes);
 
+/// Along the first axis, each element included.
+Value running_sum(const Value& x);
+
 /// The first index of the largest element along the last axis, which is dropped. NaN never wins.
 Value argmax(const Value& x);
 

@@ -43,9 +43,9 @@ const std::vector<std::string>& tiny_families() {
 
 const std::vector<std::string>& newer_families() {
   static const std::vector<std::string> families = {
-      "qwen3_5",    "qwen3_5_moe", "gemma4",     "gemma4_moe", "gpt_oss",  "gpt_oss_mxfp4",
-      "qwen3_moe",  "deepseek_v3", "gemma3",     "lfm2",       "glm4_moe", "phi3",
-      "phi3_short", "granite",     "ministral3", "olmo3",      "smollm3"};
+      "qwen3_5",    "qwen3_5_moe", "gemma4",   "gemma4_moe", "gpt_oss",  "gpt_oss_mxfp4",
+      "qwen3_moe",  "deepseek_v3", "gemma3",   "lfm2",       "glm4_moe", "phi3",
+      "phi3_short", "granite",     "granite4", "ministral3", "olmo3",    "smollm3"};
   return families;
 }
 

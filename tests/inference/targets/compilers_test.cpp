@@ -117,6 +117,16 @@ TEST(RealCompilerEstimate, AnH100HasMemoryAndFusedAttentionButNoCycles) {
   EXPECT_FALSE(estimate.contains("estimated_generate_cycles"));
 }
 
+TEST(RealCompilerEstimate, AnH100TakesExpertsWithOneRowOrManyInATile) {
+  SKIP_WITHOUT_PLUGIN(Platform::cuda);
+  for (const char* batch : {"per_device_batch_size=1", "per_device_batch_size=16"}) {
+    const Json estimate =
+        run_json(small_model("estimate", "h100") +
+                 Arguments{"decoder_block=mixtral", "num_experts=8", "num_experts_per_tok=2", batch});
+    EXPECT_EQ(estimate["fits"], true) << batch;
+  }
+}
+
 TEST(RealCompilerEstimate, SaysThatNothingRanAndDumps) {
   SKIP_WITHOUT_PLUGIN(Platform::tpu);
   const ScratchFolder dumps;

@@ -104,6 +104,7 @@ void Scheduler::take_pages(Sequence& sequence) {
 }
 
 void Scheduler::give_up_pages(Sequence& sequence) {
+  release_near_pages(sequence, sequence.computed - limits_.pool.reach);
   release_near_pages(sequence, kSequenceEnd);
   sequence.near_pages.clear();
   pool_.release(std::exchange(sequence.pages, {}));

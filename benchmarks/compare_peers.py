@@ -141,10 +141,10 @@ def ik_llama_cpp_candidates(case: Case) -> list[str]:
         return [merged, plain, unfused, quantized, unpacked]
     return [
         quantized,
+        unpacked,  # the best for K-quants
         plain,
         f"{quantized} -ub 128",
         f"{plain} -ub 128",
-        unpacked,
         merged,
         f"{plain} -ub 256",
         unfused,

@@ -115,8 +115,8 @@ void set_gguf_attention(const GgufLayer& stated, const Architecture& model, Laye
             stated.size("embedding_length"), fields.source(), attention);
   if (layer.mixer == Mixer::latent_attention) return set_gguf_latents(stated, layer);
   fields.expect(has_own ? "attention.value_length_swa" : "attention.value_length", attention.head_dim);
-  if (model.depth() == family.depth_with_own_scalar)
-    attention.query_scale = inverse_root(model.width / attention.query_heads);
+  const int width_per_head = model.width / attention.query_heads;
+  if (model.depth() == family.depth_with_own_scalar) attention.query_scale = inverse_root(width_per_head);
   attention.query_scale = fields.positive_or("attention.scale", attention.query_scale);
 
   attention.qkv_bias |= stated.has_tensor("attn_q.bias") || stated.has_tensor("attn_qkv.bias");

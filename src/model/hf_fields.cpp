@@ -25,7 +25,7 @@ bool leaves_logits_alone(std::string_view key) {
       "sliding_window hidden_act name_or_path is_decoder finetuning_task chunk_size_feed_forward "
       "use_bfloat16 use_sliding_window use_mrope use_flash_attn num_local_experts rope_theta "
       "max_sequence_length n_embd n_head n_layer n_positions "
-      "auto_map cache_implementation ep_size time_step_limit init_method use_pos_enc conv_use_xavier_init "
+      "auto_map cache_implementation ep_size init_method use_pos_enc conv_use_xavier_init "
       "block_use_xavier_init "
       // Repeated by other fields, or only for images.
       "experts_per_token initial_context_length block_dim conv_dim conv_dim_out num_heads block_norm_eps "

@@ -210,6 +210,7 @@ void set_hf_mlp(const HfModel& stated, int index, LayerSpec& layer) {
   if (stated.takes("shared_intermediate_size")) {
     fields.expect("num_local_experts", 0);
     fields.expect("num_experts_per_tok", 0);
+    fields.has("time_step_limit");  // of Mamba layers
     fields.expect("normalization_function", "rmsnorm");
     layer.mlp_width = checked_size(fields.size("shared_intermediate_size"), 1, kWidestMlp, fields.source());
     return;

@@ -17,6 +17,8 @@ struct FloatProduct {
   bool accumulate;
   uintptr_t ahead = 0;  ///< memory to ask for meanwhile
   int64_t ahead_bytes = 0;
+  /// If set, [depth / 32, 32]: each run of 32 k is summed apart, and joins `out` times its scales.
+  const float* run_scales = nullptr;
 
   void skip_rows(int count) {
     a += count * a_row_stride;
@@ -28,32 +30,38 @@ struct FloatProduct {
 inline constexpr int kFloatTileRows = kRegisters == 32 ? 8 : kRegisters * 3 / 8;
 
 template <int kRows>
-HWY_NOINLINE void multiply_tile(const FloatProduct& product, int column, int64_t ahead_step) {
-  Floats sums[kRows][2];
-  STRIDEWISE_UNROLL
-  for (int i = 0; i < kRows; ++i) {
-    sums[i][0] = product.accumulate ? load(product.out.row(i) + column) : splat(0);
-    sums[i][1] = product.accumulate ? load(product.out.row(i) + column + kLanes) : splat(0);
-  }
+HWY_NOINLINE void multiply_tile(const FloatProduct& given, int column, int64_t ahead_step) {
+  const FloatProduct product = given;  // a copy that the stores cannot alias
+  const int run = product.run_scales != nullptr ? kBlockColumns : product.depth;
   const float* a = product.a;
   const float* b = product.b + column;
   uintptr_t ahead = product.ahead;
-  for (int k = 0; k < product.depth; ++k, a += product.a_depth_stride, b += kPanelRows, ahead += ahead_step) {
-    prefetch(ahead);
-    const Floats first = load(b);
-    const Floats second = load(b + kLanes);
+  for (int first = 0; first < product.depth; first += run) {
+    Floats sums[kRows][2];
     STRIDEWISE_UNROLL
-    for (int i = 0; i < kRows; ++i) {
-      const Floats factor = splat(a[i * product.a_row_stride]);
-      sums[i][0] = hn::MulAdd(factor, first, sums[i][0]);
-      sums[i][1] = hn::MulAdd(factor, second, sums[i][1]);
+    for (int i = 0; i < kRows; ++i) sums[i][0] = sums[i][1] = splat(0);
+    for (int k = 0; k < run; ++k, a += product.a_depth_stride, b += kPanelRows, ahead += ahead_step) {
+      prefetch(ahead);
+      const Floats left = load(b);
+      const Floats right = load(b + kLanes);
+      STRIDEWISE_UNROLL
+      for (int i = 0; i < kRows; ++i) {
+        const Floats factor = splat(a[i * product.a_row_stride]);
+        sums[i][0] = hn::MulAdd(factor, left, sums[i][0]);
+        sums[i][1] = hn::MulAdd(factor, right, sums[i][1]);
+      }
     }
-  }
-  const FloatRows out = product.out;
-  STRIDEWISE_UNROLL
-  for (int i = 0; i < kRows; ++i) {
-    store(sums[i][0], out.row(i) + column);
-    store(sums[i][1], out.row(i) + column + kLanes);
+    const bool adds = product.accumulate || first > 0;
+    STRIDEWISE_UNROLL
+    for (int half = 0; half < 2; ++half) {
+      const int at = column + half * kLanes;
+      const Floats scales = product.run_scales != nullptr ? load(product.run_scales + first + at) : splat(1);
+      STRIDEWISE_UNROLL
+      for (int i = 0; i < kRows; ++i) {
+        float* out = product.out.row(i) + at;
+        store(hn::MulAdd(sums[i][half], scales, adds ? load(out) : splat(0)), out);
+      }
+    }
   }
 }
 

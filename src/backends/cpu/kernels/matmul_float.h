@@ -1,4 +1,5 @@
-// A panel of weights of any format times float activations.
+// A panel of weights of any format times float activations. Each block is summed apart and then added,
+// for one token as for many, so a token's result has the same bits in any company.
 #pragma once
 
 #include "backends/cpu/kernels/float_product.h"
@@ -7,12 +8,14 @@ HWY_BEFORE_NAMESPACE();
 namespace stridewise::cpu::STRIDEWISE_ISA {
 
 /// Calls `use(column, vector, weights)` over one block, for kVectors vectors of rows from `row` on.
-/// Quantized weights come as bare codes.
+/// Quantized weights come as bare codes. With `leads`, each line that is read asks for one further on.
 template <WeightFormat kType, int kVectors, typename Use>
-HWY_INLINE void for_each_column(const uint8_t* body, int row, const Use& use) {
+HWY_INLINE void for_each_code(const uint8_t* body, int row, bool leads, const Use& use) {
   constexpr int kBits = bits_of(kType);
   constexpr int kWordColumns = is_quantized(kType) ? 32 / kBits : 1;
+  constexpr int kWordBytes = kPanelRows * kWordColumns * kBits / 8;
   for (int first = 0; first < kBlockColumns; first += kWordColumns) {
+    if (leads) lead_stream(body + first / kWordColumns * kWordBytes, kWordBytes, true);
     STRIDEWISE_UNROLL
     for (int v = 0; v < kVectors; ++v) {
       const uint8_t* from = body + (first * kPanelRows + (row + v * kLanes) * kWordColumns) * kBits / 8;
@@ -36,6 +39,30 @@ HWY_INLINE void for_each_column(const uint8_t* body, int row, const Use& use) {
   }
 }
 
+/// Likewise, for weights that lack only their `block_scales`.
+template <WeightFormat kType, int kVectors, typename Use>
+HWY_INLINE void for_each_column(const MatrixFormat& format, const uint8_t* block, int row, bool leads,
+                                const Use& use) {
+  const uint8_t* body = block + format.header_bytes();
+  if (!is_quantized(kType) || !format.has_offsets)
+    return for_each_code<kType, kVectors>(body, row, leads, use);
+  Floats scales[kVectors];
+  Floats offsets[kVectors];
+  STRIDEWISE_UNROLL
+  for (int v = 0; v < kVectors; ++v) {
+    scales[v] = load_as<hwy::float16_t>(block + (row + v * kLanes) * 2);
+    offsets[v] = load_as<hwy::float16_t>(block + kScaleBytes + (row + v * kLanes) * 2);
+  }
+  for_each_code<kType, kVectors>(body, row, leads, [&](int column, int v, Floats codes) HWY_ATTR {
+    use(column, v, hn::MulAdd(codes, scales[v], offsets[v]));
+  });
+}
+
+template <WeightFormat kType>
+HWY_INLINE Floats block_scales(const MatrixFormat& format, const uint8_t* block, int row) {
+  return is_quantized(kType) && !format.has_offsets ? load_as<hwy::float16_t>(block + row * 2) : splat(1);
+}
+
 inline constexpr int kFloatPanelVectors = std::min(kPanelRows / kLanes, 4);
 
 /// One token, straight from the packed weights.
@@ -43,6 +70,7 @@ template <WeightFormat kType>
 void multiply_float_token(const PackedMatrix& matrix, const uint8_t* panel, const float* input, float* out,
                           bool accumulate) {
   const MatrixFormat format = matrix.format;
+  const bool every_line = kPrefetchEveryLine;
   for (int row = 0; row < kPanelRows; row += kFloatPanelVectors * kLanes) {
     Floats sums[kFloatPanelVectors];
     STRIDEWISE_UNROLL
@@ -51,44 +79,33 @@ void multiply_float_token(const PackedMatrix& matrix, const uint8_t* panel, cons
     for (int index = 0; index < matrix.blocks; ++index) {
       const uint8_t* block = panel + int64_t{index} * format.block_bytes();
       const float* x = input + index * kBlockColumns;
-      lead_stream(block, format.block_bytes());
+      lead_stream(block, every_line ? format.header_bytes() : format.block_bytes(), every_line);
       Floats dots[kFloatPanelVectors];
       STRIDEWISE_UNROLL
       for (Floats& dot : dots) dot = splat(0);
-      for_each_column<kType, kFloatPanelVectors>(block + format.header_bytes(), row,
+      for_each_column<kType, kFloatPanelVectors>(format, block, row, every_line,
                                                  [&](int column, int v, Floats weights) HWY_ATTR {
                                                    dots[v] = hn::MulAdd(weights, splat(x[column]), dots[v]);
                                                  });
-      Floats x_sum = splat(0);
-      if (format.has_offsets) {
-        for (int i = 0; i < kBlockColumns; i += kLanes) x_sum += load(x + i);
-        x_sum = hn::SumOfLanes(kFloats, x_sum);
-      }
       STRIDEWISE_UNROLL
-      for (int v = 0; v < kFloatPanelVectors; ++v) {
-        const uint8_t* header = block + (row + v * kLanes) * 2;
-        sums[v] += is_quantized(kType) ? dots[v] * load_as<hwy::float16_t>(header) : dots[v];
-        if (format.has_offsets)
-          sums[v] = hn::MulAdd(load_as<hwy::float16_t>(header + kScaleBytes), x_sum, sums[v]);
-      }
+      for (int v = 0; v < kFloatPanelVectors; ++v)
+        sums[v] = hn::MulAdd(dots[v], block_scales<kType>(format, block, row + v * kLanes), sums[v]);
     }
     STRIDEWISE_UNROLL
     for (int v = 0; v < kFloatPanelVectors; ++v) store(sums[v], out + row + v * kLanes);
   }
 }
 
-/// One block as floats, [column][row].
+/// One block as floats, [column][row], and its scales. Floats that are stored as such stay where they are.
 template <WeightFormat kType>
-HWY_INLINE void unpack_block(const MatrixFormat& format, const uint8_t* block, float* out) {
+HWY_INLINE void unpack_block(const MatrixFormat& format, const uint8_t* block, float* out, float* scales) {
   for (int row = 0; row < kPanelRows; row += kLanes) {
-    const Floats scales = is_quantized(kType) ? load_as<hwy::float16_t>(block + row * 2) : splat(1);
-    const Floats offsets =
-        format.has_offsets ? load_as<hwy::float16_t>(block + kScaleBytes + row * 2) : splat(0);
-    for_each_column<kType, 1>(block + format.header_bytes(), row,
-                              [&](int column, int, Floats weights) HWY_ATTR {
-                                store(is_quantized(kType) ? hn::MulAdd(weights, scales, offsets) : weights,
-                                      out + column * kPanelRows + row);
-                              });
+    store(block_scales<kType>(format, block, row), scales + row);
+    if constexpr (kType != WeightFormat::f32) {
+      for_each_column<kType, 1>(format, block, row, false, [&](int column, int, Floats weights) HWY_ATTR {
+        store(weights, out + column * kPanelRows + row);
+      });
+    }
   }
 }
 
@@ -101,13 +118,14 @@ void multiply_float_panel(const PackedMatrix& matrix, int panel, const Activatio
   constexpr int kSliceBlocks = 4;
   constexpr int kBlockFloats = kBlockColumns * kPanelRows;
   alignas(kCacheLine) float unpacked[kSliceBlocks * kBlockFloats];
+  alignas(kCacheLine) float scales[kSliceBlocks * kPanelRows];
   const int64_t block_bytes = matrix.format.block_bytes();
   for (int first = 0; first < matrix.blocks; first += kSliceBlocks) {
     const int count = std::min(kSliceBlocks, matrix.blocks - first);
     const uint8_t* slice = matrix.panel(panel) + first * block_bytes;
-    if constexpr (kType != WeightFormat::f32) {
-      for (int i = 0; i < count; ++i)
-        unpack_block<kType>(matrix.format, slice + i * block_bytes, unpacked + i * kBlockFloats);
+    for (int i = 0; i < count; ++i) {
+      unpack_block<kType>(matrix.format, slice + i * block_bytes, unpacked + i * kBlockFloats,
+                          scales + i * kPanelRows);
     }
     multiply_rows({.a = input.floats + first * kBlockColumns,
                    .a_row_stride = int64_t{input.blocks} * kBlockColumns,
@@ -117,7 +135,8 @@ void multiply_float_panel(const PackedMatrix& matrix, int panel, const Activatio
                    .out = out,
                    .accumulate = accumulate || first > 0,
                    .ahead = address_of(slice) + count * block_bytes,
-                   .ahead_bytes = kSliceBlocks * block_bytes},
+                   .ahead_bytes = kSliceBlocks * block_bytes,
+                   .run_scales = scales},
                   tokens);
   }
 }

@@ -127,7 +127,7 @@ HWY_INLINE uintptr_t address_of(const void* pointer) { return reinterpret_cast<u
 /// Call for each piece of a steady read. One request a kilobyte has the page tables and the hardware's
 /// prefetcher ready in time, and reads an eighth faster than the hardware alone.
 HWY_INLINE void lead_stream(const uint8_t* piece, int bytes, bool every_line = kPrefetchEveryLine) {
-  if (every_line && bytes < 2048) {  // a longer burst of requests stalls
+  if (every_line) {
     STRIDEWISE_UNROLL
     for (int at = 0; at < bytes; at += kCacheLine) prefetch<kIntoL1>(address_of(piece) + 4096 + at);
   } else {

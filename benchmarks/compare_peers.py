@@ -1,17 +1,22 @@
 #!/usr/bin/env python3
-"""Times Stridewise against llama.cpp and ik_llama.cpp in alternated runs, and prints a table.
+"""Times Stridewise against llama.cpp, ik_llama.cpp and OpenVINO GenAI in alternated runs, and prints a table.
 
 Each engine first tries its candidate settings once and keeps the fastest. The engines then take
-turns for several rounds. A ratio is taken within a round, against the better peer of that round.
+turns for several rounds. A ratio is taken within a round, against the better llama.cpp of that round, and
+against OpenVINO. The case `start` runs from launch to exit for one token, so its rate is starts a second.
 """
 
 import argparse
+import importlib
 import json
+import random
 import statistics
 import subprocess
 import sys
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -31,13 +36,17 @@ CASES = [
     Case("decode-2048", 2048, 64),
     Case("decode-16x1024", 1024, 16, 16),
 ]
+START = Case("start", 0, 1)
+START_PROMPT = "Once upon a time"
 
-# A peer this far behind the other in the trial cannot be the better one, so it sits out the rounds.
+OPENVINO = "OpenVINO"
+
+# A llama.cpp this far behind the other in the trial cannot be the better one, so it sits out the rounds.
 HOPELESS_SHARE = 0.6
 
 # What `score compare_exact=true` may give at most: (settings, mean KL, mean change in log-probability).
 QUALITY_LIMITS = [
-    ("quantization=int8", 0.004, 0.067),
+    ("quantization=int8", 0.003, 0.067),
     ("quantization=int4", 0.203, None),
     ("quantize_kvcache=true kv_quant_dtype=int8", None, 0.03),
     ("quantize_kvcache=true kv_quant_dtype=int4", 0.031, None),
@@ -47,8 +56,20 @@ QUALITY_LIMITS = [
 @dataclass
 class Engine:
     name: str
-    candidates: Callable[[Case], list[str]]
+    candidates: Callable[[Case], list[str]]  # none for a case that it sits out
     tokens_per_second: Callable[[Case, str], float]
+
+
+def runs_per_second(run: Callable[[], object]) -> float:
+    began = time.monotonic()
+    run()
+    return 1 / (time.monotonic() - began)
+
+
+@cache
+def openvino_pipeline(gguf: str, attention: str, threads: int) -> Any:
+    genai = importlib.import_module("openvino_genai")
+    return genai.LLMPipeline(gguf, "CPU", ATTENTION_BACKEND=attention, INFERENCE_NUM_THREADS=threads)
 
 
 @dataclass
@@ -67,10 +88,13 @@ class Runner:
         arguments += f" dtype=float16 threads={self.options.threads} --json"
         return json.loads(self.output_of(self.options.stridewise, arguments, *self.options.keys, *more))
 
-    def peer(self, program: Path, arguments: str) -> str:
-        return self.output_of(program, f"{arguments} -t {self.options.threads} -m", self.options.gguf)
+    def peer(self, program: Path, arguments: str, *more: str) -> str:
+        return self.output_of(program, f"{arguments} -t {self.options.threads} -m", self.options.gguf, *more)
 
     def time_stridewise(self, case: Case, order: str) -> float:
+        if case == START:
+            arguments = f"decode quantization={self.options.quantization} max_new_tokens=1"
+            return runs_per_second(lambda: self.stridewise(arguments, f"prompt={START_PROMPT}"))
         arguments = (
             f"bench quantization={self.options.quantization} per_device_batch_size={case.sequences}"
             f" prefill_cache_axis_order={order} ar_cache_axis_order={order}"
@@ -108,6 +132,10 @@ class Runner:
         return float(table[-1][headings.index("S_TG t/s")])
 
     def time_llama_cpp(self, case: Case, settings: str) -> float:
+        if case == START:
+            program = self.options.llama_cpp / "llama-completion"
+            arguments = f"-n 1 -c 512 -no-cnv --no-warmup -fit off {settings}"
+            return runs_per_second(lambda: self.peer(program, arguments, "-p", START_PROMPT))
         if case.sequences > 1:  # -pps prefills once and copies that into each sequence's own cache
             return self.time_batch(self.options.llama_cpp, case, f"{settings} -pps")
         return self.time_single(
@@ -121,9 +149,33 @@ class Runner:
             self.options.ik_llama_cpp, case, settings, f"-p 0 -n 0 -gp {case.prompt},{case.steps}"
         )
 
+    def time_openvino(self, case: Case, attention: str) -> float:
+        numpy, openvino = map(importlib.import_module, ("numpy", "openvino"))
+        pipeline = openvino_pipeline(self.options.gguf, attention, self.options.threads)
+
+        def rate() -> float:
+            tokens = random.choices(range(100, 20000), k=max(case.prompt, 1))  # new, so no prefix is reused
+            prompt = openvino.Tensor(numpy.array([tokens]))
+            figures = pipeline.generate(prompt, max_new_tokens=case.steps + 1, ignore_eos=True).perf_metrics
+            return float(
+                1000 / figures.get_tpot().mean if case.steps else 1000 * case.prompt / figures.get_ttft().mean
+            )
+
+        return max(rate(), rate())
+
+
+def stridewise_candidates(case: Case) -> list[str]:
+    return ["0213", "0231"] if case.steps > 1 else ["0213"]
+
+
+def openvino_candidates(case: Case) -> list[str]:
+    return [] if case == START or case.sequences > 1 else ["PA", "SDPA"]
+
 
 # Candidates come in the order of their speed on SmolLM2-135M, so that a short list keeps the likely best.
 def llama_cpp_candidates(case: Case) -> list[str]:
+    if case == START:
+        return ["--repack", "--no-repack"]
     quantized = "-fa on -ctk q8_0 -ctv q8_0"
     if case.steps == 0:
         return ["-fa on", "-fa on -ub 128", "-fa off", quantized]
@@ -131,6 +183,8 @@ def llama_cpp_candidates(case: Case) -> list[str]:
 
 
 def ik_llama_cpp_candidates(case: Case) -> list[str]:
+    if case == START:
+        return []
     if case.sequences > 1:
         return ["-fa on -rtr", "-fa on -rtr -ctk q8_0 -ctv q8_0"]
     plain, quantized, merged = "-fa 1 -rtr 1", "-fa 1 -rtr 1 -ctk q8_0 -ctv q8_0", "-fa 1 -rtr 1 -mqkv 1"
@@ -159,7 +213,11 @@ def run_once(engine: Engine, case: Case, settings: str) -> float:
 
 def compare(case: Case, engines: list[Engine], options: argparse.Namespace) -> tuple[str, str]:
     """A row of the table of speeds, and one of the table of settings. The first engine is ours."""
-    taking_part = [engine for engine in engines if f"{engine.name}:{case.name}" not in options.skip]
+    taking_part = [
+        engine
+        for engine in engines
+        if engine.candidates(case) and f"{engine.name}:{case.name}" not in options.skip
+    ]
     trials = {
         engine.name: max(
             (run_once(engine, case, s), s) for s in engine.candidates(case)[: options.candidates]
@@ -167,8 +225,11 @@ def compare(case: Case, engines: list[Engine], options: argparse.Namespace) -> t
         for engine in taking_part
     }
     ours, *peers = taking_part
-    best_trial = max(trials[peer.name][0] for peer in peers)
-    peers = [peer for peer in peers if trials[peer.name][0] >= HOPELESS_SHARE * best_trial]
+    llamas = [peer for peer in peers if peer.name != OPENVINO]
+    best_trial = max((trials[peer.name][0] for peer in llamas), default=0)
+    peers = [
+        peer for peer in peers if peer not in llamas or trials[peer.name][0] >= HOPELESS_SHARE * best_trial
+    ]
     rates: dict[str, list[float]] = {engine.name: [] for engine in [ours, *peers]}
     first_round = 1 if options.candidates == 1 else 0  # a trial with nothing to choose is a fair round
     for name in rates if first_round else []:
@@ -176,16 +237,22 @@ def compare(case: Case, engines: list[Engine], options: argparse.Namespace) -> t
     for index in range(first_round, options.rounds):
         for engine in [ours, *peers] if index % 2 == 0 else [*reversed(peers), ours]:
             rates[engine.name].append(run_once(engine, case, trials[engine.name][1]))
-    ratios = [rate / max(rates[peer.name][i] for peer in peers) for i, rate in enumerate(rates[ours.name])]
+
+    def ratio(rivals: list[str]) -> str:
+        if not rivals:
+            return ""
+        ratios = [rate / max(rates[name][i] for name in rivals) for i, rate in enumerate(rates[ours.name])]
+        return f"**{statistics.median(ratios):.2f}** ({min(ratios):.2f} to {max(ratios):.2f})"
 
     def speed(name: str) -> str:
         if name in rates:
             return f"{statistics.median(rates[name]):.1f}"
         return f"{trials[name][0]:.1f} (trial)" if name in trials else "not run"
 
-    ratio = f"**{statistics.median(ratios):.2f}** ({min(ratios):.2f} to {max(ratios):.2f})"
+    over_llamas = ratio([peer.name for peer in peers if peer in llamas])
+    over_openvino = ratio([peer.name for peer in peers if peer not in llamas])
     return (
-        table_row(case.name, *(speed(engine.name) for engine in engines), ratio),
+        table_row(case.name, *(speed(engine.name) for engine in engines), over_llamas, over_openvino),
         table_row(case.name, *(f"`{trials[e.name][1]}`" if e.name in trials else "" for e in engines)),
     )
 
@@ -216,7 +283,7 @@ def print_quality(runner: Runner, text: str) -> None:
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("keys", nargs="+", metavar="key=value", help="Stridewise's model, or its shape")
-    parser.add_argument("--llama-cpp", type=Path, required=True, help="the folder with its two benchmarks")
+    parser.add_argument("--llama-cpp", type=Path, required=True, help="the folder with its programs")
     parser.add_argument("--ik-llama-cpp", type=Path, required=True, help="likewise")
     parser.add_argument("--gguf", required=True, help="the same model, for the peers")
     parser.add_argument(
@@ -225,12 +292,15 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument(
         "--stridewise", type=Path, default=Path(__file__).resolve().parents[1] / "build/stridewise"
     )
+    parser.add_argument("--openvino", action="store_true", help="also time the openvino-genai package")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=5, choices=range(1, 100), metavar="N")
     parser.add_argument(
         "--candidates", type=int, choices=range(1, 100), metavar="N", help="try only the first N"
     )
-    parser.add_argument("--case", action="append", choices=[case.name for case in CASES], help="default: all")
+    parser.add_argument(
+        "--case", action="append", choices=[case.name for case in [*CASES, START]], help="default: all"
+    )
     parser.add_argument(
         "--skip", action="append", default=[], metavar="PEER:CASE", help="leave out a slow run"
     )
@@ -244,15 +314,19 @@ def main() -> None:
     options = parse_options()
     runner = Runner(options)
     engines = [
-        Engine(
-            "Stridewise", lambda case: ["0213", "0231"] if case.steps else ["0213"], runner.time_stridewise
-        ),
+        Engine("Stridewise", stridewise_candidates, runner.time_stridewise),
         Engine("llama.cpp", llama_cpp_candidates, runner.time_llama_cpp),
         Engine("ik_llama.cpp", ik_llama_cpp_candidates, runner.time_ik_llama_cpp),
     ]
-    rows = [compare(case, engines, options) for case in CASES if case.name in (options.case or [case.name])]
+    if options.openvino:
+        engines.append(Engine(OPENVINO, openvino_candidates, runner.time_openvino))
+    cases = [case for case in [*CASES, START] if case.name in (options.case or [case.name])]
+    rows = [compare(case, engines, options) for case in cases]
     names = [engine.name for engine in engines]
-    print_table(["Tokens a second", *names, "Ratio (range)"], [speeds for speeds, _ in rows])
+    print_table(
+        ["Tokens a second", *names, "Over the better llama.cpp (range)", "Over OpenVINO"],
+        [speeds for speeds, _ in rows],
+    )
     print_table(["Settings", *names], [settings for _, settings in rows])
     shares = [
         table_row(name, f"{statistics.median(s[-options.rounds :]):.0%}")

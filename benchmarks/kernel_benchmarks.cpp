@@ -33,8 +33,8 @@ void count_operations(benchmark::State& state, double multiply_adds) {
 Activations take_input(Arena& arena, const Kernels& kernels, const MatrixFormat& format, int tokens) {
   const Activations input = {
       arena.take<float>({tokens, kWidth}), arena.take<ActivationBlock>({tokens, kBlocks}), kBlocks,
-      kernels.narrow_sums ? ActivationLimit::norms : ActivationLimit::none, format.rotated};
-  kernels.store_activations(take_noise(arena, tokens * kWidth), 0, tokens * kBlocks, input);
+      kernels.narrow_sums ? ActivationLimit::norms : ActivationLimit::none, format.rotated_blocks()};
+  kernels.store_activations({take_noise(arena, tokens * kWidth), kWidth}, tokens, 0, kBlocks, input);
   return input;
 }
 
@@ -42,20 +42,20 @@ void matrix_product(benchmark::State& state, const Kernels* kernels, MatrixForma
   const int tokens = static_cast<int>(state.range(0));
   Arena arena(kArenaBytes, true);
   const PackedMatrix matrix = {format, arena.take<uint8_t>({kBlocks, format.block_bytes()}), 1, kBlocks};
-  const float* block = take_noise(arena, kPanelRows * kBlockColumns);
-  for (int i = 0; i < kBlocks; ++i)
-    kernels->pack_block(block, format, {}, matrix.data + i * format.block_bytes());
+  const float* block = take_noise(arena, format.bodies * kPanelRows * kBlockColumns);
+  for (int i = 0; i < kBlocks; i += format.bodies)
+    kernels->pack_blocks(block, format, {}, matrix.data + format.header_at(i));
   const Activations input = take_input(arena, *kernels, format, tokens);
   const FloatRows out = {arena.take<float>({tokens, kPanelRows}), kPanelRows};
-  while (state.KeepRunning()) kernels->multiply_panel(matrix, 0, input, tokens, out, false);
+  while (state.KeepRunning()) kernels->product_for(format)(matrix, 0, input, tokens, out, false);
   count_operations(state, 1.0 * tokens * kPanelRows * kWidth);
 }
 
 void quantize_row(benchmark::State& state, const Kernels* kernels) {
   Arena arena(kArenaBytes, true);
-  Activations input = take_input(arena, *kernels, {.rotated = true}, 1);
-  const float* row = std::exchange(input.floats, nullptr);
-  while (state.KeepRunning()) kernels->store_activations(row, 0, kBlocks, input);
+  Activations input = take_input(arena, *kernels, {.rotated = true, .bodies = 2}, 1);
+  float* row = std::exchange(input.floats, nullptr);
+  while (state.KeepRunning()) kernels->store_activations({row}, 1, 0, kBlocks, input);
   state.SetItemsProcessed(state.iterations() * kWidth);
 }
 
@@ -111,7 +111,8 @@ void register_cases(const Kernels* kernels) {
                                         arguments...);
   };
   for (const auto& [name, format] :
-       {std::pair{"int8", MatrixFormat{WeightFormat::q8, false, kernels->narrow_sums, true, true}},
+       {std::pair{"int8", MatrixFormat{WeightFormat::q8, false, kernels->narrow_sums, true, true, 2}},
+        {"q8_0", {WeightFormat::q8, false, false, true}},
         {"int4", {WeightFormat::q4, false, false, true}},
         {"int8w", {WeightFormat::q8}},
         {"bf16", {WeightFormat::bf16}},

@@ -2,7 +2,7 @@
 """Writes a GGUF file of random weights with a real model's widths, for timing every engine on one file.
 
 It has few layers, and the same share of the vocabulary, so that the parts keep their proportions. The weight
-types are those of the model's usual file: Q4_K_M for Qwen, and MXFP4 with Q8_0 for gpt-oss.
+types are those of the model's usual file: Q4_K_M for Llama and Qwen, and MXFP4 with Q8_0 for gpt-oss.
 Needs the `gguf` package.
 """
 
@@ -33,6 +33,15 @@ class Model:
 
 def wider_on_odd(layer: int) -> str:
     return "Q6_K" if layer % 2 else "Q4_K"
+
+
+def llama_layer(layer: int) -> Iterator[Tensor]:
+    yield from [(f"{name}_norm.weight", (2048,), "F32") for name in ("attn", "ffn")]
+    yield from [(f"attn_{name}.weight", (2048, 2048), "Q4_K") for name in ("q", "output")]
+    yield "attn_k.weight", (512, 2048), "Q4_K"
+    yield "attn_v.weight", (512, 2048), wider_on_odd(layer)
+    yield from [(f"ffn_{name}.weight", (8192, 2048), "Q4_K") for name in ("gate", "up")]
+    yield "ffn_down.weight", (2048, 8192), wider_on_odd(layer)
 
 
 def qwen35_layer(layer: int) -> Iterator[Tensor]:
@@ -117,7 +126,9 @@ GPT_OSS_FIELDS: dict[str, int | float | str | list[int]] = {
     "rope.scaling.factor": 32.0,
     "rope.scaling.original_context_length": 4096,
 }
+LLAMA_FIELDS: dict[str, int | float | str | list[int]] = {**attention(32, 8, 64), "feed_forward_length": 8192}
 MODELS = {
+    "llama-3.2-1b": Model("llama", 16, 128256, 2048, "Q6_K", True, LLAMA_FIELDS, llama_layer),
     "qwen3.5-4b": Model("qwen35", 32, 248320, 2560, "Q6_K", True, QWEN35_FIELDS, qwen35_layer),
     "qwen3-30b-a3b": Model(
         "qwen3moe",
@@ -162,10 +173,22 @@ def random_blocks(random: Any, shape: tuple[int, ...], kind: str) -> Any:
     return blocks.reshape(*shape[:-1], -1)
 
 
-def write(model: Model, layers: int, path: str) -> None:
-    vocabulary = model.vocabulary * layers // model.layers // 256 * 256
+def copy_tokenizer(source: str, writer: Any) -> int:
+    """Returns the size of its vocabulary."""
+    fields = gguf.GGUFReader(source).fields
+    for name, field in fields.items():
+        if name.startswith("tokenizer."):
+            writer.add_key_value(name, field.contents(), *field.types[:2])
+    return len(fields["tokenizer.ggml.tokens"].data)
+
+
+def write(model: Model, layers: int, path: str, tokenizer: str | None) -> None:
     writer = gguf.GGUFWriter(path, model.architecture)
-    writer.add_tokenizer_model("no_vocab")
+    if tokenizer:
+        vocabulary = copy_tokenizer(tokenizer, writer)
+    else:
+        vocabulary = model.vocabulary * layers // model.layers // 256 * 256
+        writer.add_tokenizer_model("no_vocab")
     fields = {
         "block_count": layers,
         "context_length": 131072,
@@ -208,8 +231,9 @@ def main() -> None:
     parser.add_argument("model", choices=MODELS)
     parser.add_argument("path")
     parser.add_argument("--layers", type=int, default=4, choices=range(1, 25), metavar="N")
+    parser.add_argument("--tokenizer", metavar="GGUF", help="take this file's tokenizer and vocabulary")
     options = parser.parse_args()
-    write(MODELS[options.model], options.layers, options.path)
+    write(MODELS[options.model], options.layers, options.path, options.tokenizer)
 
 
 if __name__ == "__main__":

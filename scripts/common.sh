@@ -9,7 +9,7 @@ build_packages=(
   g++ cmake ninja-build 'pkgconf|pkg-config' ca-certificates
   libhwy-dev libfmt-dev nlohmann-json3-dev libyaml-cpp-dev 'libcurl4-openssl-dev|libcurl4-gnutls-dev'
   libssl-dev libpcre2-dev libutf8proc-dev libsentencepiece-dev libprotozero-dev liblzma-dev zlib1g-dev
-  libsqlite3-dev libcli11-dev libboost-dev libedit-dev
+  libsqlite3-dev libcli11-dev libboost-dev libedit-dev libhwloc-dev
 )
 test_packages=(libgtest-dev libgmock-dev librapidcheck-dev)
 

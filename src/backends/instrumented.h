@@ -15,6 +15,7 @@ struct TraceSpan {
   int layer = -1;              ///< -1 outside the layers
   double start = 0;
   double end = 0;
+  int64_t tasks = 0;  ///< that the CPU back end shared among its threads
 };
 
 class InstrumentedEngine : public Engine {

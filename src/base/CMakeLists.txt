@@ -1,5 +1,7 @@
 find_package(OpenSSL REQUIRED)
-stridewise_module(base OpenSSL::Crypto fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET GLOBAL hwloc>=2.4)
+stridewise_module(base OpenSSL::Crypto PkgConfig::hwloc fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
 
 # A fuzzer misspells nearly every name, and would spend its time in the search for the nearest one.
 if(STRIDEWISE_COVERAGE)

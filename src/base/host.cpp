@@ -10,41 +10,16 @@
 #include <algorithm>
 #include <array>
 #include <fstream>
-#include <map>
 #include <numeric>
 
 #include "base/cgroup.h"
 #include "base/text.h"
+#include "base/topology.h"
 
 namespace stridewise {
 namespace {
 
 constexpr int64_t kKibibyte = 1024;
-
-// Read once, so that pinning threads later does not shrink the answer.
-const std::vector<int>& allowed_processors() {
-  static const std::vector<int> allowed = [] {
-    std::array<cpu_set_t, 8> mask{};  // one set holds only 1024 processors
-    const bool is_known = sched_getaffinity(getpid(), sizeof(mask), mask.data()) == 0;
-    const int end = is_known ? 8 * sizeof(mask) : sysconf(_SC_NPROCESSORS_ONLN);
-    std::vector<int> processors;
-    for (int i = 0; i < end; ++i) {
-      if (!is_known || CPU_ISSET_S(i, sizeof(mask), mask.data())) processors.push_back(i);
-    }
-    return processors;
-  }();
-  return allowed;
-}
-
-// Whether a kernel file with a list such as `0-3,8` holds the number.
-bool lists_processor(const fs::path& file, int processor) {
-  std::string list;
-  std::ifstream(file) >> list;
-  return std::ranges::any_of(split(list, ','), [&](const std::string& range) {
-    const std::vector<std::string> ends = split(range, '-');
-    return parse_number<int>(ends.front()) <= processor && parse_number<int>(ends.back()) >= processor;
-  });
-}
 
 int64_t physical_memory() { return int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE); }
 
@@ -67,29 +42,27 @@ std::string cpuinfo_field(std::string_view name) {
 
 }  // namespace
 
+const std::vector<int>& allowed_processors() {
+  static const std::vector<int> allowed = [] {
+    ProcessorMask mask{};
+    const bool is_known = sched_getaffinity(getpid(), sizeof(mask), mask.data()) == 0;
+    const int end = is_known ? 8 * sizeof(mask) : sysconf(_SC_NPROCESSORS_ONLN);
+    std::vector<int> processors;
+    for (int i = 0; i < end; ++i) {
+      if (!is_known || CPU_ISSET_S(i, sizeof(mask), mask.data())) processors.push_back(i);
+    }
+    return processors;
+  }();
+  return allowed;
+}
+
 int usable_cores() {
   static const int64_t cores = std::min<int64_t>(std::ssize(allowed_processors()), cgroup_limits().cores);
   return static_cast<int>(std::max<int64_t>(cores, 1));
 }
 
-int performance_cores(std::span<const int> processors, const fs::path& root) {
-  // Intel lists its efficiency cores. Elsewhere each core states a capacity, and theirs is far lower.
-  std::map<int64_t, int64_t> capacities;  // by the core's first processor
-  for (const int processor : processors) {
-    const fs::path folder = root / fmt::format("sys/devices/system/cpu/cpu{}", processor);
-    capacities[kernel_number(folder / "topology/thread_siblings_list").value_or(processor)] =
-        lists_processor(root / "sys/devices/cpu_atom/cpus", processor)
-            ? 0
-            : kernel_number(folder / "cpu_capacity").value_or(1024);
-  }
-  int64_t largest = 0;
-  for (const auto& [core, capacity] : capacities) largest = std::max(largest, capacity);
-  return static_cast<int>(
-      std::ranges::count_if(capacities, [&](const auto& core) { return 3 * core.second >= 2 * largest; }));
-}
-
 int default_threads() {
-  static const int threads = std::clamp(performance_cores(allowed_processors()), 1, usable_cores());
+  static const int threads = std::clamp(static_cast<int>(own_cores().size()), 1, usable_cores());
   return threads;
 }
 

@@ -1,13 +1,21 @@
 // What this process may use of the machine. Affinity and container limits are part of every answer.
 #pragma once
 
+#include <sched.h>
+
+#include <array>
 #include <cstdint>
-#include <span>
 #include <string>
+#include <vector>
 
 #include "base/files.h"
 
 namespace stridewise {
+
+using ProcessorMask = std::array<cpu_set_t, 8>;  ///< one set holds only 1024 processors
+
+/// Those of the affinity mask. It is read once, so that pinning threads later does not shrink the answer.
+const std::vector<int>& allowed_processors();
 
 /// Processors allowed by the affinity mask and the container's CPU quota; at least 1.
 int usable_cores();
@@ -15,9 +23,6 @@ int usable_cores();
 /// The usable processors, counting each core once and leaving out efficiency cores: more threads would only
 /// keep the others waiting.
 int default_threads();
-
-/// How many of these processors are such cores. `root` is the folder that holds `sys`.
-int performance_cores(std::span<const int> processors, const fs::path& root = "/");
 
 /// The time that other programs, or the hypervisor, have taken from the usable processors. Only differences
 /// mean anything.

@@ -187,7 +187,7 @@ std::vector<Key> machine_keys() {
                  "A preference in a file, a demand as an argument"),
       integer_key("threads", "0", 0,
                   "0 for one on each performance core that affinity and the container's quota allow", 1024),
-      choice_key("isa", "auto", "auto|avx512|avx2|neon|portable",
+      choice_key("isa", "auto", "auto|avx512|avx512bw|avxvnni|avx2|i8mm|neon|portable",
                  "The instruction set; `auto` is the best present"),
       flag_key("huge_pages", true, "Ask the kernel for huge pages"),
       flag_key("allow_fallback", true, "If false, replacing what was asked for is an error, not a warning"),

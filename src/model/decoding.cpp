@@ -51,40 +51,56 @@ void unpack_nibbles(const uint8_t* bytes, WeightBlock& block) {
   }
 }
 
-/// Q4_K, Q5_K: two 16-bit factors, a 6-bit scale and minimum for each of 8 blocks, [fifth bits,] nibbles.
+/// Half a block's codes, as one vector on any processor.
+using Codes = uint8_t __attribute__((vector_size(WeightBlock::kSize / 2)));
+
+/// Sets a block's codes to `codes_at(first)` for each of its halves.
+template <typename CodesAt>
+void set_codes(WeightBlock& block, const CodesAt& codes_at) {
+  const std::array<Codes, 2> halves = {codes_at(0), codes_at(WeightBlock::kSize / 2)};
+  std::memcpy(block.codes.data(), halves.data(), sizeof halves);
+}
+
+/// `count` bits of each byte, from bit `first` on.
+Codes bits_of_bytes(const uint8_t* bytes, int first, int count) {
+  using Pairs = uint16_t __attribute__((vector_size(sizeof(Codes))));
+  return std::bit_cast<Codes>(load_unaligned<Pairs>(bytes) >> first) & static_cast<uint8_t>((1 << count) - 1);
+}
+
+/// Q4_K, Q5_K: two 16-bit factors, a 6-bit step and minimum for each of 8 blocks, [fifth bits,] nibbles.
 template <int kBits>
 void unpack_super_block(const uint8_t* bytes, WeightBlock* blocks) {
-  constexpr int kCentre = 1 << (kBits - 1);
-  const float scale_factor = load_f16(bytes);
-  const float minimum_factor = load_f16(bytes + 2);
-  const uint8_t* packed = bytes + 4;
-  const auto fifth = load_unaligned<std::array<uint8_t, 32>>(bytes + 16);
-  const auto nibbles = load_unaligned<std::array<uint8_t, 128>>(bytes + (kBits == 5 ? 48 : 16));
-  for (int j = 0; j < 8; ++j) {
-    const int scale = j < 4 ? packed[j] & 63 : (packed[j + 4] & 15) + 16 * (packed[j - 4] >> 6);
-    const int minimum = j < 4 ? packed[j + 4] & 63 : (packed[j + 4] >> 4) + 16 * (packed[j] >> 6);
-    WeightBlock& block = blocks[j] = {scale_factor * static_cast<float>(scale)};
-    block.offset = kCentre * block.scale - minimum_factor * static_cast<float>(minimum);
-    for (int i = 0; i < WeightBlock::kSize; ++i) {
-      const int low = (nibbles[32 * (j / 2) + i] >> (4 * (j % 2))) & 15;
-      const int high = kBits == 5 ? (fifth[i] >> j) & 1 : 0;
-      block.codes[i] = static_cast<int8_t>(low + 16 * high - kCentre);
-    }
+  const float scale = load_f16(bytes);
+  const float offset = -load_f16(bytes + 2);
+  const auto packed = load_unaligned<std::array<uint8_t, 12>>(bytes + 4);
+  const uint8_t* nibbles = bytes + (kBits == 5 ? 48 : 16);
+#pragma GCC unroll 8
+  for (int j = 0; j < kSuperBlocks; ++j) {
+    WeightBlock& block = blocks[j];
+    block.scale = scale;
+    block.offset = offset;
+    block.steps.fill(
+        static_cast<int8_t>(j < 4 ? packed[j] & 63 : (packed[j + 4] & 15) + 16 * (packed[j - 4] >> 6)));
+    block.lifts.fill(
+        static_cast<int8_t>(j < 4 ? packed[j + 4] & 63 : (packed[j + 4] >> 4) + 16 * (packed[j] >> 6)));
+    set_codes(block, [&](int i) {
+      const Codes low = bits_of_bytes(nibbles + 32 * (j / 2) + i, 4 * (j % 2), 4);
+      return kBits == 5 ? low | bits_of_bytes(bytes + 16 + i, j, 1) << 4 : low;
+    });
   }
 }
 
-/// The two bits of each value of block j, as the K types hold them: a run of 32 bytes serves four blocks.
-std::array<int8_t, WeightBlock::kSize> bit_pairs(const uint8_t* bytes, int j) {
-  auto pairs = load_unaligned<std::array<int8_t, WeightBlock::kSize>>(bytes + 32 * (j / 4));
-  for (int8_t& pair : pairs) pair = static_cast<int8_t>((pair >> (2 * (j % 4))) & 3);
-  return pairs;
+/// The two bits of values i to i + 15 of block j, as the K types hold them: 32 bytes serve four blocks.
+Codes bit_pairs(const uint8_t* bytes, int j, int i) {
+  return bits_of_bytes(bytes + 32 * (j / 4) + i, 2 * (j % 4), 2);
 }
 
 /// Q2_K: a byte with a step and a minimum for each 16 values, bit pairs, and a 16-bit factor for each of the
 /// two.
 void unpack_q2_k(const uint8_t* bytes, WeightBlock* blocks) {
   for (int j = 0; j < kSuperBlocks; ++j) {
-    blocks[j] = {load_f16(bytes + 80), -load_f16(bytes + 82), bit_pairs(bytes + 16, j)};
+    blocks[j] = {load_f16(bytes + 80), -load_f16(bytes + 82)};
+    set_codes(blocks[j], [&](int i) { return bit_pairs(bytes + 16, j, i); });
     for (int half = 0; half < 2; ++half) {
       blocks[j].steps[half] = static_cast<int8_t>(bytes[2 * j + half] & 15);
       blocks[j].lifts[half] = static_cast<int8_t>(bytes[2 * j + half] >> 4);
@@ -94,11 +110,10 @@ void unpack_q2_k(const uint8_t* bytes, WeightBlock* blocks) {
 
 /// Q3_K: third bits, bit pairs, a 6-bit step for each 16 values, and one factor.
 void unpack_q3_k(const uint8_t* bytes, WeightBlock* blocks) {
-  const auto thirds = load_unaligned<std::array<uint8_t, 32>>(bytes);
   for (int j = 0; j < kSuperBlocks; ++j) {
-    WeightBlock& block = blocks[j] = {load_f16(bytes + 108), 0, bit_pairs(bytes + 32, j)};
-    for (int i = 0; i < WeightBlock::kSize; ++i)
-      block.codes[i] = static_cast<int8_t>(block.codes[i] + 4 * ((thirds[i] >> j) & 1) - 4);
+    WeightBlock& block = blocks[j] = {load_f16(bytes + 108)};
+    set_codes(block,
+              [&](int i) { return (bit_pairs(bytes + 32, j, i) | bits_of_bytes(bytes + i, j, 1) << 2) - 4; });
     for (const int run : {2 * j, 2 * j + 1}) {
       const int low = (bytes[96 + run % 8] >> (4 * (run / 8))) & 15;
       const int high = (bytes[104 + run % 4] >> (2 * (run / 4))) & 3;
@@ -109,24 +124,21 @@ void unpack_q3_k(const uint8_t* bytes, WeightBlock* blocks) {
 
 /// Q6_K: nibbles, upper bit pairs, a signed step for each 16 values, and one factor.
 void unpack_q6_k(const uint8_t* bytes, WeightBlock* blocks) {
+  const float scale = load_f16(bytes + 208);
+#pragma GCC unroll 8
   for (int j = 0; j < kSuperBlocks; ++j) {
-    const auto nibbles = load_unaligned<std::array<uint8_t, 32>>(bytes + 64 * (j / 4) + 32 * (j % 2));
-    WeightBlock& block = blocks[j] = {load_f16(bytes + 208), 0, bit_pairs(bytes + 128, j),
-                                      load_unaligned<std::array<int8_t, 2>>(bytes + 192 + 2 * j)};
-    for (int i = 0; i < WeightBlock::kSize; ++i)
-      block.codes[i] =
-          static_cast<int8_t>(((nibbles[i] >> (4 * (j % 4 / 2))) & 15) + 16 * block.codes[i] - 32);
+    const uint8_t* nibbles = bytes + 64 * (j / 4) + 32 * (j % 2);
+    blocks[j] = {.scale = scale, .steps = load_unaligned<std::array<int8_t, 2>>(bytes + 192 + 2 * j)};
+    set_codes(blocks[j], [&](int i) {
+      return (bits_of_bytes(nibbles + i, 4 * (j % 4 / 2), 4) | bit_pairs(bytes + 128, j, i) << 4) - 32;
+    });
   }
 }
 
 /// 16 bytes, with value i in the low nibble of byte i and value i + 16 in the high one.
 WeightBlock nibble_block(float scale, const uint8_t* bytes) {
-  const auto nibbles = load_unaligned<std::array<uint8_t, 16>>(bytes);
   WeightBlock block = {scale};
-  for (int i = 0; i < 16; ++i) {
-    block.codes[i] = static_cast<int8_t>((nibbles[i] & 15) - 8);
-    block.codes[i + 16] = static_cast<int8_t>((nibbles[i] >> 4) - 8);
-  }
+  set_codes(block, [&](int i) { return bits_of_bytes(bytes, i / 4, 4) - 8; });
   return block;
 }
 

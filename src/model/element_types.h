@@ -60,13 +60,14 @@ struct WeightBlock {
 
 /// What of a WeightBlock a type uses.
 struct BlockForm {
-  int bits = 0;  ///< codes are centred, as -8 to 7 for 4 bits; those of 2 bits run from 0 to 3
+  int bits = 0;
   bool has_offsets = false;
-  bool has_steps = false;
+  int steps = 0;                   ///< in a block: with one, both halves have the same step and lift
   int blocks_per_scale = 1;        ///< so many in a row have the same scale and offset
   const int8_t* levels = nullptr;  ///< for the codes from -8 on
 
-  int lowest_code() const { return bits == 2 ? 0 : -(1 << (bits - 1)); }
+  /// Codes are centred, as -8 to 7 for 4 bits, unless the offsets have lifts.
+  int lowest_code() const { return has_offsets && steps > 0 ? 0 : -(1 << (bits - 1)); }
 };
 
 BlockForm block_form(ElementType type);

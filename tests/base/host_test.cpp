@@ -75,21 +75,5 @@ TEST(Host, AnAddressSpaceLimitBoundsAvailableMemory) {
   EXPECT_LT(available, kRoom * 2);
 }
 
-TEST(PerformanceCores, LeaveOutSecondThreadsAndEfficiencyCores) {
-  const testing::ScratchFolder root;
-  const std::vector<int> processors = {0, 1, 2, 3, 4, 5};
-  const auto describe = [&](int processor, const char* file, const char* text) {
-    root.write("sys/devices/system/cpu/cpu" + std::to_string(processor) + "/" + file, text);
-  };
-  EXPECT_EQ(performance_cores(processors, root.path()), 6);
-  for (const int processor : {0, 1, 2, 3})
-    describe(processor, "topology/thread_siblings_list", processor < 2 ? "0-1\n" : "2,3\n");
-  EXPECT_EQ(performance_cores(processors, root.path()), 4);
-  describe(5, "cpu_capacity", "400\n");
-  EXPECT_EQ(performance_cores(processors, root.path()), 3);
-  root.write("sys/devices/cpu_atom/cpus", "4-5\n");
-  EXPECT_EQ(performance_cores(processors, root.path()), 2);
-}
-
 }  // namespace
 }  // namespace stridewise::testing

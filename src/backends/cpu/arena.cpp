@@ -11,12 +11,6 @@
 #include "base/text.h"
 
 namespace stridewise::cpu {
-namespace {
-
-constexpr int64_t kPageBytes = 4096;
-constexpr int64_t kHugePageBytes = 2 << 20;
-
-}  // namespace
 
 Arena::Arena(int64_t bytes, bool huge_pages) : mapped_(bytes + kHugePageBytes) {
   mapping_ = mmap(nullptr, mapped_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

@@ -6,6 +6,9 @@
 
 namespace stridewise::cpu {
 
+inline constexpr int64_t kPageBytes = 4096;
+inline constexpr int64_t kHugePageBytes = 2 << 20;
+
 /// Code that lays out arrays runs twice: over an empty arena, which only counts, and then over a real one.
 /// So a size estimate cannot disagree with the allocation.
 class Arena {

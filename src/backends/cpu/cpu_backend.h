@@ -17,7 +17,7 @@ WeightSizes weight_sizes(const Architecture& architecture, const StoredTypes& st
 /// What an engine would allocate.
 EngineBytes engine_bytes(const Architecture& architecture, const EngineSettings& settings);
 
-/// The values of `isa` that this processor can run, best first: `avx512`, `avx2`, `neon`, `portable`.
+/// The values of `isa` that this processor can run, best first.
 std::vector<std::string> available_isas();
 
 /// The most that this machine does, measured with the kernels' own instructions.

@@ -13,14 +13,18 @@ void add_once(std::vector<std::string>& texts, const std::string& text) {
   if (std::ranges::find(texts, text) == texts.end()) texts.push_back(text);
 }
 
+int shared_columns(const MatrixFormat& format) {
+  return std::max(format.rotated_blocks(), 1) * kBlockColumns;
+}
+
 std::string plan_text(const MatrixPlan& plan) {
-  constexpr std::array kNames = {"f32",          "f16",  "bf16", "int8", "int4",
-                                 "4-bit levels", "int6", "int3", "int2"};
+  constexpr std::array kFloatNames = {"f32", "f16", "bf16"};
   const MatrixFormat& format = plan.format;
-  std::string name = kNames[static_cast<int>(format.type)];
-  if (!is_quantized(format.type)) return name;
-  return fmt::format("{}{}{} in blocks of 32{}{}", format.rotated ? "rotated " : "",
-                     format.norm_limited ? "norm-limited " : "", name,
+  if (!is_quantized(format.type)) return kFloatNames[static_cast<int>(format.type)];
+  const std::string name =
+      format.levels != nullptr ? "4-bit levels" : fmt::format("int{}", bits_of(format.type));
+  return fmt::format("{}{}{} in blocks of {}{}{}", format.rotated ? "rotated " : "",
+                     format.norm_limited ? "norm-limited " : "", name, shared_columns(format),
                      format.has_offsets ? " with offsets" : "",
                      plan.keeps_codes ? " (the file's codes)" : "");
 }
@@ -42,7 +46,8 @@ std::string matmul_text(const ModelParts& model) {
     if (!is_projection(id) && id.role != (model.architecture.tied_output ? Role::embedding : Role::output))
       continue;
     add_once(used, plan.format.integer
-                       ? fmt::format("int8 activations in blocks of 32 ({})", model.kernels.int8_instruction)
+                       ? fmt::format("int8 activations in blocks of {} ({})", shared_columns(plan.format),
+                                     model.kernels.int8_instruction)
                        : "f32 activations");
   }
   return join(used, " and ");

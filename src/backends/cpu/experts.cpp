@@ -7,6 +7,8 @@
 #include <span>
 #include <tuple>
 
+#include "backends/cpu/node_shares.h"
+
 namespace stridewise::cpu {
 namespace {
 
@@ -80,9 +82,11 @@ void run_wave(const Runtime& runtime, const LayerWeights& layer, const Activatio
   const Activations hidden = input_for(runtime, buffers.hidden, {&like.down});
   const auto for_each_group_panel = [&](int panels, const auto& body) {
     runtime.pool.run(static_cast<int>(groups.size()) * panels, [&](int task, int thread) {
-      const ExpertGroup& group = groups[task / panels];
+      const auto [index, panel] =
+          find_panel(runtime.pool.placement(), static_cast<int>(groups.size()), panels, task);
+      const ExpertGroup& group = groups[index];
       body(layer.experts[group.choices->expert],
-           PanelTask{task % panels, group.first_row, group.count, runtime.scratch.row(thread)});
+           PanelTask{panel, group.first_row, group.count, runtime.scratch.row(thread)});
     });
   };
 
@@ -93,7 +97,7 @@ void run_wave(const Runtime& runtime, const LayerWeights& layer, const Activatio
     for (int row = task * kFewRows; row < std::min(rows, (task + 1) * kFewRows); ++row)
       copy_token(input.from_token(choices[row].token), inputs.from_token(row));
   });
-  for_each_group_panel(like.up.matrix.panels, [&](const MlpWeights& mlp, const PanelTask& task) {
+  for_each_group_panel(expand_panels(like), [&](const MlpWeights& mlp, const PanelTask& task) {
     expand_panel(runtime, mlp, inputs, task, hidden);
   });
   for_each_group_panel(like.down.matrix.panels, [&](const MlpWeights& mlp, const PanelTask& task) {

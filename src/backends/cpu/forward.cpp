@@ -179,6 +179,7 @@ int64_t forward_scratch_floats(const Architecture& architecture) {
 void forward(Runtime& runtime, const Weights& weights, const ForwardBuffers& buffers,
              const ForwardInput& input, Attention& attention, FloatRows logits) {
   const Architecture& architecture = runtime.architecture;
+  const Pinned pinned = runtime.pool.pin_caller();
   const int tokens = static_cast<int>(input.tokens.size());
   const int first_wanted = tokens - input.wanted;
   const auto for_each_chunk = [&](const LayerWeights& part, int first, const auto& body) {

@@ -39,8 +39,12 @@ Limits measure_limits(const std::string& isa, int threads, int64_t probe_bytes) 
   const int64_t part_bytes = std::max<int64_t>(probe_bytes / parts / 4096, 1) * 4096;
   const auto take = [&](Arena& arena) { return arena.take<uint8_t>({parts, part_bytes}); };
   Arena memory(bytes_needed(take), /*huge_pages=*/true);
-  memory.touch();
-  const uint8_t* probe = take(memory);
+  uint8_t* probe = take(memory);
+  const Pinned pinned = pool.pin_caller();
+  // Each thread is the first to write its own parts, which puts them on its NUMA node.
+  pool.run(parts, [&](int index, int) {
+    for (int64_t at = 0; at < part_bytes; at += kPageBytes) probe[index * part_bytes + at] = 0;
+  });
   for (const int streams : {1, 2, 4}) {  // some processors need several streams a core to reach their limit
     const double seconds = median_seconds(pool, parts, duration, [&](int index) {
       return kernels.read_memory(probe + index * part_bytes, part_bytes, streams);

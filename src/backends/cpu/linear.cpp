@@ -1,28 +1,38 @@
 #include "backends/cpu/linear.h"
 
+#include <numeric>
+#include "backends/cpu/node_shares.h"
+
 namespace stridewise::cpu {
 namespace {
+
+// A group's inputs are read again for each panel, so they should stay in L2 while the weights pass through.
+constexpr int kGroupInputBytes = 640 << 10;
 
 // A task is a panel with a group of tokens. Where it can, each thread gets a group of its own, the one that
 // it has in every other job: then activations never cross between cores. More groups make up for few panels.
 template <typename Body>
-void for_each_panel(const Runtime& runtime, int panels, int tokens, const Body& body) {
+void for_each_panel(const Runtime& runtime, int panels, const Activations& input, int tokens,
+                    const Body& body) {
   const int threads = runtime.pool.threads();
   const int for_locality = tokens >= 48 * threads ? threads : 1;
   const int for_balance = std::min(ceil_div(4 * threads, panels), tokens / 12);
-  const int group_tokens =
-      ceil_div(tokens, std::max({for_locality, for_balance, ceil_div(tokens, kMostTokensPerTask)}));
-  runtime.pool.run(ceil_div(tokens, group_tokens) * panels, [&](int task, int thread) {
-    const int first = task / panels * group_tokens;
-    body(
-        PanelTask{task % panels, first, std::min(group_tokens, tokens - first), runtime.scratch.row(thread)});
+  const int most_tokens = std::clamp(
+      kGroupInputBytes / std::max(input.blocks * int{sizeof(ActivationBlock)}, 1), 48, kMostTokensPerTask);
+  const int groups = round_up(std::max(for_balance, ceil_div(tokens, most_tokens)), for_locality);
+  const int group_tokens = ceil_div(tokens, groups);
+  const int filled_groups = ceil_div(tokens, group_tokens);
+  runtime.pool.run(filled_groups * panels, [&](int task, int thread) {
+    const auto [group, panel] = find_panel(runtime.pool.placement(), filled_groups, panels, task);
+    const int first = group * group_tokens;
+    body(PanelTask{panel, first, std::min(group_tokens, tokens - first), runtime.scratch.row(thread)});
   });
 }
 
 void apply_panel(const Kernels& kernels, const Linear& linear, const Activations& input,
                  const PanelTask& task, FloatRows out, bool accumulate) {
-  kernels.multiply_panel(linear.matrix, task.panel, input.from_token(task.first_token), task.tokens, out,
-                         accumulate);
+  kernels.product_for(linear.matrix.format)(linear.matrix, task.panel, input.from_token(task.first_token),
+                                            task.tokens, out, accumulate);
   for (int token = 0; linear.bias != nullptr && token < task.tokens; ++token) {
     kernels.add_scaled(out.row(token), linear.bias + task.panel * kPanelRows, 1, kPanelRows);
   }
@@ -66,7 +76,7 @@ Activations input_for(const Runtime& runtime, const Activations& room,
       continue;
     }
     input.quantized = room.quantized;
-    input.rotated = matrix.format.rotated;
+    input.rotated_blocks = matrix.format.rotated_blocks();
     if (runtime.kernels.narrow_sums) input.limit = std::max(input.limit, limit_for(matrix.format));
   }
   return input;
@@ -74,7 +84,7 @@ Activations input_for(const Runtime& runtime, const Activations& room,
 
 void set_input(const Runtime& runtime, float* row, int width, const Activations& input, int token) {
   std::fill(row + width, row + padded(width), 0.0F);
-  runtime.kernels.store_activations(row, 0, input.blocks, input.from_token(token));
+  runtime.kernels.store_activations({row}, 1, 0, input.blocks, input.from_token(token));
 }
 
 void project_panel(const Runtime& runtime, const Activations& input, const PanelTask& task,
@@ -86,13 +96,14 @@ void project_panel(const Runtime& runtime, const Activations& input, const Panel
 
 void project(const Runtime& runtime, const Activations& input, int tokens,
              std::initializer_list<Projection> projections) {
-  int panels = 0;
-  for (const Projection& projection : projections) panels += projection.linear.matrix.panels;
-  for_each_panel(runtime, panels, tokens, [&](PanelTask task) {
-    const Projection* projection = projections.begin();
-    for (; task.panel >= projection->linear.matrix.panels; ++projection)
-      task.panel -= projection->linear.matrix.panels;
-    project_panel(runtime, input, task, *projection);
+  std::array<int, 4> all_sizes{};
+  const std::span<int> sizes = std::span(all_sizes).first(projections.size());
+  std::ranges::transform(projections, sizes.begin(),
+                         [](const Projection& one) { return one.linear.matrix.panels; });
+  for_each_panel(runtime, std::reduce(sizes.begin(), sizes.end()), input, tokens, [&](PanelTask task) {
+    const auto [matrix, panel] = find_panel(runtime.pool.placement(), sizes, task.panel);
+    task.panel = panel;
+    project_panel(runtime, input, task, projections.begin()[matrix]);
   });
 }
 
@@ -127,26 +138,33 @@ void expand_panel(const Runtime& runtime, const MlpWeights& mlp, const Activatio
   const Kernels& kernels = runtime.kernels;
   const Architecture& architecture = runtime.architecture;
   const bool gated = architecture.gated_mlp;
-  if (task.tokens == 1 && hidden.quantized != nullptr)
-    claim_for_writing(hidden.from_token(task.first_token).quantized + task.panel, sizeof(ActivationBlock));
-  const FloatRows values = {task.scratch, kPanelRows};
+  const int blocks = std::max(hidden.rotated_blocks, 1);
+  const int first_block = task.panel * blocks;
+  if (task.tokens == 1 && hidden.quantized != nullptr) {
+    claim_for_writing(hidden.from_token(task.first_token).quantized + first_block,
+                      blocks * int{sizeof(ActivationBlock)});
+  }
+  const FloatRows values = {task.scratch, int64_t{blocks} * kPanelRows};
   const FloatRows factors = values.from_row(task.tokens);
-  apply_panel(kernels, gated ? mlp.gate : mlp.up, input, task, values, false);
-  if (gated) apply_panel(kernels, mlp.up, input, task, factors, false);
+  for (int block = 0; block < blocks; ++block) {
+    const PanelTask part = {first_block + block, task.first_token, task.tokens};
+    apply_panel(kernels, gated ? mlp.gate : mlp.up, input, part, values.from_column(block * kPanelRows),
+                false);
+    if (gated) apply_panel(kernels, mlp.up, input, part, factors.from_column(block * kPanelRows), false);
+  }
   if (architecture.swiglu_limit > 0) {
     kernels.clamped_swiglu(values.data, factors.data, architecture.swiglu_limit, architecture.swiglu_alpha,
-                           task.tokens * kPanelRows);
+                           task.tokens * blocks * kPanelRows);
   } else {
     kernels.activate(architecture.activation, values.data, gated ? factors.data : nullptr,
-                     task.tokens * kPanelRows);
+                     task.tokens * blocks * kPanelRows);
   }
-  for (int token = 0; token < task.tokens; ++token)
-    kernels.store_activations(values.row(token), task.panel, 1, hidden.from_token(task.first_token + token));
+  kernels.store_activations(values, task.tokens, first_block, blocks, hidden.from_token(task.first_token));
 }
 
 void expand(const Runtime& runtime, const MlpWeights& mlp, const Activations& input, int tokens,
             const Activations& hidden) {
-  for_each_panel(runtime, mlp.up.matrix.panels, tokens,
+  for_each_panel(runtime, expand_panels(mlp), input, tokens,
                  [&](const PanelTask& task) { expand_panel(runtime, mlp, input, task, hidden); });
 }
 

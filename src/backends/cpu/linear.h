@@ -25,7 +25,7 @@ struct Projection {
   bool accumulate = false;
 };
 
-/// Multiplies one input by several matrices in one job.
+/// Multiplies one input by up to four matrices in one job.
 void project(const Runtime& runtime, const Activations& input, int tokens,
              std::initializer_list<Projection> projections);
 
@@ -33,9 +33,13 @@ void project(const Runtime& runtime, const Activations& input, int tokens,
 void expand(const Runtime& runtime, const MlpWeights& mlp, const Activations& input, int tokens,
             const Activations& hidden);
 
-/// Tokens that one task of `expand` takes at most, and the scratch floats that it needs for them.
-inline constexpr int kMostTokensPerTask = 192;
-inline constexpr int kExpandScratchFloats = 2 * kMostTokensPerTask * kPanelRows;
+/// The scratch floats that one task of `expand` needs.
+inline constexpr int kExpandScratchFloats = 2 * kMostTokensPerTask * kMostRotatedBlocks * kPanelRows;
+
+/// A task of `expand` makes as many blocks of `hidden` as share a scale, and counts such runs as its panels.
+inline int expand_panels(const MlpWeights& mlp) {
+  return mlp.up.matrix.panels / std::max(mlp.down.matrix.format.rotated_blocks(), 1);
+}
 
 /// A panel with a group of tokens.
 struct PanelTask {

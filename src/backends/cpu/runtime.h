@@ -30,10 +30,13 @@ struct Runtime {
 class TraceScope {
  public:
   TraceScope(const Runtime& runtime, std::string_view operation)
-      : trace_(runtime.trace), span_{operation, runtime.layer, trace_ != nullptr ? now_seconds() : 0} {}
+      : trace_(runtime.trace),
+        pool_(runtime.pool),
+        span_{operation, runtime.layer, trace_ != nullptr ? now_seconds() : 0, 0, pool_.tasks_run()} {}
   ~TraceScope() {
     if (trace_ == nullptr) return;
     span_.end = now_seconds();
+    span_.tasks = pool_.tasks_run() - span_.tasks;
     trace_->push_back(span_);
   }
   TraceScope(const TraceScope&) = delete;
@@ -41,6 +44,7 @@ class TraceScope {
 
  private:
   std::vector<TraceSpan>* trace_;
+  const ThreadPool& pool_;
   TraceSpan span_;
 };
 

@@ -31,17 +31,27 @@ void relax() {
 }  // namespace
 
 // With more threads than cores, spinning only keeps a core from the thread that has the work.
-ThreadPool::ThreadPool(int threads)
-    : runs_(threads), spins_before_yielding_(threads <= usable_cores() ? 2000 : 0) {
+ThreadPool::ThreadPool(Placement placement)
+    : placement_(std::move(placement)),
+      runs_(placement_.threads()),
+      spins_before_yielding_(threads() <= usable_cores() ? 2000 : 0) {
   try {
-    for (int thread = 1; thread < threads; ++thread) workers_.emplace_back([this, thread] { serve(thread); });
+    for (int thread = 1; thread < threads(); ++thread)
+      workers_.emplace_back([this, thread] { serve(thread); });
   } catch (const std::system_error& error) {
     stop();
-    throw RunError("cannot start {} threads: {}; lower `threads`", threads, error.what());
+    throw RunError("cannot start {} threads: {}; lower `threads`", threads(), error.what());
   }
 }
 
 ThreadPool::~ThreadPool() { stop(); }
+
+// Where the others hold every processor but the caller's, it needs no pin, and can make way for other
+// programs.
+Pinned ThreadPool::pin_caller() const {
+  const bool has_choice = placement_.nodes() > 1 || threads() < std::ssize(allowed_processors());
+  return Pinned(has_choice ? placement_.processors[0] : std::span<const int>());
+}
 
 void ThreadPool::stop() {
   stopping_ = true;
@@ -58,9 +68,10 @@ void ThreadPool::run_job(int tasks, const void* body, Call call) {
   for (int thread = threads() - 1; thread >= 0; --thread) {
     runs_[thread].body = body;
     runs_[thread].call = call;
-    runs_[thread].tasks.store(boundary(thread + 1) << 32 | boundary(thread));
+    runs_[thread].tasks.store(boundary(thread + 1) << 32 | boundary(thread), std::memory_order_release);
   }
-  if (sleepers_ > 0) {
+  // One wait for all those writes, where each thread's line may be on another socket.
+  if (sleepers_.fetch_add(0) > 0) {
     ++wake_calls_;
     wake_calls_.notify_all();
   }
@@ -104,6 +115,7 @@ void ThreadPool::work(int thread) {
 }
 
 void ThreadPool::serve(int thread) {
+  const Pinned pinned(placement_.processors[thread]);
   const auto called = [&] { return has_tasks(runs_[thread].tasks) || stopping_; };
   while (!stopping_) {
     for (int spins = 0; spins < spins_before_yielding_ && !called(); ++spins) relax();

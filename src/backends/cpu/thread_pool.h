@@ -8,6 +8,8 @@
 #include <thread>
 #include <vector>
 
+#include "base/topology.h"
+
 namespace stridewise::cpu {
 
 /// Each thread starts with a run of neighbouring tasks, which keeps its reads in one stream, and then takes
@@ -15,14 +17,23 @@ namespace stridewise::cpu {
 /// system has put aside delays nothing unless it holds a task.
 class ThreadPool {
  public:
-  explicit ThreadPool(int threads);
+  explicit ThreadPool(int threads) : ThreadPool(place_threads(own_cores(), threads)) {}
+  explicit ThreadPool(Placement placement);
   ~ThreadPool();
 
   int threads() const { return static_cast<int>(runs_.size()); }
+  const Placement& placement() const { return placement_; }
+
+  /// The caller is another's thread, so it stays in its place only for as long as the result lives.
+  Pinned pin_caller() const;
+
+  /// In all jobs so far.
+  int64_t tasks_run() const { return tasks_run_; }
 
   /// Calls `body(task, thread)` for each task, and rethrows the first exception. The caller is thread 0.
   template <typename Body>
   void run(int tasks, const Body& body) {
+    tasks_run_ += tasks;
     if (tasks <= 1 || threads() == 1) {
       for (int task = 0; task < tasks; ++task) body(task, 0);
       return;
@@ -47,6 +58,7 @@ class ThreadPool {
   void serve(int thread);
   void stop();
 
+  Placement placement_;
   std::vector<Run> runs_;
   std::vector<std::thread> workers_;
   int spins_before_yielding_;
@@ -54,6 +66,7 @@ class ThreadPool {
   alignas(64) std::atomic<int> sleepers_{0};
   std::atomic<int> wake_calls_{0};
   std::atomic<bool> stopping_{false};
+  alignas(64) int64_t tasks_run_ = 0;
   std::mutex failure_mutex_;
   std::exception_ptr failure_;
 };

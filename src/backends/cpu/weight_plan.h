@@ -3,6 +3,7 @@
 
 #include <string>
 
+#include "backends/backend.h"
 #include "backends/cpu/kernels/kernels.h"
 #include "engine/settings.h"
 
@@ -17,7 +18,13 @@ struct MatrixPlan {
   float clip = 1;
 };
 
-MatrixPlan plan_matrix(const TensorId& id, ElementType stored, const WeightSettings& settings,
-                       bool narrow_sums);
+/// The format that holds a file's blocks as they are.
+MatrixFormat own_format(const BlockForm& form);
+
+using MatrixPlans = std::vector<std::pair<TensorId, MatrixPlan>>;
+
+/// Of every matrix.
+MatrixPlans plan_matrices(const Architecture& architecture, const StoredTypes& stored_type,
+                          const WeightSettings& settings, bool narrow_sums);
 
 }  // namespace stridewise::cpu

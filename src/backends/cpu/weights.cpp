@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "backends/cpu/node_shares.h"
 #include "backends/cpu/packing.h"
 #include "base/error.h"
 #include "base/numbers.h"
@@ -34,15 +35,6 @@ const float*& vector_of(Weights& weights, const TensorId& id) {
   if (!is_vector({id.role})) return linear_of(weights, id).bias;
   NormWeights& vector = holder_of(weights, id).vectors[static_cast<size_t>(id.role)];
   return id.bias ? vector.bias : vector.weight;
-}
-
-// Projections share their quantized inputs, so they must agree. The output matrix has an input of its own.
-void rotate_all_or_none(std::vector<std::pair<TensorId, MatrixPlan>>& plans) {
-  const bool all = std::ranges::all_of(plans, [](const auto& planned) {
-    const MatrixFormat& format = planned.second.format;
-    return !is_projection(planned.first) || !format.integer || format.rotated;
-  });
-  for (auto& [id, plan] : plans) plan.format.rotated &= all || !is_projection(id);
 }
 
 PackedMatrix sized_matrix(TensorShape shape, const MatrixFormat& format) {
@@ -93,14 +85,10 @@ Weights load_weights(const Architecture& architecture, const WeightSource& sourc
                               .value_up = by_head});
   }
   std::vector<TensorId> vectors;
-  for (const TensorId& id : tensors_of(architecture)) {
-    if (is_vector(id)) {
-      vectors.push_back(id);
-    } else {
-      weights.plans.emplace_back(id, plan_matrix(id, source.type(id), settings, kernels.narrow_sums));
-    }
-  }
-  rotate_all_or_none(weights.plans);
+  std::ranges::copy_if(tensors_of(architecture), std::back_inserter(vectors),
+                       [](const TensorId& id) { return is_vector(id); });
+  weights.plans = plan_matrices(
+      architecture, [&](const TensorId& id) { return source.type(id); }, settings, kernels.narrow_sums);
   const int64_t bytes = bytes_needed([&](Arena& arena) {
     for (const TensorId& id : vectors) take_vector(arena, shape_of(architecture, id));
     take_matrices(arena, architecture, weights);
@@ -117,6 +105,9 @@ Weights load_weights(const Architecture& architecture, const WeightSource& sourc
     vector_of(weights, id) = values;
   }
   take_matrices(weights.memory, architecture, weights);
+  std::vector<PackedMatrix> matrices;
+  for (const auto& [id, plan] : weights.plans) matrices.push_back(linear_of(weights, id).matrix);
+  place_on_nodes(pool.placement(), matrices, settings.huge_pages ? kHugePageBytes : kPageBytes);
   int64_t packed_bytes = 0;
   Progress progress("loading weights", static_cast<double>(bytes));
   std::vector<PackingScratch> scratch(pool.threads());

@@ -40,7 +40,7 @@ struct Weights {
   Arena memory;
   LayerWeights outer;  ///< its output matrix is the embedding again, if they are tied
   std::vector<LayerWeights> layers;
-  std::vector<std::pair<TensorId, MatrixPlan>> plans;  ///< of every matrix
+  MatrixPlans plans;
 };
 
 Weights load_weights(const Architecture& architecture, const WeightSource& source,

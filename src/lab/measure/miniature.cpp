@@ -105,17 +105,19 @@ class MiniatureWeights final : public WeightSource {
       return bits;
     };
     const int highest = form.bits == 2 || form.bits == 3 ? 3 : 7;
-    const int lowest = form.bits == 2 ? 0 : -highest;
+    const int lowest = form.bits > 0 && form.lowest_code() == 0 ? 0 : -highest;
     const float level_size =
         form.levels == nullptr ? static_cast<float>(highest - lowest) / 2 : std::abs(form.levels[15]);
     const float step = std::exp2(std::round(std::log2(deviation_of(id, columns) / (0.7F * level_size))));
     const uint64_t shared = bits_at(start - start % (int64_t{WeightBlock::kSize} * form.blocks_per_scale));
     const uint64_t bits = bits_at(start);
-    WeightBlock block = {.scale = step * (shared % 2 == 0 ? 1 : 1.25F) / (form.has_steps ? 4 : 1)};
+    WeightBlock block = {.scale = step * (shared % 2 == 0 ? 1 : 1.25F) / (form.steps > 0 ? 4 : 1)};
     if (form.has_offsets)
-      block.offset = form.bits == 2 ? -1.5F * block.scale : step * (shared % 4 < 2 ? 1 : -1);
-    if (form.has_steps)
-      block.steps = block.lifts = {static_cast<int8_t>(3 + bits % 3), static_cast<int8_t>(3 + bits / 3 % 3)};
+      block.offset = lowest == 0 ? -level_size * block.scale : step * (shared % 4 < 2 ? 1 : -1);
+    if (form.steps > 0) {
+      block.steps = block.lifts = {static_cast<int8_t>(3 + bits % 3),
+                                   static_cast<int8_t>(3 + (form.steps == 2 ? bits / 3 : bits) % 3)};
+    }
     for (int i = 0; i < WeightBlock::kSize; ++i) {
       const uint64_t draw = mix_bits(bits + i / 4) >> (i % 4 * 16) & 0xFFFF;
       block.codes[i] = static_cast<int8_t>(static_cast<int>(draw * (highest - lowest + 1) >> 16) + lowest);

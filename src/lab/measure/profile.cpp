@@ -103,6 +103,7 @@ Json trace_json(const Profile& profile) {
                   {"pid", 1},
                   {"tid", 1}};
     if (span.layer >= 0) event["args"]["layer"] = span.layer;
+    if (span.tasks > 0) event["args"]["tasks"] = span.tasks;
     events.push_back(std::move(event));
   }
   return {{"displayTimeUnit", "ms"}, {"traceEvents", std::move(events)}};

@@ -112,7 +112,7 @@ TEST(CpuEngine, AQuantizedFileKeepsItsValuesInTheBitsAskedFor) {
       const plain::Vector actual = plain::softmax({prefix->logits().begin(), prefix->logits().end()});
       for (size_t i = 0; i < actual.size(); ++i)
         EXPECT_NEAR(std::log(actual[i]), std::log(expected[i]), 0.15);
-      EXPECT_EQ(engine->info().weight_format.find("int4") != std::string::npos, quantization.empty());
+      EXPECT_EQ(engine->info().weight_format.find("int4") != std::string::npos, quantization != "int8w");
     }
   }
 }

@@ -87,9 +87,9 @@ void expect_products(const FileBlocks& source, const Kernels& kernels, const Pac
 }
 
 TEST(FileBlocks, DecodeAsGgufPyDoesAndMultiplyAtAboutTheirOwnSize) {
-  for (const ElementType type :
-       {ElementType::q2_k, ElementType::q3_k, ElementType::q4_k, ElementType::q6_k, ElementType::iq4_nl,
-        ElementType::iq4_xs, ElementType::iq3_s, ElementType::mxfp4}) {
+  for (const ElementType type : {ElementType::q2_k, ElementType::q3_k, ElementType::q4_k, ElementType::q5_k,
+                                 ElementType::q5_0, ElementType::q5_1, ElementType::q6_k, ElementType::iq4_nl,
+                                 ElementType::iq4_xs, ElementType::iq3_s, ElementType::mxfp4}) {
     const FileBlocks source(type);
     std::vector<float> decoded(source.expected.size());
     source.read_rows({}, 0, kFileRows, decoded.data());
@@ -98,11 +98,11 @@ TEST(FileBlocks, DecodeAsGgufPyDoesAndMultiplyAtAboutTheirOwnSize) {
 
     for (const Kernels* kernels : available_kernels()) {
       SCOPED_TRACE(fmt::format("{} on {}", type_name(type), kernels->isa));
-      const MatrixPlan plan = plan_matrix({Role::up}, type, {}, kernels->narrow_sums);
+      const MatrixPlan plan = {own_format(block_form(type)), true};
       PackedMatrix matrix = {plan.format, nullptr, 1, kFileColumns / kBlockColumns};
       const auto file_bytes =
           static_cast<double>(packing_of(type).bytes_for(int64_t{kPanelRows} * kFileColumns));
-      EXPECT_LE(matrix.panel_bytes() / file_bytes, type == ElementType::iq3_s ? 1.31 : 1.12);
+      EXPECT_LE(matrix.panel_bytes() / file_bytes, type == ElementType::iq3_s ? 1.31 : 1.06);
       Arena arena(matrix.panel_bytes(), false);
       matrix.data = arena.take<uint8_t>({matrix.panel_bytes()});
       PackingScratch scratch;

@@ -45,15 +45,27 @@ std::vector<float> hard_weights(const std::vector<float>& input) {
   return weights;
 }
 
+std::vector<float> twice(const std::vector<float>& once) {
+  std::vector<float> both = once;
+  both.insert(both.end(), once.begin(), once.end());
+  return both;
+}
+
 void check_exact(const Kernels& kernels, const PackedMatrix& matrix, const std::vector<float>& values) {
   const TestInput input(kernels, matrix, values);
   std::vector<float> out(kPanelRows);
-  kernels.multiply_panel(matrix, 0, input.activations, 1, {out.data(), kPanelRows}, false);
+  kernels.multiply_int8(matrix, 0, input.activations, 1, {out.data(), kPanelRows}, false);
   for (int row = 0; row < kPanelRows; ++row) {
     double expected = 0;
-    for (int column = 0; column < kBlockColumns; ++column)
-      expected += plain::weight(matrix, row, column) * input.dequantized(column);
-    RC_ASSERT(std::abs(out[row] - expected) <= 1e-6 * std::abs(expected) + 1e-9 * input.blocks[0].scale);
+    double size = 0;
+    for (int block = 0; block < matrix.blocks; ++block) {
+      double sum = 0;
+      for (int column = block * kBlockColumns; column < (block + 1) * kBlockColumns; ++column)
+        sum += plain::weight(matrix, row, column) * input.dequantized(column);
+      expected += sum;
+      size += std::abs(sum);
+    }
+    RC_ASSERT(std::abs(out[row] - expected) <= 1e-6 * size + 1e-9 * input.blocks[0].scale);
   }
 }
 
@@ -67,6 +79,11 @@ RC_GTEST_PROP(IntegerSums, AreExactForQuantizedWeights, (bool search)) {
                                          MatrixFormat{WeightFormat::q8, false, false, true},
                                          MatrixFormat{WeightFormat::q4, false, false, true}}) {
         check_exact(*kernels, TestPanel(*kernels, format, weights, {.search = search}).matrix, values);
+      }
+      for (const bool norm_limited : {false, true}) {
+        const MatrixFormat pairs = {WeightFormat::q8, false, norm_limited, true, true, 2};
+        check_exact(*kernels, TestPanel(*kernels, pairs, twice(weights), {.search = search}).matrix,
+                    twice(values));
       }
     }
   }

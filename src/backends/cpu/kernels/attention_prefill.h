@@ -133,10 +133,51 @@ inline void attend_int16_tile(const PrefillAttention& task, int first, int keys,
                 dims);
 }
 
-/// Where a query's head lies in rows of tokens. Spare lanes repeat the last query.
-HWY_INLINE float* head_of_query(const PrefillAttention& task, FloatRows rows, int lane) {
-  const int query = task.first_query + std::min(lane, task.query_count - 1);
-  return rows.row(query / task.group) + query % task.group * task.head_dim;
+/// Where each query's head lies in rows of tokens. Spare lanes repeat the last query.
+HWY_INLINE std::array<float*, kQueryBlock> heads_of_queries(const PrefillAttention& task, FloatRows rows) {
+  std::array<float*, kQueryBlock> heads;
+  int token = task.first_query / task.group;
+  int member = task.first_query % task.group;
+  for (int lane = 0; lane < kQueryBlock; ++lane) {
+    heads[lane] = rows.row(token) + member * task.head_dim;
+    if (lane + 1 >= task.query_count || ++member < task.group) continue;
+    member = 0;
+    ++token;
+  }
+  return heads;
+}
+
+inline void gather_queries(const PrefillAttention& task, float* queries) {
+  const std::array<float*, kQueryBlock> heads = heads_of_queries(task, task.queries);
+  const Floats factor = splat(task.rule.scale * kLog2E);
+  for (int first = 0; first < kQueryBlock; first += kLanes) {
+    for (int d = 0, left = task.head_dim; left > 0; d += kLanes, left -= kLanes) {
+      Floats square[kLanes];
+      STRIDEWISE_UNROLL
+      for (int i = 0; i < kLanes; ++i) square[i] = load_some(heads[first + i] + d, left) * factor;
+      transpose(square);
+      STRIDEWISE_UNROLL
+      for (int i = 0; i < kLanes; ++i) {
+        if (i < left) store(square[i], queries + (d + i) * kQueryBlock + first);
+      }
+    }
+  }
+}
+
+inline void scatter_outputs(const PrefillAttention& task, const QueryBlock& block) {
+  const std::array<float*, kQueryBlock> heads = heads_of_queries(task, task.out);
+  for (int first = 0; first < task.query_count; first += kLanes) {
+    const Floats factors = splat(1) / load(block.states.sums + first);
+    for (int d = 0, left = task.head_dim; left > 0; d += kLanes, left -= kLanes) {
+      Floats square[kLanes];
+      STRIDEWISE_UNROLL
+      for (int i = 0; i < kLanes; ++i)
+        square[i] = load(block.outputs + (d + std::min(i, left - 1)) * kQueryBlock + first) * factors;
+      transpose(square);
+      STRIDEWISE_UNROLL
+      for (int i = 0; i < kLanes; ++i) store_some(square[i], heads[first + i] + d, left);
+    }
+  }
 }
 
 inline void attend_prefill(const PrefillAttention& task, float* scratch) {
@@ -145,9 +186,8 @@ inline void attend_prefill(const PrefillAttention& task, float* scratch) {
   float* outputs = queries + dims * kQueryBlock;
   QueryBlock block = {.queries = queries, .outputs = outputs, .scores = outputs + dims * kQueryBlock};
   QueryStates& states = block.states;
+  gather_queries(task, queries);
   for (int lane = 0; lane < kQueryBlock; ++lane) {
-    const float* query = head_of_query(task, task.queries, lane);
-    for (int d = 0; d < dims; ++d) queries[d * kQueryBlock + lane] = query[d] * (task.rule.scale * kLog2E);
     const int token = (task.first_query + std::min(lane, task.query_count - 1)) / task.group;
     states.positions[lane] = static_cast<float>(task.first_position + token);
     const int member = (task.first_query + std::min(lane, task.query_count - 1)) % task.group;
@@ -167,11 +207,7 @@ inline void attend_prefill(const PrefillAttention& task, float* scratch) {
     (int16 ? attend_int16_tile : attend_float_tile)(task, first, keys, first > begin, block);
   }
 
-  for (int lane = 0; lane < task.query_count; ++lane) {
-    float* out = head_of_query(task, task.out, lane);
-    const float factor = 1 / states.sums[lane];
-    for (int d = 0; d < dims; ++d) out[d] = outputs[d * kQueryBlock + lane] * factor;
-  }
+  scatter_outputs(task, block);
 }
 
 }  // namespace stridewise::cpu::STRIDEWISE_ISA

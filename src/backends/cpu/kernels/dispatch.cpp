@@ -10,19 +10,52 @@
 
 namespace stridewise::cpu {
 
-// Each is target.cpp, compiled for one instruction set.
-namespace avx512 {
-extern const Kernels kKernels;
+// Each is float_kernels.cpp or integer_kernels.cpp, compiled for one instruction set.
+#define STRIDEWISE_DECLARE(isa)               \
+  namespace isa {                             \
+  extern const Kernels kFloatKernels;         \
+  void add_integer_kernels(Kernels& kernels); \
+  }
+STRIDEWISE_DECLARE(avx512)
+STRIDEWISE_DECLARE(avx512bw)
+STRIDEWISE_DECLARE(avxvnni)
+STRIDEWISE_DECLARE(avx2)
+STRIDEWISE_DECLARE(i8mm)
+STRIDEWISE_DECLARE(neon)
+STRIDEWISE_DECLARE(portable)
+
+namespace {
+
+template <const Kernels& kFloats, void (*kAddIntegers)(Kernels&)>
+const Kernels* joined() {
+  static Kernels kernels = kFloats;
+  kAddIntegers(kernels);
+  return &kernels;
 }
-namespace avx2 {
-extern const Kernels kKernels;
+
+std::vector<BuiltKernels> kernels_of_this_family() {
+#if defined(__x86_64__)
+  const bool has_avx512 = (hwy::SupportedTargets() & HWY_AVX3) != 0;
+  const bool has_avx2 = (hwy::SupportedTargets() & HWY_AVX2) != 0;
+  std::array<unsigned, 4> words{};
+  __get_cpuid_count(7, 1, words.data(), &words[1], &words[2], &words[3]);
+  const bool has_avx_vnni = (words[0] >> 4 & 1) != 0;
+  return {{joined<avx512bw::kFloatKernels, avx512::add_integer_kernels>(),
+           has_avx512 && __builtin_cpu_supports("avx512vnni") != 0},
+          {joined<avx512bw::kFloatKernels, avx512bw::add_integer_kernels>(), has_avx512},
+          {joined<avx2::kFloatKernels, avxvnni::add_integer_kernels>(), has_avx2 && has_avx_vnni},
+          {joined<avx2::kFloatKernels, avx2::add_integer_kernels>(), has_avx2}};
+#elif defined(__aarch64__)
+  const bool has_dots = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+  return {{joined<neon::kFloatKernels, i8mm::add_integer_kernels>(),
+           has_dots && (getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0},
+          {joined<neon::kFloatKernels, neon::add_integer_kernels>(), has_dots}};
+#else
+  return {};
+#endif
 }
-namespace neon {
-extern const Kernels kKernels;
-}
-namespace portable {
-extern const Kernels kKernels;
-}
+
+}  // namespace
 
 const bool kPrefetchEveryLine = []() noexcept {
 #if defined(__x86_64__)
@@ -37,17 +70,21 @@ const bool kPrefetchEveryLine = []() noexcept {
 #endif
 }();
 
+const std::vector<BuiltKernels>& built_kernels() {
+  static const std::vector<BuiltKernels> built = [] {
+    std::vector<BuiltKernels> all = kernels_of_this_family();
+    all.push_back({joined<portable::kFloatKernels, portable::add_integer_kernels>(), true});
+    return all;
+  }();
+  return built;
+}
+
 const std::vector<const Kernels*>& available_kernels() {
   static const std::vector<const Kernels*> available = [] {
     std::vector<const Kernels*> found;
-#if defined(__x86_64__)
-    const int64_t targets = hwy::SupportedTargets();
-    if ((targets & HWY_AVX3) != 0 && __builtin_cpu_supports("avx512vnni")) found.push_back(&avx512::kKernels);
-    if ((targets & HWY_AVX2) != 0) found.push_back(&avx2::kKernels);
-#elif defined(__aarch64__)
-    if ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0) found.push_back(&neon::kKernels);
-#endif
-    found.push_back(&portable::kKernels);
+    for (const auto& [kernels, runs_here] : built_kernels()) {
+      if (runs_here) found.push_back(kernels);
+    }
     return found;
   }();
   return available;

@@ -17,7 +17,7 @@ inline constexpr float kLeastTopScore = -1e38F;
 
 /// 2^x for |x| <= 120: a polynomial of the fraction, with the whole part added to the exponent.
 HWY_INLINE Floats exp2_in_range(Floats x) {
-  const Floats rounder = splat(0x1.8p23F);  // adding it leaves round(x) in the low bits
+  const Floats rounder = splat(kRounder);
   const Floats shifted = x + rounder;
   const Floats fraction = x - (shifted - rounder);
   Floats power = splat(1.3276472e-3F);

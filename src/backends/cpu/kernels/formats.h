@@ -16,20 +16,30 @@ inline constexpr int kPanelRows = 32;
 inline constexpr int kBlockColumns = 32;
 inline constexpr int kCacheLine = 64;
 
+/// Tokens that one product with a panel takes at most.
+inline constexpr int kMostTokensPerTask = 192;
+
+/// Blocks that are rotated together, where a row has an even number. One integer sum then covers both.
+inline constexpr int kMostRotatedBlocks = 2;
+
 /// A float block is [column][row]. A quantized one has a header, f16 scales [row] and then any offsets [row],
 /// and a body of codes. Those are unsigned, in planes of 32-bit words [word][row] whose bytes are four
 /// neighbouring columns. In a plane of b bits, group g of four columns starts at bit g * b of a byte's
 /// stream.
-///   q8: code + 128     q4, q4_levels: code + 8
+///   q8, q4, q4_levels, q5: the code plus half its range. q5 has planes of 4 + 1 bits
+///   q4_stepped, q5_stepped: codes from 0 on. Before them come bytes [row] with the steps, then the lifts
 ///   q6, q3, q2: the codes from the lowest on, in planes of 4 + 2, 2 + 1 and 2 bits. Before them come bytes
 ///   [half of the block][row] with the steps, and for q2 with the lifts in their high halves.
-enum class WeightFormat { f32, f16, bf16, q8, q4, q4_levels, q6, q3, q2 };
+enum class WeightFormat { f32, f16, bf16, q8, q4, q4_levels, q5, q4_stepped, q5_stepped, q6, q3, q2 };
 
 constexpr bool is_quantized(WeightFormat format) { return format >= WeightFormat::q8; }
-constexpr bool has_steps(WeightFormat format) { return format >= WeightFormat::q6; }
+constexpr bool has_steps(WeightFormat format) { return format >= WeightFormat::q4_stepped; }
+
+/// The runs of columns in a block that have a step of their own.
+constexpr int runs_of(WeightFormat format) { return format >= WeightFormat::q6 ? 2 : 1; }
 
 constexpr int bits_of(WeightFormat format) {
-  constexpr std::array<int, 9> kBits = {32, 16, 16, 8, 4, 4, 6, 3, 2};
+  constexpr std::array<int, 12> kBits = {32, 16, 16, 8, 4, 4, 5, 4, 5, 6, 3, 2};
   return kBits[static_cast<int>(format)];
 }
 
@@ -40,7 +50,8 @@ constexpr int low_bits_of(WeightFormat format) {
 
 /// What is added to a code to store it.
 constexpr int code_bias(WeightFormat format) {
-  return format == WeightFormat::q2 ? 0 : 1 << (bits_of(format) - 1);
+  const bool has_lifts = format == WeightFormat::q2 || (has_steps(format) && runs_of(format) == 1);
+  return has_lifts ? 0 : 1 << (bits_of(format) - 1);
 }
 
 inline constexpr int kScaleBytes = kPanelRows * 2;
@@ -50,12 +61,14 @@ struct MatrixFormat {
   bool has_offsets = false;   ///< weight = scale * code + offset
   bool norm_limited = false;  ///< q8 codes obey kLargestHalfNorm
   bool integer = false;       ///< multiplies 8-bit activations, not floats. All formats after q4 do
-  /// Each block of a row is Hadamard-transformed, and so is each block of its 8-bit input. Products stay the
-  /// same, but an outlier among the activations no longer sets the step for 31 others: a fifth of the error.
+  /// The weights of a row that share a scale are Hadamard-transformed, and so are their 8-bit inputs, which
+  /// then share a scale too. Products stay the same, but an outlier among the activations no longer sets the
+  /// step for its neighbours: a fifth of the error.
   bool rotated = false;
   int bodies = 1;                  ///< that follow one header. Above 1 only if `integer`
   const int8_t* levels = nullptr;  ///< what the 16 codes of q4_levels stand for
 
+  constexpr int rotated_blocks() const { return rotated ? bodies : 0; }
   constexpr int header_bytes() const { return is_quantized(type) ? (has_offsets ? 2 : 1) * kScaleBytes : 0; }
   constexpr int step_bytes() const { return has_steps(type) ? 2 * kPanelRows : 0; }
   constexpr int body_bytes() const { return step_bytes() + kPanelRows * kBlockColumns * bits_of(type) / 8; }
@@ -94,11 +107,13 @@ enum class ActivationLimit {
 inline constexpr float kLargestHalfNorm = 178.99F;
 
 /// 32 activations of one token. Stored weights are unsigned, so each sum starts at what cancels their bias.
+/// The starts are in the form of the instruction set's sums.
 struct ActivationBlock {
   std::array<int8_t, kBlockColumns> codes;
   float scale;
-  int32_t q8_start;                 ///< -128 times the sum of the codes
-  int32_t narrow_q8_start;          ///< the same, in the form of the instruction set's narrow sums
+  float code_sum;
+  int32_t q8_start;                 ///< -128 times the sum of the codes, up to the end of the integer sum
+  int32_t narrow_q8_start;          ///< the same for narrow sums
   int32_t narrow_q4_start;          ///< likewise for -8
   std::array<int16_t, 2> run_sums;  ///< of the first 16 codes, and of the rest
 };
@@ -109,11 +124,11 @@ struct Activations {
   ActivationBlock* quantized = nullptr;  ///< [tokens, blocks]
   int blocks = 0;
   ActivationLimit limit = ActivationLimit::none;
-  bool rotated = false;  ///< the quantized form is for rotated matrices
+  int rotated_blocks = 0;  ///< as in the matrices that read the quantized form
 
   Activations from_token(int64_t token) const {
     return {floats != nullptr ? floats + token * blocks * kBlockColumns : nullptr,
-            quantized != nullptr ? quantized + token * blocks : nullptr, blocks, limit, rotated};
+            quantized != nullptr ? quantized + token * blocks : nullptr, blocks, limit, rotated_blocks};
   }
 };
 

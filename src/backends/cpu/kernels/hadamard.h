@@ -20,8 +20,8 @@ HWY_INLINE void butterfly_vectors(Floats (&vectors)[kCount]) {
   STRIDEWISE_UNROLL
   for (int distance = 1; distance < kCount; distance *= 2) {
     STRIDEWISE_UNROLL
-    for (int i = 0; i < kCount; ++i) {
-      if ((i & distance) != 0) continue;
+    for (int pair = 0; pair < kCount / 2; ++pair) {
+      const int i = pair + (pair & -distance);
       const Floats second = vectors[i + distance];
       vectors[i + distance] = vectors[i] - second;
       vectors[i] += second;
@@ -29,8 +29,8 @@ HWY_INLINE void butterfly_vectors(Floats (&vectors)[kCount]) {
   }
 }
 
-/// 1 / sqrt(32), which makes the transform of a block orthonormal.
-inline constexpr float kBlockRotationScale = 0.17677670F;
+/// 1 / sqrt(columns), which makes the transform of one block or of two orthonormal.
+constexpr float rotation_scale(int blocks) { return blocks == 1 ? 0.17677670F : 0.125F; }
 
 /// Transforms runs of the largest power of two that divides `head_dim`.
 inline void hadamard(float* x, int heads, int head_dim) {

@@ -9,7 +9,6 @@ HWY_BEFORE_NAMESPACE();
 namespace stridewise::cpu::STRIDEWISE_ISA {
 
 inline constexpr float kInt16Reach = 32760;  // a little room for the rounding of floats
-inline constexpr int kPanelVectors = kPanelRows / kLanes;
 
 /// Added to a sum of squares or weights: one that underflowed would let a code pass kInt16Reach.
 inline constexpr float kLeastSum = 1e-30F;
@@ -76,29 +75,39 @@ HWY_INLINE void store_pairs(Floats low, Floats high, float* to) {
   store(hn::BitCast(kFloats, pairs), to);
 }
 
-/// Writes a vector's codes `stride` apart, and returns their scale.
-inline float round_vector(const float* x, int count, int16_t* codes, int stride) {
+/// What takes a vector to codes of the length kInt16Reach.
+HWY_INLINE float int16_scale(const float* x, int count) {
   Floats squares = splat(0);
   for (int i = 0; i < count; i += kLanes) {
     const Floats some = load_some(x + i, count - i);
     squares = hn::MulAdd(some, some, squares);
   }
-  const float scale = std::sqrt(sum_of(squares) + kLeastSum) / kInt16Reach;
-  for (int i = 0; i < count; i += kLanes) {
-    int32_t rounded[kLanes];
-    hn::StoreU(hn::NearestInt(load_some(x + i, count - i) * splat(1 / scale)), kInts, rounded);
-    for (int lane = 0; lane < std::min(kLanes, count - i); ++lane)
-      codes[(i + lane) * stride] = static_cast<int16_t>(rounded[lane]);
-  }
-  return scale;
+  return std::sqrt(sum_of(squares) + kLeastSum) * (1 / kInt16Reach);
 }
 
 inline void store_int16(const Int16Head& head, int position, int head_dim, const float* key,
                         const float* value) {
-  const int64_t even = position - position % 2;
-  head.key_scales[position] = round_vector(key, head_dim, head.keys + int64_t{position} * head_dim, 1);
-  head.value_scales[position] =
-      round_vector(value, head_dim, head.values + even * head_dim + position % 2, 2);
+  const hn::Rebind<int16_t, IntTag> singles;
+  const hn::Repartition<int16_t, IntTag> pairs;
+  const Floats key_factor = splat(1 / (head.key_scales[position] = int16_scale(key, head_dim)));
+  const Floats value_factor = splat(1 / (head.value_scales[position] = int16_scale(value, head_dim)));
+  int16_t* keys = head.keys + int64_t{position} * head_dim;
+  int16_t* values = head.values + int64_t{position - position % 2} * head_dim;
+  // Another thread may be writing the other half of each pair.
+  const auto own_half =
+      (hn::Iota(pairs, 0) & hn::Set(pairs, 1)) == hn::Set(pairs, static_cast<int16_t>(position % 2));
+  for (int i = 0; i < head_dim; i += kLanes) {
+    const int left = std::min(head_dim - i, kLanes);
+    const auto key_codes = hn::DemoteTo(singles, hn::NearestInt(load_some(key + i, left) * key_factor));
+    if (left == kLanes) {
+      hn::StoreU(key_codes, singles, keys + i);
+    } else {
+      hn::BlendedStore(key_codes, hn::FirstN(singles, left), singles, keys + i);
+    }
+    const Ints value_codes = hn::NearestInt(load_some(value + i, left) * value_factor);
+    hn::BlendedStore(hn::BitCast(pairs, hn::ShiftLeftSame(value_codes, position % 2 * 16)),
+                     hn::And(own_half, hn::FirstN(pairs, 2 * left)), pairs, values + 2 * i);
+  }
 }
 
 /// Turns queries [dim, 32] into pairs [dim / 2, 32], in place.

@@ -1,4 +1,4 @@
-// Arm NEON with dot products. Assembly, because Highway's target does not imply them.
+// Arm NEON with dot products, and optionally i8mm. Assembly, because Highway's target does not imply them.
 #pragma once
 
 #include "backends/cpu/kernels/simd.h"
@@ -6,8 +6,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace stridewise::cpu::STRIDEWISE_ISA {
 
-inline constexpr int kRegisters = 32;
-inline constexpr std::string_view kInt8Instruction = "sdot";
+inline constexpr std::string_view kInt8Instruction = kHasByteMatrices ? "smmla" : "sdot";
 inline constexpr std::string_view kInt16Instruction;
 inline constexpr bool kNarrowSums = false;
 
@@ -15,7 +14,8 @@ HWY_INLINE Ints add_pair_products(Ints sum, Ints a, Ints b) { return sum + plain
 
 /// `sdot` is signed on both sides, so q8 codes lose their bias as they are loaded.
 struct WideDot {
-  static HWY_INLINE Ints q8_start(const ActivationBlock& /*block*/) { return hn::Zero(kInts); }
+  static constexpr int32_t kZero = kBitsOfRounder;
+  static HWY_INLINE Ints q8_start(const ActivationBlock& /*block*/) { return hn::Set(kInts, kZero); }
   static HWY_INLINE Ints q8_codes(Ints stored) {
     return stored ^ hn::Set(kInts, static_cast<int32_t>(0x80808080));
   }
@@ -25,7 +25,13 @@ struct WideDot {
         : "w"(weights.raw), "w"(inputs.raw));
     return sum;
   }
-  static HWY_INLINE Ints finish(Ints sum) { return sum; }
+  /// sum[token, row] += the product of eight columns, for two tokens and two rows.
+  static HWY_INLINE Ints add_square(Ints sum, Ints two_rows, const int8_t* first, const int8_t* second) {
+    asm(".arch armv8.2-a+dotprod+crypto+i8mm\n\tsmmla %0.4s, %1.16b, %2.16b"
+        : "+w"(sum.raw)
+        : "w"(vcombine_s8(vld1_s8(first), vld1_s8(second))), "w"(two_rows.raw));
+    return sum;
+  }
 };
 
 using NarrowDot = WideDot;

@@ -6,7 +6,6 @@
 HWY_BEFORE_NAMESPACE();
 namespace stridewise::cpu::STRIDEWISE_ISA {
 
-inline constexpr int kRegisters = 8;
 inline constexpr std::string_view kInt8Instruction = "plain C++";
 inline constexpr std::string_view kInt16Instruction;
 inline constexpr bool kNarrowSums = false;
@@ -14,6 +13,7 @@ inline constexpr bool kNarrowSums = false;
 HWY_INLINE Ints add_pair_products(Ints sum, Ints a, Ints b) { return sum + plain_pair_products(a, b); }
 
 struct WideDot {
+  static constexpr int32_t kZero = 0;
   static HWY_INLINE Ints q8_start(const ActivationBlock& block) { return hn::Set(kInts, block.q8_start); }
   static HWY_INLINE Ints q8_codes(Ints stored) { return stored; }
   static HWY_INLINE Ints add(Ints sum, Ints weights, Ints inputs) {

@@ -160,16 +160,25 @@ struct Kernels {
   int lanes;                           ///< floats in a vector
   bool narrow_sums;                    ///< whether int8 products need an ActivationLimit
 
-  /// Writes one block from floats [column][row]. False if a weight is not finite or is too large for it.
-  bool (*pack_block)(const float* block, const MatrixFormat& format, const PackOptions& options,
-                     uint8_t* out);
+  /// Writes a header and its bodies from floats [column][row]. False if a weight is not finite or is too
+  /// large.
+  bool (*pack_blocks)(const float* floats, const MatrixFormat& format, const PackOptions& options,
+                      uint8_t* out);
 
-  /// Sets `count` blocks of the first token, from `first_block` on.
-  void (*store_activations)(const float* values, int first_block, int count, const Activations& into);
+  /// Sets `count` blocks of the first `tokens`, from `first_block` on. Blocks that are rotated together come
+  /// together.
+  void (*store_activations)(FloatRows values, int tokens, int first_block, int count,
+                            const Activations& into);
 
-  /// out[token, 0:32] = or += the panel's rows times each token's input.
-  void (*multiply_panel)(const PackedMatrix& matrix, int panel, const Activations& input, int tokens,
-                         FloatRows out, bool accumulate);
+  /// out[token, 0:32] = or += the panel's rows times each token's input. A token's result has the same bits
+  /// however many others there are.
+  using PanelProduct = void(const PackedMatrix& matrix, int panel, const Activations& input, int tokens,
+                            FloatRows out, bool accumulate);
+  PanelProduct* multiply_int8;
+  PanelProduct* multiply_float;
+  PanelProduct* product_for(const MatrixFormat& format) const {
+    return format.integer ? multiply_int8 : multiply_float;
+  }
 
   /// `out` may be `x`.
   void (*normalize)(const float* x, const NormWeights& norm, float epsilon, int count, float* out);
@@ -215,6 +224,14 @@ inline constexpr int kPeakChains = 12;
 /// Whether streams of weights ask for each of their cache lines. On AMD's Zen 5 and Intel's Ice Lake that
 /// gains up to a fifth; on earlier Zen cores it costs a fifth.
 extern const bool kPrefetchEveryLine;
+
+struct BuiltKernels {
+  const Kernels* kernels;
+  bool runs_here;
+};
+
+/// All that were compiled, best first.
+const std::vector<BuiltKernels>& built_kernels();
 
 /// The kernels that this processor can run, best first. The last are the portable ones.
 const std::vector<const Kernels*>& available_kernels();

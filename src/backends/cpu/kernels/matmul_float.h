@@ -63,7 +63,7 @@ HWY_INLINE Floats block_scales(const MatrixFormat& format, const uint8_t* block,
   return is_quantized(kType) && !format.has_offsets ? load_as<hwy::float16_t>(block + row * 2) : splat(1);
 }
 
-inline constexpr int kFloatPanelVectors = std::min(kPanelRows / kLanes, 4);
+inline constexpr int kFloatPanelVectors = std::min(kPanelVectors, 4);
 
 /// One token, straight from the packed weights.
 template <WeightFormat kType>
@@ -115,13 +115,13 @@ void multiply_float_panel(const PackedMatrix& matrix, int panel, const Activatio
                           FloatRows out, bool accumulate) {
   if (tokens == 1)
     return multiply_float_token<kType>(matrix, matrix.panel(panel), input.floats, out.data, accumulate);
-  constexpr int kSliceBlocks = 4;
+  constexpr int kFloatSliceBlocks = 4;
   constexpr int kBlockFloats = kBlockColumns * kPanelRows;
-  alignas(kCacheLine) float unpacked[kSliceBlocks * kBlockFloats];
-  alignas(kCacheLine) float scales[kSliceBlocks * kPanelRows];
+  alignas(kCacheLine) float unpacked[kFloatSliceBlocks * kBlockFloats];
+  alignas(kCacheLine) float scales[kFloatSliceBlocks * kPanelRows];
   const int64_t block_bytes = matrix.format.block_bytes();
-  for (int first = 0; first < matrix.blocks; first += kSliceBlocks) {
-    const int count = std::min(kSliceBlocks, matrix.blocks - first);
+  for (int first = 0; first < matrix.blocks; first += kFloatSliceBlocks) {
+    const int count = std::min(kFloatSliceBlocks, matrix.blocks - first);
     const uint8_t* slice = matrix.panel(panel) + first * block_bytes;
     for (int i = 0; i < count; ++i) {
       unpack_block<kType>(matrix.format, slice + i * block_bytes, unpacked + i * kBlockFloats,
@@ -135,7 +135,7 @@ void multiply_float_panel(const PackedMatrix& matrix, int panel, const Activatio
                    .out = out,
                    .accumulate = accumulate || first > 0,
                    .ahead = address_of(slice) + count * block_bytes,
-                   .ahead_bytes = kSliceBlocks * block_bytes,
+                   .ahead_bytes = kFloatSliceBlocks * block_bytes,
                    .run_scales = scales},
                   tokens);
   }

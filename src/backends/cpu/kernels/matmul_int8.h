@@ -1,8 +1,7 @@
 // A panel of quantized weights times 8-bit activations.
 #pragma once
 
-#include <utility>
-#include "backends/cpu/kernels/isa.h"
+#include "backends/cpu/kernels/quantized_panel.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace stridewise::cpu::STRIDEWISE_ISA {
@@ -11,129 +10,165 @@ namespace stridewise::cpu::STRIDEWISE_ISA {
 /// With 16 it is 8 integer sums, and the float ones, touched once a block, stay in L1.
 inline constexpr int kInt8TileTokens = kRegisters == 32 ? 6 : kRegisters / 4;
 
-/// Weights to ask for while a tile runs: `lines` cache lines with each block.
+/// Weights to ask for during a pass over a slice: `lines` cache lines with each integer sum.
 struct Lookahead {
   uintptr_t address;
   int lines;
+
+  HWY_INLINE void ask() {
+    for (int line = 0; line < lines; ++line, address += kCacheLine) prefetch(address);
+  }
 };
 
 struct Int8Tile {
-  const PackedMatrix& matrix;
-  const uint8_t* panel;
-  const ActivationBlock* input;  ///< [tokens, blocks]
+  const ActivationBlock* input;
+  int64_t stride;  ///< from one token's blocks to the next's
+  int blocks;
+  const float* carried;  ///< [token, 32]: the sums of earlier slices; null in the first
   FloatRows out;
   bool accumulate;
 };
 
-/// Adds four columns, `weights` against each token's codes at `column`.
-template <typename Dot, int kVectors, int kTokens>
-HWY_INLINE void add_columns(const Ints (&weights)[kVectors], const ActivationBlock* input, int64_t stride,
-                            int column, Ints (&dots)[kTokens][kVectors]) {
-  STRIDEWISE_UNROLL
-  for (int t = 0; t < kTokens; ++t) {
-    const Ints codes = splat_bytes(&input[t * stride].codes[column]);
-    STRIDEWISE_UNROLL
-    for (int v = 0; v < kVectors; ++v) dots[t][v] = Dot::add(dots[t][v], weights[v], codes);
-  }
-}
-
-/// A group of four columns from a plane of kBits bits, moved up by kShift.
-template <int kBits, int kShift = 0>
-HWY_INLINE Ints plane_codes(const uint8_t* plane, int group) {
-  const Ints stored = load_ints(plane + group * kBits / 8 * kPanelRows * 4);
-  const int down = group * kBits % 8 - kShift;
-  const Ints moved = down >= 0 ? hn::ShiftRightSame(stored, down) : hn::ShiftLeftSame(stored, -down);
-  return moved & hn::Set(kInts, (((1 << kBits) - 1) << kShift) * 0x01010101);
-}
-
-/// The bytes that multiply a group of four columns. `levels` are those of q4_levels, each plus 128.
-template <typename Dot, WeightFormat kType>
-HWY_INLINE Ints group_weights(const uint8_t* codes, int group, Ints levels) {
-  constexpr int kLow = low_bits_of(kType);
-  if constexpr (kType == WeightFormat::q8) {
-    return Dot::q8_codes(load_ints(codes + group * kPanelRows * 4));
-  } else if constexpr (kType == WeightFormat::q4_levels) {
-    return Dot::q8_codes(hn::TableLookupBytes(levels, plane_codes<4>(codes, group)));
-  } else if constexpr (kLow == bits_of(kType)) {
-    return plane_codes<kLow>(codes, group);
-  } else {
-    return plane_codes<kLow>(codes, group) |
-           plane_codes<bits_of(kType) - kLow, kLow>(codes + kLow * kPanelRows * 4, group);
-  }
-}
-
 /// What cancels the bias of the codes in one run of a block.
 template <typename Dot, WeightFormat kType>
 HWY_INLINE Ints run_start(const ActivationBlock& block, int run) {
+  constexpr int kBias = code_bias(kType);
   if constexpr (kType == WeightFormat::q4) {
     return hn::Set(kInts, block.narrow_q4_start);
-  } else if constexpr (!has_steps(kType)) {
+  } else if constexpr (kType == WeightFormat::q8 || kType == WeightFormat::q4_levels) {
     return Dot::q8_start(block);
-  } else if constexpr (code_bias(kType) == 0) {
-    return hn::Zero(kInts);
+  } else if constexpr (kBias == 0) {
+    return hn::Set(kInts, Dot::kZero);
   } else {
-    const Ints factors = hn::Set(kInts, run == 0 ? 0x10000 - code_bias(kType) : -0x10000 * code_bias(kType));
-    return add_pair_products(hn::Zero(kInts), factors, splat_bytes(block.run_sums.data()));
+    const int32_t factors =
+        (run == 0 ? 0x10000 - kBias : 0) + (run + 1 == runs_of(kType) ? -0x10000 * kBias : 0);
+    return add_pair_products(hn::Set(kInts, Dot::kZero), hn::Set(kInts, factors),
+                             splat_bytes(block.run_sums.data()));
   }
 }
 
-/// A format with steps is summed in two runs of 16 columns, and any other in one.
-template <WeightFormat kType>
-inline constexpr int kRunsOf = has_steps(kType) ? 2 : 1;
+/// Where a tile is in its panel. `input` is the first token's block there.
+struct TilePlace {
+  int64_t block;
+  int row;
+  const ActivationBlock* input;
+  int64_t stride;
+};
 
-/// The integer sums of one run. `codes` points at the tile's first row.
-template <typename Dot, WeightFormat kType, int kVectors, int kTokens>
-HWY_INLINE void dot_run(const uint8_t* codes, int run, Ints levels, const ActivationBlock* input,
-                        int64_t stride, Ints (&dots)[kTokens][kVectors]) {
-  constexpr int kGroups = kBlockColumns / 4 / kRunsOf<kType>;
-  STRIDEWISE_UNROLL
-  for (int t = 0; t < kTokens; ++t) {
-    const Ints start = run_start<Dot, kType>(input[t * stride], run);
-    STRIDEWISE_UNROLL
-    for (int v = 0; v < kVectors; ++v) dots[t][v] = start;
-  }
+/// Adds kGroups groups of columns, from `first` on. They may run into the next block.
+template <int kGroups, typename Panel, int kVectors, int kTokens>
+HWY_INLINE void add_groups(const Panel& panel, TilePlace place, int first, Ints (&dots)[kTokens][kVectors]) {
   STRIDEWISE_UNROLL
   for (int index = 0; index < kGroups; ++index) {
-    const int group = run * kGroups + index;
+    const int part = (first + index) / kBlockGroups;
+    const int group = (first + index) % kBlockGroups;
     Ints weights[kVectors];
     STRIDEWISE_UNROLL
     for (int v = 0; v < kVectors; ++v)
-      weights[v] = group_weights<Dot, kType>(codes + v * kLanes * 4, group, levels);
-    add_columns<Dot>(weights, input, stride, group * 4, dots);
+      weights[v] = panel.weights(place.block + part, group, place.row + v * kLanes);
+    STRIDEWISE_UNROLL
+    for (int t = 0; t < kTokens; ++t) {
+      const Ints codes = splat_bytes(&place.input[t * place.stride + part].codes[group * kGroupColumns]);
+      STRIDEWISE_UNROLL
+      for (int v = 0; v < kVectors; ++v) dots[t][v] = Panel::Dot::add(dots[t][v], weights[v], codes);
+    }
   }
 }
 
-struct RunFactors {
-  Floats scales;
-  Floats offsets;
-};
+/// From two tokens' sums of four rows to two squares of two rows by both tokens, or back.
+HWY_INLINE void swap_corners(Ints& first, Ints& second) {
+  const Ints lower = hn::ConcatLowerLower(kInts, second, first);
+  second = hn::ConcatUpperUpper(kInts, second, first);
+  first = lower;
+}
 
-/// For a vector of rows, at whose first both pointers point.
-template <WeightFormat kType, bool kOffsets>
-HWY_INLINE RunFactors run_factors(const uint8_t* header, const uint8_t* steps) {
-  const Floats scales = load_as<hwy::float16_t>(header);
-  const Floats offsets = kOffsets ? load_as<hwy::float16_t>(header + kScaleBytes) : splat(0);
-  if constexpr (!has_steps(kType)) {
-    return {scales, offsets};
+/// The same sums with an instruction that takes two rows by two tokens. An odd token is taken twice.
+template <int kGroups, typename Panel, int kVectors, int kTokens>
+HWY_INLINE void add_groups_in_squares(const Panel& panel, TilePlace place, int first,
+                                      Ints (&dots)[kTokens][kVectors]) {
+  constexpr int kPairs = ceil_div(kTokens, 2);
+  const auto partner = [](int pair) { return std::min(2 * pair + 1, kTokens - 1); };
+  Ints squares[kPairs * kVectors][2];
+  STRIDEWISE_UNROLL
+  for (int i = 0; i < kPairs * kVectors; ++i) {
+    squares[i][0] = dots[i / kVectors * 2][i % kVectors];
+    squares[i][1] = dots[partner(i / kVectors)][i % kVectors];
+    swap_corners(squares[i][0], squares[i][1]);
+  }
+  STRIDEWISE_UNROLL
+  for (int index = 0; index < kGroups; index += 2) {
+    const int part = (first + index) / kBlockGroups;
+    const int group = (first + index) % kBlockGroups;
+    const auto codes = [&](int token) {
+      return &place.input[token * place.stride + part].codes[group * kGroupColumns];
+    };
+    STRIDEWISE_UNROLL
+    for (int v = 0; v < kVectors; ++v) {
+      const Ints left = panel.weights(place.block + part, group, place.row + v * kLanes);
+      const Ints right = panel.weights(place.block + part, group + 1, place.row + v * kLanes);
+      const Ints rows[2] = {hn::InterleaveLower(kInts, left, right), hn::InterleaveUpper(kInts, left, right)};
+      STRIDEWISE_UNROLL
+      for (int i = 0; i < 2 * kPairs; ++i) {
+        Ints& square = squares[i / 2 * kVectors + v][i % 2];
+        square = Panel::Dot::add_square(square, rows[i % 2], codes(i / 2 * 2), codes(partner(i / 2)));
+      }
+    }
+  }
+  STRIDEWISE_UNROLL
+  for (int i = 0; i < kPairs * kVectors; ++i) {
+    swap_corners(squares[i][0], squares[i][1]);
+    dots[partner(i / kVectors)][i % kVectors] = squares[i][1];
+    dots[i / kVectors * 2][i % kVectors] = squares[i][0];
+  }
+}
+
+template <typename Dot>
+HWY_INLINE Floats scaled_sum(Ints dot, const RunFactors& factors) {
+  if constexpr (Dot::kZero == kBitsOfRounder) {
+    return hn::MulAdd(hn::BitCast(kFloats, dot), factors.scales, factors.bases);
   } else {
-    const Ints bytes =
-        hn::PromoteTo(kInts, hn::LoadU(hn::Rebind<int8_t, IntTag>(), reinterpret_cast<const int8_t*>(steps)));
-    const Ints nibble = hn::Set(kInts, 15);
-    return {scales * hn::ConvertTo(kFloats, kOffsets ? bytes & nibble : bytes),
-            offsets * hn::ConvertTo(kFloats, hn::ShiftRight<4>(bytes) & nibble)};
+    return hn::ConvertTo(kFloats, Dot::finish(dot)) * factors.scales;
   }
 }
 
-HWY_INLINE Ints biased_levels(const int8_t* levels) {
-  return hn::LoadDup128(kInts, reinterpret_cast<const int32_t*>(levels)) ^
-         hn::Set(kInts, static_cast<int32_t>(0x80808080));
+/// Takes one integer sum for each of the tile's rows and tokens, and adds it to their float sums.
+template <int kTokens, typename Panel, int kVectors>
+HWY_INLINE void add_run(const Panel& panel, TilePlace place, int run, Floats (*sums)[kVectors]) {
+  constexpr int kRuns = Panel::kRuns;
+  constexpr int kGroups = Panel::kBlocksPerSum * kBlockGroups / kRuns;
+  Ints dots[kTokens][kVectors];
+  STRIDEWISE_UNROLL
+  for (int t = 0; t < kTokens; ++t) {
+    const Ints start =
+        run_start<typename Panel::Dot, Panel::kFormat.type>(place.input[t * place.stride], run);
+    STRIDEWISE_UNROLL
+    for (int v = 0; v < kVectors; ++v) dots[t][v] = start;
+  }
+  if constexpr (kHasByteMatrices && kTokens > 1) {
+    add_groups_in_squares<kGroups>(panel, place, run * kGroups, dots);
+  } else {
+    add_groups<kGroups>(panel, place, run * kGroups, dots);
+  }
+  STRIDEWISE_UNROLL
+  for (int v = 0; v < kVectors; ++v) {
+    const RunFactors factors = panel.factors(place.block, run, place.row + v * kLanes);
+    STRIDEWISE_UNROLL
+    for (int t = 0; t < kTokens; ++t) {
+      const ActivationBlock& input = place.input[t * place.stride];
+      Floats value = scaled_sum<typename Panel::Dot>(dots[t][v], factors);
+      if constexpr (Panel::kFormat.has_offsets) {
+        const float code_sum = kRuns == 2 ? static_cast<float>(input.run_sums[run]) : input.code_sum;
+        value = hn::MulAdd(factors.offsets, splat(code_sum), value);
+      }
+      sums[t][v] = hn::MulAdd(value, splat(input.scale), sums[t][v]);
+    }
+  }
 }
 
 /// Rows [row, row + kVectors * kLanes) of the panel, for kTokens tokens.
-template <typename Dot, WeightFormat kType, bool kOffsets, int kBodies, int kVectors, int kTokens>
-HWY_NOINLINE void multiply_int8_tile(const Int8Tile& tile, int row, Lookahead ahead) {
-  constexpr MatrixFormat kFormat = {.type = kType, .has_offsets = kOffsets, .bodies = kBodies};
-  const int64_t blocks = tile.matrix.blocks;
+template <int kVectors, int kTokens, typename Panel>
+HWY_NOINLINE void multiply_int8_tile(const Panel& panel, const Int8Tile& tile, int row, Lookahead ahead) {
+  if constexpr (kVectors == kPanelVectors) row = 0;
   Floats storage[kTokens][kVectors];
   auto* sums = storage;
   // Where they cannot all have registers, hiding their address makes the compiler leave the float sums in
@@ -142,108 +177,121 @@ HWY_NOINLINE void multiply_int8_tile(const Int8Tile& tile, int row, Lookahead ah
   STRIDEWISE_UNROLL
   for (int t = 0; t < kTokens; ++t) {
     STRIDEWISE_UNROLL
-    for (int v = 0; v < kVectors; ++v) sums[t][v] = splat(0);
-  }
-
-  const Ints levels =
-      kType == WeightFormat::q4_levels ? biased_levels(tile.matrix.format.levels) : hn::Zero(kInts);
-  const uint8_t* body = tile.panel;
-  const uint8_t* header = body;
-  for (const ActivationBlock* input = tile.input; input < tile.input + blocks; ++input) {
-    if (kTokens == 1 || ahead.lines == 0) lead_stream(body, kFormat.block_bytes());
-    for (int line = 0; kTokens > 1 && line < ahead.lines; ++line, ahead.address += kCacheLine)
-      prefetch(ahead.address);
-    if (kBodies == 1 || (input - tile.input) % kBodies == 0)
-      header = std::exchange(body, body + kFormat.header_bytes());
-
-    STRIDEWISE_UNROLL
-    for (int run = 0; run < kRunsOf<kType>; ++run) {
-      Ints dots[kTokens][kVectors];
-      dot_run<Dot, kType>(body + kFormat.step_bytes() + row * 4, run, levels, input, blocks, dots);
-      STRIDEWISE_UNROLL
-      for (int v = 0; v < kVectors; ++v) {
-        const int first = row + v * kLanes;
-        const RunFactors factors =
-            run_factors<kType, kOffsets>(header + first * 2, body + run * kPanelRows + first);
-        STRIDEWISE_UNROLL
-        for (int t = 0; t < kTokens; ++t) {
-          const ActivationBlock& activations = input[t * blocks];
-          Floats value = hn::ConvertTo(kFloats, Dot::finish(dots[t][v])) * factors.scales;
-          if constexpr (kOffsets) {
-            const float code_sum = has_steps(kType)
-                                       ? activations.run_sums[run]
-                                       : static_cast<float>(activations.q8_start) * (-1.0F / 128);
-            value = hn::MulAdd(factors.offsets, splat(code_sum), value);
-          }
-          sums[t][v] = hn::MulAdd(value, splat(activations.scale), sums[t][v]);
-        }
-      }
+    for (int v = 0; v < kVectors; ++v) {
+      if (kTokens > 1) prefetch<kIntoL1>(address_of(tile.out.row(t) + row + v * kLanes));
+      sums[t][v] =
+          tile.carried != nullptr ? load(tile.carried + t * kPanelRows + row + v * kLanes) : splat(0);
     }
-    body += kFormat.body_bytes();
   }
 
+  for (int64_t block = 0; block < tile.blocks; block += Panel::kBlocksPerSum) {
+    if constexpr (Panel::kIsPacked) {
+      lead_stream(panel.body(block), Panel::kBlocksPerSum * Panel::kFormat.block_bytes());
+    } else {
+      ahead.ask();
+    }
+    STRIDEWISE_UNROLL
+    for (int run = 0; run < Panel::kRuns; ++run)
+      add_run<kTokens>(panel, {block, row, tile.input + block, tile.stride}, run, sums);
+  }
+
+  const Int8Tile local = tile;  // the stores cannot alias a copy
   STRIDEWISE_UNROLL
   for (int t = 0; t < kTokens; ++t) {
     STRIDEWISE_UNROLL
     for (int v = 0; v < kVectors; ++v) {
-      float* out = tile.out.row(t) + row + v * kLanes;
-      store(tile.accumulate ? load(out) + sums[t][v] : sums[t][v], out);
+      float* out = local.out.row(t) + row + v * kLanes;
+      store(local.accumulate ? load(out) + sums[t][v] : sums[t][v], out);
     }
   }
 }
 
-template <typename Dot, WeightFormat kType, bool kOffsets, int kBodies = 1>
-void multiply_int8_panel(Int8Tile& tile, int tokens) {
-  if (tokens == 1) {
-    constexpr int kVectors = std::min(kPanelRows / kLanes, 4);
-    for (int row = 0; row < kPanelRows; row += kVectors * kLanes)
-      multiply_int8_tile<Dot, kType, kOffsets, kBodies, kVectors, 1>(tile, row, {});
-    return;
-  }
-  // Several passes find the panel in cache, and share out the fetching of the next. A single one is a stream.
-  constexpr int kBlockLines = ceil_div(
-      MatrixFormat{.type = kType, .has_offsets = kOffsets, .bodies = kBodies}.block_bytes(), kCacheLine);
+/// All tokens over one slice. The passes over it share out the fetching of the next.
+template <typename Packed>
+void multiply_int8_slice(const Packed packed, Int8Tile tile, int tokens) {
+  constexpr int kSumLines = ceil_div(Packed::kBlocksPerSum * Packed::kFormat.block_bytes(), kCacheLine);
+  UnpackedSlice<Packed> slice;
   const int tiles = ceil_div(tokens, kInt8TileTokens);
-  const int passes = tiles * kPanelRows / (2 * kLanes);
-  const int lines_per_pass = passes > 1 ? ceil_div(kBlockLines, passes) : 0;
-  uintptr_t next = address_of(tile.panel) + tile.matrix.panel_bytes();
-  int lines_left = kBlockLines;
+  int passes = tiles * kPanelVectors / 2 + (slice.kHoldsCodes ? 1 : 0);
+  int lines_left = kSumLines;
+  uintptr_t next = address_of(packed.data) + int64_t{tile.blocks} * Packed::kFormat.block_bytes();
+  const auto next_share = [&] {
+    const Lookahead share = {next, ceil_div(lines_left, passes--)};
+    next += int64_t{share.lines} * kCacheLine * (tile.blocks / Packed::kBlocksPerSum);
+    lines_left -= share.lines;
+    return share;
+  };
+
+  slice.packed = packed;
+  Lookahead ahead = slice.kHoldsCodes ? next_share() : Lookahead{};
+  for (int block = 0; block < tile.blocks; block += Packed::kBlocksPerSum) {
+    ahead.ask();
+    slice.unpack(packed, block);
+  }
   const int few = tokens / tiles;  // tiles are even, since a very small one would be slow
   const int fuller_tiles = tokens % tiles;
   for (int index = 0; index < tiles; ++index) {
     const int count = few + (index < fuller_tiles ? 1 : 0);
     for (int row = 0; row < kPanelRows; row += 2 * kLanes) {
-      const Lookahead ahead = {next, std::min(lines_per_pass, lines_left)};
-      with_constant<kInt8TileTokens>(count, [&](auto constant) HWY_ATTR {
-        multiply_int8_tile<Dot, kType, kOffsets, kBodies, 2, decltype(constant)::value>(tile, row, ahead);
+      with_constant<kInt8TileTokens, kRegisters == 8 ? 1 : 2>(count, [&](auto constant) HWY_ATTR {
+        multiply_int8_tile<2, decltype(constant)::value>(slice, tile, row, next_share());
       });
-      next += int64_t{ahead.lines} * kCacheLine * tile.matrix.blocks;
-      lines_left -= ahead.lines;
     }
-    tile.input += int64_t{count} * tile.matrix.blocks;
+    tile.input += count * tile.stride;
     tile.out.data = tile.out.row(count);
+    if (tile.carried != nullptr) tile.carried += count * kPanelRows;
   }
+}
+
+template <typename Packed>
+void multiply_int8_panel(const PackedMatrix& matrix, int panel, const Activations& input, int tokens,
+                         FloatRows out, bool accumulate) {
+  const uint8_t* data = matrix.panel(panel);
+  if (tokens == 1) {
+    constexpr int kVectors = std::min(kPanelVectors, 4);
+    const Int8Tile tile = {input.quantized, input.blocks, matrix.blocks, nullptr, out, accumulate};
+    for (int row = 0; row < kPanelRows; row += kVectors * kLanes)
+      multiply_int8_tile<kVectors, 1>(Packed{data, matrix.format.levels}, tile, row, {});
+    return;
+  }
+  alignas(kCacheLine) float carried[kMostTokensPerTask * kPanelRows];
+  const int even_slice = ceil_div(matrix.blocks, ceil_div(matrix.blocks, kSliceBlocks));
+  for (int first = 0, blocks = 0; first < matrix.blocks; first += blocks) {
+    blocks = std::min(round_up(even_slice, Packed::kFormat.bodies), matrix.blocks - first);
+    const bool is_last = first + blocks == matrix.blocks;
+    multiply_int8_slice(Packed{data + Packed::kFormat.header_at(first), matrix.format.levels},
+                        {input.quantized + first, input.blocks, blocks, first > 0 ? carried : nullptr,
+                         is_last ? out : FloatRows{carried, kPanelRows}, is_last && accumulate},
+                        tokens);
+  }
+}
+
+template <typename Dot, WeightFormat kType, bool kOffsets = false, int kBodies = 1>
+inline constexpr auto kProductOf = multiply_int8_panel<PackedPanel<Dot, kType, kOffsets, kBodies>>;
+
+inline Kernels::PanelProduct* int8_product_for(const MatrixFormat& format) {
+  using enum WeightFormat;
+  switch (format.type) {
+    case q4:
+      if (format.bodies > 1) return kProductOf<NarrowDot, q4, true, 4>;
+      return format.has_offsets ? kProductOf<NarrowDot, q4, true> : kProductOf<NarrowDot, q4>;
+    case q4_levels: return kProductOf<WideDot, q4_levels>;
+    case q5: return format.has_offsets ? kProductOf<WideDot, q5, true> : kProductOf<WideDot, q5>;
+    case q4_stepped: return kProductOf<NarrowDot, q4_stepped, true, 8>;
+    case q5_stepped: return kProductOf<WideDot, q5_stepped, true, 8>;
+    case q6: return kProductOf<WideDot, q6, false, 8>;
+    case q3: return kProductOf<WideDot, q3, false, 8>;
+    case q2: return kProductOf<WideDot, q2, true, 8>;
+    default: break;
+  }
+  if (format.bodies == 1) return format.norm_limited ? kProductOf<NarrowDot, q8> : kProductOf<WideDot, q8>;
+  return format.norm_limited ? kProductOf<NarrowDot, q8, false, kMostRotatedBlocks>
+                             : kProductOf<WideDot, q8, false, kMostRotatedBlocks>;
 }
 
 inline void multiply_int8(const PackedMatrix& matrix, int panel, const Activations& input, int tokens,
                           FloatRows out, bool accumulate) {
-  Int8Tile tile = {matrix, matrix.panel(panel), input.quantized, out, accumulate};
-  const MatrixFormat& format = matrix.format;
-  switch (format.type) {
-    case WeightFormat::q4:
-      if (format.bodies > 1) return multiply_int8_panel<NarrowDot, WeightFormat::q4, true, 4>(tile, tokens);
-      if (format.has_offsets) return multiply_int8_panel<NarrowDot, WeightFormat::q4, true>(tile, tokens);
-      return multiply_int8_panel<NarrowDot, WeightFormat::q4, false>(tile, tokens);
-    case WeightFormat::q4_levels:
-      return multiply_int8_panel<WideDot, WeightFormat::q4_levels, false>(tile, tokens);
-    case WeightFormat::q6: return multiply_int8_panel<WideDot, WeightFormat::q6, false, 8>(tile, tokens);
-    case WeightFormat::q3: return multiply_int8_panel<WideDot, WeightFormat::q3, false, 8>(tile, tokens);
-    case WeightFormat::q2: return multiply_int8_panel<WideDot, WeightFormat::q2, true, 8>(tile, tokens);
-    default: break;
-  }
-  if (format.has_offsets) return multiply_int8_panel<WideDot, WeightFormat::q8, true>(tile, tokens);
-  if (format.norm_limited) return multiply_int8_panel<NarrowDot, WeightFormat::q8, false>(tile, tokens);
-  multiply_int8_panel<WideDot, WeightFormat::q8, false>(tile, tokens);
+  int8_product_for(matrix.format)(matrix, panel, input, tokens, out, accumulate);
 }
 
 }  // namespace stridewise::cpu::STRIDEWISE_ISA

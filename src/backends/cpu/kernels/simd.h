@@ -29,6 +29,20 @@ inline constexpr FloatTag kFloats;
 inline constexpr IntTag kInts;
 inline constexpr int kLanes = static_cast<int>(hn::MaxLanes(kFloats));
 static_assert(kLanes >= 4 && kLanes <= kMostLanes);
+inline constexpr int kPanelVectors = kPanelRows / kLanes;
+inline constexpr int kRegisters = HWY_TARGET == HWY_EMU128 ? 8 : HWY_TARGET == HWY_AVX2 ? 16 : 32;
+
+/// Whether one instruction multiplies two rows of bytes by two tokens.
+#if defined(STRIDEWISE_I8MM)
+inline constexpr bool kHasByteMatrices = true;
+#else
+inline constexpr bool kHasByteMatrices = false;
+#endif
+
+/// The floats within 2^22 of this are the whole numbers, in the order of their bits. So adding it rounds, and
+/// an integer sum that starts at its bits needs no conversion.
+inline constexpr float kRounder = 0x1.8p23F;
+inline constexpr auto kBitsOfRounder = std::bit_cast<int32_t>(kRounder);
 
 HWY_INLINE Floats splat(float value) { return hn::Set(kFloats, value); }
 HWY_INLINE Floats load(const float* from) { return hn::LoadU(kFloats, from); }
@@ -71,9 +85,38 @@ HWY_INLINE hn::Vec<Tag> swap_lanes(Tag tag, hn::Vec<Tag> value, int distance) {
   return hn::TableLookupLanes(value, hn::IndicesFromVec(tag, partners));
 }
 
+/// Lane i of the result joins all lanes of vector i. Three operations a vector, where one alone takes eight.
+template <typename Tag, typename Join>
+HWY_INLINE hn::Vec<Tag> join_each(Tag tag, hn::Vec<Tag> (&vectors)[kLanes], const Join& join) {
+  STRIDEWISE_UNROLL
+  for (int count = kLanes / 2; count > 0; count /= 2) {
+    STRIDEWISE_UNROLL
+    for (int i = 0; i < count; ++i) {
+      vectors[i] = join(hn::ConcatEven(tag, vectors[2 * i + 1], vectors[2 * i]),
+                        hn::ConcatOdd(tag, vectors[2 * i + 1], vectors[2 * i]));
+    }
+  }
+  return vectors[0];
+}
+
+HWY_INLINE void transpose(Floats (&square)[kLanes]) {
+  STRIDEWISE_UNROLL
+  for (int round = 1; round < kLanes; round *= 2) {
+    Floats dealt[kLanes];
+    STRIDEWISE_UNROLL
+    for (int i = 0; i < kLanes / 2; ++i) {
+      dealt[i] = hn::ConcatEven(kFloats, square[2 * i + 1], square[2 * i]);
+      dealt[i + kLanes / 2] = hn::ConcatOdd(kFloats, square[2 * i + 1], square[2 * i]);
+    }
+    STRIDEWISE_UNROLL
+    for (int i = 0; i < kLanes; ++i) square[i] = dealt[i];
+  }
+}
+
 /// The first `count` floats, or a whole vector; other lanes are zero and their memory is not touched.
 HWY_INLINE Floats load_some(const float* from, int count) {
   if (HWY_LIKELY(count >= kLanes)) return load(from);
+  if constexpr (HWY_TARGET == HWY_AVX3) return hn::MaskedLoad(hn::FirstN(kFloats, count), kFloats, from);
   float lanes[kLanes] = {};
   std::copy_n(from, count, lanes);
   return load(lanes);
@@ -81,6 +124,8 @@ HWY_INLINE Floats load_some(const float* from, int count) {
 
 HWY_INLINE void store_some(Floats value, float* to, int count) {
   if (HWY_LIKELY(count >= kLanes)) return store(value, to);
+  if constexpr (HWY_TARGET == HWY_AVX3)
+    return hn::BlendedStore(value, hn::FirstN(kFloats, count), kFloats, to);
   float lanes[kLanes];
   store(value, lanes);
   std::copy_n(lanes, count, to);
@@ -135,11 +180,11 @@ HWY_INLINE void lead_stream(const uint8_t* piece, int bytes, bool every_line = k
   }
 }
 
-/// Calls `body` with `count`, from 1 to kMost, as a compile-time constant.
-template <int kMost, typename Body>
+/// Calls `body` with `count`, from kLeast to kMost, as a compile-time constant.
+template <int kMost, int kLeast = 1, typename Body>
 HWY_INLINE void with_constant(int count, const Body& body) {
-  if constexpr (kMost > 1) {
-    if (count < kMost) return with_constant<kMost - 1>(count, body);
+  if constexpr (kMost > kLeast) {
+    if (count < kMost) return with_constant<kMost - 1, kLeast>(count, body);
   }
   body(std::integral_constant<int, kMost>());
 }

@@ -6,6 +6,7 @@
 #include <random>
 #include <string>
 
+#include "emulator.h"
 #include "plain.h"
 
 namespace stridewise::cpu {
@@ -13,8 +14,8 @@ namespace stridewise::cpu {
 class KernelTest : public ::testing::TestWithParam<std::string> {
  protected:
   void SetUp() override {
-    for (const Kernels* candidate : available_kernels()) {
-      if (candidate->isa == GetParam()) kernels = candidate;
+    for (const auto& [candidate, runs_here] : built_kernels()) {
+      if (candidate->isa == GetParam() && (runs_here || emulate(GetParam()))) kernels = candidate;
     }
     if (kernels == nullptr) GTEST_SKIP() << "this processor lacks " << GetParam();
   }
@@ -47,9 +48,9 @@ inline ::testing::AssertionResult all_near(const float* actual, const plain::Vec
 }
 
 #if defined(__aarch64__)
-#define STRIDEWISE_BUILT_ISAS "neon", "portable"
+#define STRIDEWISE_BUILT_ISAS "i8mm", "neon", "portable"
 #else
-#define STRIDEWISE_BUILT_ISAS "avx512", "avx2", "portable"
+#define STRIDEWISE_BUILT_ISAS "avx512", "avx512bw", "avxvnni", "avx2", "portable"
 #endif
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name to declare

@@ -9,11 +9,16 @@ namespace {
 STRIDEWISE_KERNEL_SUITE(MatrixKernels);
 
 std::vector<MatrixFormat> all_formats() {
-  std::vector<MatrixFormat> formats = {
-      {WeightFormat::f32}, {WeightFormat::f16}, {WeightFormat::bf16}, {WeightFormat::q8, false, true, true}};
+  std::vector<MatrixFormat> formats = {{WeightFormat::f32},
+                                       {WeightFormat::f16},
+                                       {WeightFormat::bf16},
+                                       {WeightFormat::q8, false, true, true},
+                                       {WeightFormat::q8, false, false, true, true, 2},
+                                       {WeightFormat::q8, false, true, true, true, 2}};
   for (const WeightFormat type : {WeightFormat::q8, WeightFormat::q4}) {
     for (const bool offsets : {false, true}) {
-      for (const bool integer : {false, true}) formats.push_back({type, offsets, false, integer});
+      formats.push_back({type, offsets});
+      if (type == WeightFormat::q4 || !offsets) formats.push_back({type, offsets, false, true});
     }
   }
   return formats;
@@ -44,7 +49,7 @@ TEST_P(MatrixKernels, PackingLosesNoMoreThanItsStep) {
 }
 
 TEST_P(MatrixKernels, PackingKeepsZerosAndRefusesWhatItCannotHold) {
-  std::vector<float> weights(1024);
+  std::vector<float> weights(2048);
   for (const MatrixFormat& format : all_formats()) {
     weights[77] = 0;
     EXPECT_EQ(rms_error({*kernels, format, weights}, weights), 0);
@@ -72,25 +77,26 @@ TEST_P(MatrixKernels, RotationKeepsTheProductAndTamesAnOutlier) {
   constexpr int kColumns = 8 * 32;
   std::vector<float> weights = normal(kColumns * 32);
   std::vector<float> values = normal(kColumns);
-  for (int column = 5; column < kColumns; column += 32) values[column] = 100;
+  for (int column = 5; column < kColumns; column += 64) values[column] = 100;
   plain::Vector expected(32);
   for (int i = 0; i < kColumns * 32; ++i) expected[i % 32] += double{weights[i]} * values[i / 32];
-  for (const bool norm_limited : {false, true}) {
-    const TestPanel panel(*kernels, {WeightFormat::q8, false, norm_limited, true, /*rotated=*/true}, weights);
+  for (const auto& [norm_limited, bodies] : {std::pair{false, 1}, {true, 1}, {false, 2}, {true, 2}}) {
+    const TestPanel panel(*kernels, {WeightFormat::q8, false, norm_limited, true, /*rotated=*/true, bodies},
+                          weights);
     const TestInput input(*kernels, panel.matrix, values);
     EXPECT_LT(input.blocks[0].scale, 100.0 / 127 / 1.5);
     std::vector<float> out(32);
-    kernels->multiply_panel(panel.matrix, 0, input.activations, 1, {out.data(), 32}, false);
-    EXPECT_TRUE(all_near(out.data(), expected, 8));  // the products are about 280
+    kernels->product_for(panel.matrix.format)(panel.matrix, 0, input.activations, 1, {out.data(), 32}, false);
+    EXPECT_TRUE(all_near(out.data(), expected, 8));  // the products are about 200
   }
 }
 
 TEST_P(MatrixKernels, EveryFormatAndTileMatchesThePlainProduct) {
-  constexpr int kColumns = 5 * 32;
+  constexpr int kColumns = 6 * 32;
   constexpr int kStride = 40;
   for (const MatrixFormat& format : all_formats()) {
     TestPanel panel(*kernels, format, normal(kColumns * 32));
-    for (int i = 0; format.has_offsets && i < 5 * 32; ++i) {
+    for (int i = 0; format.has_offsets && i < kColumns; ++i) {
       const uint16_t offset = float_to_f16(normal(1)[0]);
       std::memcpy(&panel.bytes[i / 32 * format.block_bytes() + kScaleBytes + i % 32 * 2], &offset, 2);
     }
@@ -110,10 +116,27 @@ TEST_P(MatrixKernels, EveryFormatAndTileMatchesThePlainProduct) {
           }
         }
       }
-      kernels->multiply_panel(panel.matrix, 0, input.activations, tokens, {out.data(), kStride}, accumulate);
+      kernels->product_for(panel.matrix.format)(panel.matrix, 0, input.activations, tokens,
+                                                {out.data(), kStride}, accumulate);
       ASSERT_TRUE(all_near(out.data(), expected, 1e-4))
           << bits_of(format.type) << " bits, " << tokens << " tokens";
     }
+  }
+}
+
+TEST_P(MatrixKernels, ATokenHasTheSameBitsInAnyCompany) {
+  constexpr int kColumns = 26 * 32;  // more than one slice
+  constexpr int kTokens = 7;
+  for (const MatrixFormat& format : all_formats()) {
+    const TestPanel panel(*kernels, format, normal(kColumns * 32));
+    const TestInput input(*kernels, panel.matrix, normal(kTokens * kColumns));
+    std::vector<float> together = normal(kTokens * 32);
+    std::vector<float> alone = together;
+    const auto multiply = kernels->product_for(format);
+    multiply(panel.matrix, 0, input.activations, kTokens, {together.data(), 32}, true);
+    for (int token = 0; token < kTokens; ++token)
+      multiply(panel.matrix, 0, input.activations.from_token(token), 1, {&alone[token * 32], 32}, true);
+    ASSERT_EQ(together, alone) << bits_of(format.type) << " bits";
   }
 }
 

@@ -11,10 +11,8 @@ struct TestPanel {
             const PackOptions& options = {})
       : bytes(weights.size() / 1024 * format.block_bytes()),
         matrix{format, bytes.data(), 1, static_cast<int>(weights.size() / 1024)} {
-    for (int block = 0; block < matrix.blocks; ++block) {
-      packed &=
-          kernels.pack_block(&weights[block * 1024], format, options, &bytes[block * format.block_bytes()]);
-    }
+    for (int block = 0; block < matrix.blocks; block += format.bodies)
+      packed &= kernels.pack_blocks(&weights[block * 1024], format, options, &bytes[format.header_at(block)]);
   }
 
   std::vector<uint8_t> bytes;
@@ -24,15 +22,16 @@ struct TestPanel {
 
 struct TestInput {
   /// `values` is [token][column]. The limit is the weakest that the format allows on this instruction set.
-  TestInput(const Kernels& kernels, const PackedMatrix& matrix, const std::vector<float>& values)
-      : floats(values.size()),
-        blocks(values.size() / 32),
+  TestInput(const Kernels& kernels, const PackedMatrix& matrix, std::vector<float> source)
+      : floats(source.size()),
+        blocks(source.size() / 32),
         activations{floats.data(), blocks.data(), matrix.blocks} {
     if (kernels.narrow_sums && matrix.format.type == WeightFormat::q8) {
       activations.limit = matrix.format.norm_limited ? ActivationLimit::norms : ActivationLimit::pairs;
     }
-    activations.rotated = matrix.format.rotated;
-    kernels.store_activations(values.data(), 0, static_cast<int>(blocks.size()), activations);
+    activations.rotated_blocks = matrix.format.rotated_blocks();
+    kernels.store_activations({source.data(), matrix.blocks * int64_t{32}},
+                              static_cast<int>(blocks.size()) / matrix.blocks, 0, matrix.blocks, activations);
   }
 
   double dequantized(size_t index) const {

@@ -89,8 +89,7 @@ T element(const uint8_t* array, int64_t index) {
 
 /// A code of the first panel, as formats.h describes them.
 inline int code(const PackedMatrix& matrix, int row, int column) {
-  const uint8_t* codes =
-      matrix.data + column / 32 * matrix.format.block_bytes() + matrix.format.header_bytes();
+  const uint8_t* codes = matrix.data + matrix.format.body_at(column / 32);
   const int inner = column % 32;
   if (matrix.format.type == WeightFormat::q8) return codes[inner / 4 * 128 + row * 4 + inner % 4] - 128;
   const int byte = codes[inner / 8 * 128 + row * 4 + inner % 4];
@@ -99,7 +98,7 @@ inline int code(const PackedMatrix& matrix, int row, int column) {
 
 /// A weight of the first panel.
 inline double weight(const PackedMatrix& matrix, int row, int column) {
-  const uint8_t* block = matrix.data + column / 32 * matrix.format.block_bytes();
+  const uint8_t* block = matrix.data + matrix.format.header_at(column / 32);
   const int index = column % 32 * 32 + row;
   switch (matrix.format.type) {
     case WeightFormat::f32: return element<float>(block, index);

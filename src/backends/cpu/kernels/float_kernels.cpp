@@ -1,38 +1,23 @@
-// The table of kernels. This file is compiled once for each instruction set, named by STRIDEWISE_ISA.
+// All kernels but those that multiply integers. This file is compiled once for each kind of vector, and
+// STRIDEWISE_ISA names the plainest instruction set that has it.
 #include "backends/cpu/kernels/activation.h"
 #include "backends/cpu/kernels/attention_decode.h"
-#include "backends/cpu/kernels/attention_prefill.h"
 #include "backends/cpu/kernels/cache_store.h"
 #include "backends/cpu/kernels/hadamard.h"
 #include "backends/cpu/kernels/matmul_float.h"
-#include "backends/cpu/kernels/matmul_int8.h"
 #include "backends/cpu/kernels/norm.h"
 #include "backends/cpu/kernels/pack.h"
 #include "backends/cpu/kernels/peaks.h"
-#include "backends/cpu/kernels/quantize.h"
 #include "backends/cpu/kernels/recurrence.h"
 #include "backends/cpu/kernels/rope.h"
 
 namespace stridewise::cpu::STRIDEWISE_ISA {
-namespace {
 
-void multiply_panel(const PackedMatrix& matrix, int panel, const Activations& input, int tokens,
-                    FloatRows out, bool accumulate) {
-  (matrix.format.integer ? multiply_int8 : multiply_float)(matrix, panel, input, tokens, out, accumulate);
-}
-
-}  // namespace
-
-extern const Kernels kKernels;
-constexpr Kernels kKernels = {
-    .isa = HWY_STR(STRIDEWISE_ISA),
-    .int8_instruction = kInt8Instruction,
-    .int16_instruction = kInt16Instruction,
+extern const Kernels kFloatKernels;
+constexpr Kernels kFloatKernels = {
     .lanes = kLanes,
-    .narrow_sums = kNarrowSums,
-    .pack_block = pack_block,
-    .store_activations = store_activations,
-    .multiply_panel = multiply_panel,
+    .pack_blocks = pack_blocks,
+    .multiply_float = multiply_float,
     .normalize = normalize,
     .rotate = rotate,
     .activate = activate,
@@ -42,8 +27,6 @@ constexpr Kernels kKernels = {
     .hadamard = hadamard,
     .store_in_cache = store_in_cache,
     .load_from_cache = load_from_cache,
-    .store_int16 = store_int16,
-    .attend_prefill = attend_prefill,
     .attend_decode = attend_decode,
     .merge_partials = merge_partials,
     .convolve = convolve,
@@ -51,7 +34,6 @@ constexpr Kernels kKernels = {
     .apply_delta_rule = apply_delta_rule,
     .read_memory = read_memory,
     .spin_float = spin_float,
-    .spin_int8 = spin_int8,
 };
 
 }  // namespace stridewise::cpu::STRIDEWISE_ISA

@@ -117,7 +117,8 @@ Json Config::to_json() const {
       const bool is_shape =
           key.use == KeyUse::shape || (key.use == KeyUse::derived && key.type == KeyType::integer);
       if (key.use == KeyUse::secret || (is_shape && own_shape)) continue;
-      if (key.is_later && value(key.name) == key.default_value) continue;
+      // A later shape key keeps its place among MaxText's others, since a sweep's id depends on the order.
+      if (key.is_later && (is_shape || value(key.name) == key.default_value)) continue;
       object[key.name] = value_as_json(key, value(key.name));
     }
   }

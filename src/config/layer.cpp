@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "config/axis_order.h"
 #include "config/keys.h"
+#include "config/part_keys.h"
 #include "config/values.h"
 #include "config/yaml.h"
 
@@ -49,6 +50,8 @@ const Key* key_called(std::string_view name) {
 
 /// Nothing for a legacy flag that is off.
 std::optional<std::string> value_under(std::string_view name, const Key& key, std::string_view typed) {
+  // Its bounds are checked later, if the model has the part.
+  if (is_part_key(name)) return canonical_value(as_ignored(key), typed);
   const LegacyKey* legacy = find_legacy_key(name);
   if (legacy == nullptr || legacy->value_if_true.empty()) return canonical_value(key, typed);
   if (canonical_value({name, KeyType::flag}, typed) == "False") return std::nullopt;

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "config/keys.h"
 #include "config/layer.h"
+#include "config/part_keys.h"
 #include "config/presets.h"
 #include "config/sources.h"
 #include "config/values.h"
@@ -31,13 +32,17 @@ void update_preset(ConfigSources& sources, const Layer& given) {
   warn("model_name={} is not a supported preset, so it is only a label", name);
 }
 
-void check_against_preset(const Preset& preset, const Layer& given) {
+bool is_idle_in(const Layer& layer, std::string_view name) {
+  return is_idle(name, [&](std::string_view key) { return std::string(value_in(layer, key)); });
+}
+
+void check_against_preset(const Preset& preset, const Layer& given, const Layer& combined) {
   for (const auto& [name, preset_setting] : preset.layer.settings) {
     const Key& key = *find_key(name);
     const auto found = given.settings.find(name);
     if (found == given.settings.end() || key.use == KeyUse::ignored || key.use == KeyUse::secret) continue;
     const auto& [value, origin] = found->second;
-    if (value == preset_setting.value) continue;
+    if (value == preset_setting.value || is_idle_in(combined, name)) continue;
     if (origin != Origin::file && value_in(given, "override_model_config") == "False") {
       throw InputError("{}={} contradicts {} in the preset {}; drop it, or add override_model_config=true",
                        name, value, preset_setting.value, preset.file);
@@ -65,7 +70,18 @@ void check_mesh(const Layer& layer, std::string_view prefix) {
     throw InputError("{} are all -1, but only one may be; set the others to 1", join(open_axes, " and "));
 }
 
+void check_part_keys(const Layer& layer) {
+  const auto check = [&](const std::string& name, const std::string& value) {
+    if (is_part_key(name) && !is_idle_in(layer, name)) canonical_value(*find_key(name), value);
+  };
+  for (const auto& [name, setting] : layer.settings) check(name, setting.value);
+  for (const SweepAxis& axis : layer.axes) {
+    for (const std::string& value : axis.values) check(axis.key, value);
+  }
+}
+
 void check_combinations(const Layer& layer) {
+  check_part_keys(layer);
   if (!unsupported_values(layer).empty()) refuse_together({}, layer);
   if (value_in(layer, "quantize_kvcache") == "True" && value_in(layer, "kv_quant_axis").empty()) {
     throw InputError("quantize_kvcache=true needs kv_quant_axis=dkv or kv_quant_axis=heads_and_dkv");
@@ -170,12 +186,12 @@ Layer resolve(ConfigSources& sources) {
   Layer given = sources.files.layer;
   overlay(given, sources.demands);
   update_preset(sources, given);
-  if (!names_a_model(given)) check_against_preset(sources.preset, given);
 
   Layer layer = sources.files.layer;
   overlay(layer, sources.preset.layer);
   overlay(layer, sources.demands);
   layer.axes = given.axes;
+  if (!names_a_model(given)) check_against_preset(sources.preset, given, layer);
   check_combinations(layer);
   derive_shape(layer);
   for (const OrderKeys& names : {kPrefillOrderKeys, kArOrderKeys}) settle_orders(layer, names);

@@ -11,6 +11,8 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "config/keys.h"
+#include "config/part_keys.h"
+#include "config/values.h"
 #include "model/maxtext_shape.h"
 
 namespace stridewise {
@@ -21,6 +23,7 @@ struct FileValue {
   std::string_view key;
   double value = 0;
   bool tells_presets_apart = false;
+  double tolerance = 1e-7;
 };
 
 // That of the layers with full attention, which come after windowed ones.
@@ -68,6 +71,28 @@ double turned_share(const Architecture& model, const LayerSpec& layer) {
   const Rope& rope = model.ropes[layer.attention.rope];
   const auto resting = static_cast<int>(std::ranges::count(rope.frequencies, 0.0F));
   return 2.0 * (rope.pairs() - resting) / layer.attention.head_dim;
+}
+
+bool is_yarn(const Rope& rope) { return rope.original_context > 0 && rope.long_frequencies.empty(); }
+
+bool is_near(double first, double second, double tolerance) {
+  return std::abs(first - second) <= tolerance * std::abs(second);
+}
+
+/// What a Rope shows of YaRN's settings. Its longest waves are slowed by the whole factor, if they are slowed
+/// alike.
+std::vector<FileValue> yarn_file_values(const Rope& rope) {
+  if (!is_yarn(rope)) return {};
+  std::vector<FileValue> values = {
+      {"original_max_position_embeddings", static_cast<double>(rope.original_context)},
+      {"rope_attention_scaling", rope.amplitude != 1 ? 1.0 : 0.0}};
+  const auto slowdown = [&](int pair) {
+    return std::pow(double{rope.theta}, -1.0 * pair / rope.pairs()) / rope.frequencies[pair];
+  };
+  const int last = rope.pairs() - 1;
+  if (last > 0 && slowdown(last) > 1.001 && is_near(slowdown(last - 1), slowdown(last), 1e-5))
+    values.push_back({.key = "rope_factor", .value = slowdown(last), .tolerance = 1e-5});
+  return values;
 }
 
 /// The same for the keys of the newer blocks.
@@ -128,11 +153,8 @@ std::vector<FileValue> newer_file_values(const Architecture& model) {
                                  {"gdn_key_head_dim", of(first.delta.key_dim), true},
                                  {"gdn_value_head_dim", of(first.delta.value_dim), true}});
   }
+  std::ranges::copy(yarn_file_values(rope), std::back_inserter(values));
   return values;
-}
-
-bool is_near(double first, double second, double tolerance) {
-  return std::abs(first - second) <= tolerance * std::abs(second);
 }
 
 void reject_other_numbers(const Config& config, const std::vector<FileValue>& values, std::string_view name) {
@@ -140,7 +162,7 @@ void reject_other_numbers(const Config& config, const std::vector<FileValue>& va
     const std::string text = config.text(file.key);
     const double asked = text == "True" ? 1 : std::strtod(text.c_str(), nullptr);
     if (asked < 0) continue;  // MaxText's "not set"
-    if (config.demanded(file.key) && !is_near(asked, file.value, 1e-7)) {
+    if (config.demanded(file.key) && !is_near(asked, file.value, file.tolerance)) {
       throw InputError("{}={} contradicts {}, whose files say {:g}; leave the key out", file.key, text, name,
                        file.value);
     }
@@ -156,11 +178,15 @@ void reject_other_numbers(const Config& config, const std::vector<FileValue>& va
 }
 
 /// Scripts pass the newer blocks' keys at their defaults whatever the model, so a default is no demand. Nor
-/// can every key be checked: an Architecture holds YaRN's frequencies, and not its settings.
+/// can every key be checked: an Architecture holds YaRN's frequencies, and only some of its settings show in
+/// them.
 void check_newer_keys(const Config& config, const Architecture& model, std::string_view name) {
   std::vector<FileValue> values = newer_file_values(model);
   std::erase_if(values, [&](const FileValue& file) {
-    return config.demanded(file.key) && config.text(file.key) == find_key(file.key)->default_value;
+    if (!config.demanded(file.key)) return false;
+    const std::string text = config.text(file.key);
+    return text == find_key(file.key)->default_value ||
+           (is_part_key(file.key) && (text == kNone || text.starts_with('-')));
   });
   reject_other_numbers(config, values, name);
   std::vector<std::string> unchecked = config.demanded_keys();
@@ -206,10 +232,9 @@ void reject_contradictions(const Config& config, const Architecture& architectur
   }
   check_newer_keys(config, architecture, name);
   const Rope rope = main_rope(architecture);
-  const bool is_yarn = rope.original_context > 0 && rope.long_frequencies.empty();
-  if (config.demanded("rope_type") && config.text("rope_type") != (rope.llama3 ? "llama3.1"
-                                                                   : is_yarn   ? "yarn"
-                                                                               : "default"))
+  if (config.demanded("rope_type") && config.text("rope_type") != (rope.llama3     ? "llama3.1"
+                                                                   : is_yarn(rope) ? "yarn"
+                                                                                   : "default"))
     reject("rope_type", "another scaling of RoPE");
   if (config.demanded("attention_type") && (config.text("attention_type") == "mla") !=
                                                (architecture.layers.front().mixer == Mixer::latent_attention))

@@ -10,6 +10,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "config/keys.h"
+#include "config/part_keys.h"
 #include "model/rope.h"
 #include "model/stated_shape.h"
 
@@ -120,18 +121,16 @@ void refuse_unbuilt_shape(const Config& config, const std::string& block) {
 
 /// MaxText too passes over these keys where the model has no such part.
 void note_idle_shape_keys(const Config& config, const std::string& block) {
-  std::vector<std::string> idle;
+  std::vector<std::string> idle = config.demanded_keys();
+  std::erase_if(idle, [&](const std::string& name) {
+    return !is_idle(name, [&](std::string_view key) { return config.text(key); });
+  });
   const auto add = [&](std::string_view keys) {
     for (const std::string& key : split(keys, ' ')) {
       if (config.demanded(key)) idle.push_back(key);
     }
   };
-  add(block == "deepseek" ? "head_dim" : "kv_lora_rank qk_nope_head_dim qk_rope_head_dim v_head_dim mscale");
-  if (block != "qwen3_5")
-    add("gdn_conv_kernel_dim gdn_num_key_heads gdn_num_value_heads gdn_key_head_dim gdn_value_head_dim");
-  if (config.text("rope_type") != "yarn")
-    add("rope_factor original_max_position_embeddings beta_fast beta_slow rope_truncate "
-        "rope_attention_scaling");
+  if (block == "deepseek") add("head_dim");
   if (is_among(block, {"qwen3_5", "gemma3", "gemma4", "gemma4_small"})) add("use_qk_norm");
   if (block == "olmo3") add("use_post_attn_norm use_post_ffw_norm");
   if (!idle.empty()) note("recorded, with no effect on this {} model: {}", block, join(idle, ", "));

@@ -11,6 +11,8 @@
 #include "config/values.h"
 #include "config/yaml.h"
 #include "jobs/launchers/launch_record.h"
+#include "lab/history/point_settings.h"
+#include "lab/rows/row_json.h"
 #include "support/program.h"
 
 namespace stridewise::testing {
@@ -72,6 +74,40 @@ TEST_P(Stored, ItsSweepIsKnownAgainThoughKeysWereAdded) {
             ' '),
       {.folder = folder.path()});
   EXPECT_EQ(rows[0]["dimensions"]["sweep_id"], stored_rows()[0]["dimensions"]["sweep_id"]);
+}
+
+PointSettings settings_in(const Json& row) { return settings_of_row(row_from_json(row).value_or(Row())); }
+
+// Release 0.1.0 recorded these keys and read none of them. The id is the one that it gave this sweep.
+TEST(Release010, KeysOfAPartThatTheModelLacksChangeNoSweepIdAndNoSeries) {
+  const ScratchFolder folder;
+  const std::string plain =
+      "base_emb_dim: 32\nbase_mlp_dim: 64\nbase_num_decoder_layers: 2\nbase_num_query_heads: 4\n"
+      "base_num_kv_heads: 2\nhead_dim: 16\nvocab_size: 96\nmax_prefill_predict_length: 16\n"
+      "max_target_length: 32\ninference_microbenchmark_stages: generate\nthreads: 1\n";
+  const auto rows_of = [&](const std::string& yaml) {
+    folder.write("c.yml", yaml);
+    return run_json({"sweep", "c.yml", "sweep.v_head_dim=128:null"}, {.folder = folder.path()});
+  };
+  const Json rows =
+      rows_of(plain + "kv_lora_rank: 8\ngdn_num_key_heads: None\nrope_factor: -1\nrope_truncate: false\n");
+  EXPECT_EQ(rows[0]["dimensions"]["sweep_id"], "6a5d5f5f74b4b2ab");
+
+  const PointSettings settings = settings_in(rows[0]);
+  EXPECT_EQ(settings, settings_in(rows_of(plain)[0]));
+  EXPECT_THAT(settings, ::testing::Contains(::testing::Pair("v_head_dim", "128")));
+}
+
+TEST(Release010, KeysOfAPartThatTheModelHasTellSeriesApart) {
+  const ScratchFolder folder;
+  const Json rows = run_json(
+      split("sweep threads=1 base_emb_dim=32 base_mlp_dim=64 base_num_decoder_layers=1 vocab_size=96 "
+            "head_dim=16 "
+            "max_prefill_predict_length=16 max_target_length=32 inference_microbenchmark_stages=generate "
+            "rope_type=yarn rope_factor=2 sweep.per_device_batch_size=1",
+            ' '),
+      {.folder = folder.path()});
+  EXPECT_THAT(settings_in(rows[0]), ::testing::Contains(::testing::Pair("rope_factor", "2.0")));
 }
 
 TEST_P(Stored, ATunedConfigKeepsEveryValue) {

@@ -2,6 +2,7 @@
 #include <map>
 #include <nlohmann/json.hpp>
 
+#include "base/json.h"
 #include "base/text.h"
 #include "helpers.h"
 
@@ -122,6 +123,32 @@ TEST(NewerKeys, AsArgumentsMustAgreeWithTheFilesUnlessAtTheirDefault) {
     EXPECT_THAT(error_with("llama", argument), HasSubstr(argument + " contradicts"));
   EXPECT_THAT(error_with("deepseek_v3", "kv_lora_rank=3"), HasSubstr("kv_lora_rank=3 contradicts"));
   EXPECT_EQ(error_with("gpt2", "mlp_bias=false"), "no error");
+}
+
+TEST(NewerKeys, YarnsSettingsMustAgreeWithAModelThatHasYarn) {
+  const auto error_with = [](const std::string& argument) {
+    return error_of([&] { find_model(config_of({"model=" + tiny_path("gpt_oss").string(), argument})); });
+  };
+  const Json stated = read_json(tiny_path("gpt_oss") / "config.json")["rope_scaling"];
+  for (const auto& [key, field] :
+       {std::pair{"rope_factor", "factor"},
+        {"original_max_position_embeddings", "original_max_position_embeddings"}}) {
+    const auto value = stated.at(field).get<double>();
+    EXPECT_EQ(error_with(fmt::format("{}={}", key, value)), "no error");
+    EXPECT_THAT(error_with(fmt::format("{}={}", key, 2 * value)),
+                AllOf(HasSubstr(key), HasSubstr("contradicts")));
+  }
+}
+
+TEST(NewerKeys, HaveBoundsOnlyWhereTheModelHasTheirPart) {
+  for (const std::string argument :
+       {"v_head_dim=None", "v_head_dim=-1", "beta_fast=-1", "rope_truncate=null"}) {
+    EXPECT_TRUE(shape_from("model_name=llama2-7b " + argument) == shape_from("model_name=llama2-7b"));
+    EXPECT_THAT(error_of([&] {
+                  config_of({"model_name=deepseek3-tiny", "override_model_config=true", argument});
+                }),
+                HasSubstr(argument.substr(0, argument.find('='))));
+  }
 }
 
 TEST(NewerKeys, WithNoEffectAreNamed) {

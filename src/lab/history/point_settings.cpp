@@ -11,6 +11,7 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "config/keys.h"
+#include "config/part_keys.h"
 #include "config/values.h"
 #include "lab/history/run.h"
 
@@ -75,13 +76,19 @@ void put_setting(PointSettings& settings, const std::string& name, const std::st
   }
 }
 
-void put_config_settings(PointSettings& settings, const Row& row) {
-  const Json config = row.config();
+// Which parts MaxText's own models have is not known here.
+bool is_idle_in_row(std::string_view name, const Row& row, const Json& config) {
+  if (!row.is_ours()) return is_part_key(name);
+  return is_idle(name,
+                 [&](std::string_view key) { return plain_text(config.value(std::string(key), Json(""))); });
+}
+
+void put_config_settings(PointSettings& settings, const Row& row, const Json& config) {
   const bool ours = row.is_ours();
   const bool has_preset = config.value("model_name", Json("default")) != "default";
   for (const auto& item : config.items()) {
     const Key* key = find_key(item.key());
-    if (key == nullptr || !is_setting(key->name)) continue;
+    if (key == nullptr || !is_setting(key->name) || is_idle_in_row(key->name, row, config)) continue;
     const bool counts = ours ? key->use == KeyUse::setting || key->use == KeyUse::shape
                              : counts_in_maxtext_config(*key, has_preset);
     const Json& value = item.value();
@@ -96,11 +103,16 @@ void put_config_settings(PointSettings& settings, const Row& row) {
 
 PointSettings settings_of_row(const Row& row) {
   PointSettings settings;
-  put_config_settings(settings, row);
+  const Json config = row.config();
+  put_config_settings(settings, row, config);
   for (const auto& [name, value] : row.dimensions) {
     // Our config has a part's order only where keys and values really lie apart.
-    if (is_setting(name) && !value.empty() && !(row.is_ours() && is_part_order_key(name)))
+    if (!is_setting(name) || value.empty() || (row.is_ours() && is_part_order_key(name))) continue;
+    if (is_idle_in_row(name, row, config)) {
+      settings[name] = canonical_setting(name, value);  // a label, so it has no default to leave out
+    } else {
       put_setting(settings, name, value);
+    }
   }
   // Benchmarks of servers file their workload among the metrics.
   for (const char* name : {"request_rate", "num_prompts", "max_concurrency", "concurrency", "burstiness",
@@ -129,7 +141,7 @@ std::string canonical_setting(const std::string& key, const std::string& value) 
   const Key* known = find_key(key);
   if (known == nullptr || value == known->default_value) return value;
   try {
-    return canonical_value(*known, value);
+    return canonical_value(is_part_key(key) ? as_ignored(*known) : *known, value);
   } catch (const InputError&) {
     return value;
   }

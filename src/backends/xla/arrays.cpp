@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <set>
 
 #include "backends/xla/mesh.h"
 #include "backends/xla/storage.h"
@@ -92,20 +93,6 @@ Type array_type(CacheType type) {
   return kTypes.at(static_cast<size_t>(type));
 }
 
-bool scans_layers(const ProgramSpec& spec) {
-  const auto like_the_first_layer = [&](const TensorId& id) {
-    return quantization_of(spec.weights, id) == quantization_of(spec.weights, {id.role, 0, 0, id.bias});
-  };
-  const Architecture& model = spec.architecture;
-  const auto is_like_the_first = [&](LayerSpec layer) {
-    layer.attention.window = model.layers.front().attention.window;
-    return layer == model.layers.front() && !layer.is_recurrent();
-  };
-  return spec.weights.scan_layers && model.side_width == 0 &&
-         std::ranges::all_of(model.layers, is_like_the_first) &&
-         (spec.weights.rules.empty() || std::ranges::all_of(tensors_of(model), like_the_first_layer));
-}
-
 ElementType held_type(const ProgramSpec& spec) {
   return spec.weights.weight_dtype.value_or(is_float(spec.stored_type) ? spec.stored_type
                                                                        : ElementType::bf16);
@@ -114,17 +101,18 @@ ElementType held_type(const ProgramSpec& spec) {
 std::vector<WeightArray> weight_arrays(const ProgramSpec& spec) {
   const Architecture& model = spec.architecture;
   const Mesh mesh(spec);
-  const bool scanned = scans_layers(spec);
+  const std::vector<LayerStack> stack_of = stack_of_each_layer(spec);
   std::map<TensorId, std::vector<TensorId>> stacks;
   for (const TensorId& id : tensors_of(model))
-    stacks[{id.role, scanned ? 0 : id.layer, 0, id.bias}].push_back(id);
+    stacks[{id.role, stack_of[id.layer].first, 0, id.bias}].push_back(id);
 
   std::vector<WeightArray> arrays;
   for (auto& [first, tensors] : stacks) {
     WeightArray array = unstacked_weight(spec, mesh, first);
     array.tensors = std::move(tensors);
     if (const int parts = parts_of(model, first); parts > 0) stack_weight(array, parts);
-    if (scanned && is_in_layer(first.role)) stack_weight(array, model.depth());
+    if (const int layers = stack_of[first.layer].count; layers > 1 && is_in_layer(first.role))
+      stack_weight(array, layers);
     arrays.push_back(std::move(array));
   }
   return arrays;
@@ -142,13 +130,28 @@ CacheLayout prefix_cache_layout(const ProgramSpec& spec, int length) {
   return {"prefix", 1, length, spec.engine.prefill_orders()};
 }
 
-std::vector<ProgramArgument> layer_cache_arrays(const ProgramSpec& spec, const CacheLayout& layout,
-                                                int layer) {
-  const AttentionSpec& attention = spec.architecture.layers[layer].attention;
-  int planes_left = spec.architecture.layers[layer].cache_planes();
+int cached_length(const EngineSettings& settings, const LayerSpec& layer, int length) {
+  const int multiple =
+      settings.attention == AttentionChoice::cudnn_flash_te ? 2 : 1;  // it needs even lengths
+  return layer.attention.window > 0 ? std::min(length, round_up(layer.attention.window, multiple)) : length;
+}
+
+std::vector<int> ring_lengths(const ProgramSpec& spec) {
+  std::set<int> lengths;
+  for (const LayerSpec& layer : spec.architecture.layers)
+    lengths.insert(cached_length(spec.engine, layer, spec.engine.ar_capacity));
+  return {lengths.begin(), lengths.end()};
+}
+
+std::vector<ProgramArgument> stack_cache_arrays(const ProgramSpec& spec, const CacheLayout& layout,
+                                                const LayerStack& stack) {
+  const LayerSpec& layer = spec.architecture.layers[stack.first];
+  const AttentionSpec& attention = layer.attention;
+  int planes_left = layer.cache_planes();
   const Mesh mesh(spec);
-  const Dims data_dims = {layout.slots, layout.length, attention.kv_heads, attention.head_dim};
-  const Dims scale_dims = {layout.slots, layout.length,
+  const int length = cached_length(spec.engine, layer, layout.length);
+  const Dims data_dims = {layout.slots, length, attention.kv_heads, attention.head_dim};
+  const Dims scale_dims = {layout.slots, length,
                            spec.engine.scale_axis == CacheScaleAxis::dkv ? attention.kv_heads : 1, 1};
   std::vector<ProgramArgument> planes;
   for (const auto& [side, type, order] : {std::tuple{"key", spec.engine.key_type, layout.orders.keys},
@@ -161,20 +164,16 @@ std::vector<ProgramArgument> layer_cache_arrays(const ProgramSpec& spec, const C
     planes.push_back({name + "_scale", ArgumentKind::cache_scale,
                       cache_plane(mesh, storage_type(spec.platform, kScaleType), scale_dims, order)});
   }
+  if (stack.count == 1) return planes;
+  for (ProgramArgument& plane : planes) stack_array(plane.array, stack.count);
   return planes;
 }
 
 std::vector<ProgramArgument> cache_arrays(const ProgramSpec& spec, const CacheLayout& layout) {
-  const int depth = spec.architecture.depth();
-  if (scans_layers(spec)) {
-    std::vector<ProgramArgument> planes = layer_cache_arrays(spec, layout, 0);
-    for (ProgramArgument& plane : planes) stack_array(plane.array, depth);
-    return planes;
-  }
   std::vector<ProgramArgument> arrays;
-  for (int layer = 0; layer < depth; ++layer) {
-    for (const ProgramArgument& plane : layer_cache_arrays(spec, layout, layer))
-      arrays.push_back({fmt::format("{}_{}", plane.name, layer), plane.kind, plane.array});
+  for (const LayerStack& stack : layer_stacks(spec)) {
+    for (const ProgramArgument& plane : stack_cache_arrays(spec, layout, stack))
+      arrays.push_back({fmt::format("{}_{}", plane.name, stack.first), plane.kind, plane.array});
   }
   return arrays;
 }

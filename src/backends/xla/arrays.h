@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "backends/xla/programs.h"
+#include "backends/xla/stacks.h"
 
 namespace stridewise::xla {
 
@@ -17,14 +17,10 @@ constexpr float code_range(int bits) { return static_cast<float>(1 << (bits - 1)
 
 inline constexpr Type kScaleType = Type::bf16;
 
-/// Whether the layers run as a loop over stacked arrays. They must be alike in all but their windows, and
-/// quantized alike.
-bool scans_layers(const ProgramSpec& spec);
-
 /// The type of the weights that are not quantized. A quantized file's values are decoded to bf16.
 ElementType held_type(const ProgramSpec& spec);
 
-/// One tensor of the model, stacked over layers if they are scanned and over its parts if it has any.
+/// One tensor of the model, stacked over the layers of a loop and over its parts if it has any.
 struct WeightArray {
   std::vector<TensorId> tensors;  ///< in the order of the stack
   MatrixQuantization quantization;
@@ -39,7 +35,7 @@ std::vector<WeightArray> weight_arrays(const ProgramSpec& spec);
 struct CacheLayout {
   std::string_view name;
   int slots = 0;
-  int length = 0;
+  int length = 0;  ///< in a layer without a window
   CacheOrders orders{};
 };
 
@@ -48,13 +44,19 @@ CacheLayout ar_cache_layout(const ProgramSpec& spec);
 /// Of one prompt, padded to `length`.
 CacheLayout prefix_cache_layout(const ProgramSpec& spec, int length);
 
-/// Keys, their scales if quantized, values, theirs: layer after layer, or once with a leading axis of layers.
-/// The other four axes lie in the layout's orders.
+/// The columns that a layer has in a cache of `length`: no more than its window.
+int cached_length(const EngineSettings& settings, const LayerSpec& layer, int length);
+
+/// The lengths that the AR cache has in some layer, each once.
+std::vector<int> ring_lengths(const ProgramSpec& spec);
+
+/// Keys, their scales if quantized, values, theirs: stack after stack. Past any axis of layers, the four axes
+/// lie in the layout's orders.
 std::vector<ProgramArgument> cache_arrays(const ProgramSpec& spec, const CacheLayout& layout);
 
-/// The same for one layer, without their names' numbers.
-std::vector<ProgramArgument> layer_cache_arrays(const ProgramSpec& spec, const CacheLayout& layout,
-                                                int layer);
+/// The same for one stack, without their names' numbers.
+std::vector<ProgramArgument> stack_cache_arrays(const ProgramSpec& spec, const CacheLayout& layout,
+                                                const LayerStack& stack);
 
 /// For each recurrent layer its convolution's history, and then any state of the delta rule.
 std::vector<ProgramArgument> state_arrays(const ProgramSpec& spec, int slots);

@@ -1,8 +1,6 @@
 #include "backends/xla/attention.h"
 
-#include <algorithm>
 #include <functional>
-#include <limits>
 
 #include "backends/xla/fused_attention.h"
 #include "backends/xla/mesh.h"
@@ -12,24 +10,9 @@
 namespace stridewise::xla {
 namespace {
 
-// Empty inside a loop over layers whose windows differ.
-std::optional<int> fixed_window(const Architecture& model, const Layer& layer) {
-  const int window = model.layers[layer.number].attention.window;
-  const bool differ = std::ranges::any_of(
-      model.layers, [&](const LayerSpec& other) { return other.attention.window != window; });
-  return layer.counter && differ ? std::nullopt : std::optional(window);
-}
-
-// Narrows `seen` to the keys within the layer's window; `distance` is a query's position less the key's.
-Value within_window(const Architecture& model, const Layer& layer, const Value& seen, const Value& distance) {
-  if (const std::optional<int> window = fixed_window(model, layer))
-    return *window == 0 ? seen : seen & (distance < *window);
-  std::vector<int32_t> windows;
-  windows.reserve(model.layers.size());
-  for (const LayerSpec& each : model.layers)
-    windows.push_back(each.attention.window > 0 ? each.attention.window
-                                                : std::numeric_limits<int32_t>::max());
-  return seen & (distance < layer.part_of(constant(*seen.builder, windows)));
+// Narrows `seen` to the keys within the window; `distance` is a query's position less the key's.
+Value within_window(const AttentionSpec& attention, const Value& seen, const Value& distance) {
+  return attention.window == 0 ? seen : seen & (distance < attention.window);
 }
 
 // [b, t, query heads, d] to [b, t, k, g, d].
@@ -83,15 +66,19 @@ std::optional<std::string> cudnn_step_obstacle(const EngineSettings& settings) {
   return std::nullopt;
 }
 
-Value attend_prompt(const ProgramSpec& spec, const Layer& layer, const Heads& heads, Cache& prefix) {
-  const Architecture& model = spec.architecture;
-  const AttentionSpec& attention = model.layers[layer.number].attention;
+Value attend_prompt(const ProgramSpec& spec, const Layer& layer, const Heads& heads, const Value& count,
+                    Cache& prefix) {
+  const AttentionSpec& attention = spec.architecture.layers[layer.number].attention;
   Builder& builder = *heads.query.builder;
   const int64_t length = heads.query.dim(0);
   const Value query = grouped(attention, unsqueeze(heads.query, 0));
   const Value keys = unsqueeze(heads.key, 0);
   const Value values = unsqueeze(heads.value, 0);
-  prefix.write(layer, keys, values, constant(builder, 0, {Type::s32}));
+  const int64_t room = prefix.length(layer);
+  const Columns kept =
+      room < length ? Columns{maximum(count - static_cast<double>(room), 0), room} : Columns{};
+  prefix.write(layer, kept.of(keys, kSequenceAxis), kept.of(values, kSequenceAxis),
+               constant(builder, 0, {Type::s32}));
 
   // Padding follows the prompt, so the causal mask hides it from every true token.
   const KeySource source = {
@@ -101,19 +88,18 @@ Value attend_prompt(const ProgramSpec& spec, const Layer& layer, const Heads& he
       },
       [&](const Value& columns) {
         const Value distance = iota(builder, {Type::s32, {1, length, 1}}, 1) - columns;
-        return within_window(model, layer, distance >= 0, distance);
+        return within_window(attention, distance >= 0, distance);
       }};
   const AttentionKernel kernel = prompt_kernel(spec, static_cast<int>(length));
   const Value output = kernel == AttentionKernel::cudnn
-                           ? attend_prompt_fused(spec, query, source, fixed_window(model, layer))
+                           ? attend_prompt_fused(spec, query, source)
                            : finish_with(heads.sinks, attend_with(kernel, spec, query, source));
   return reshape(convert(output, query.type()), {length, -1});
 }
 
 Value attend_step(const ProgramSpec& spec, const Layer& layer, const Heads& heads, const SlotLengths& lengths,
                   StepCaches& caches) {
-  const Architecture& model = spec.architecture;
-  const AttentionSpec& attention = model.layers[layer.number].attention;
+  const AttentionSpec& attention = spec.architecture.layers[layer.number].attention;
   const EngineSettings& settings = spec.engine;
   // Split like the caches, so that it is the new token that moves between devices and never a cache.
   const Mesh mesh(spec);
@@ -121,21 +107,26 @@ Value attend_step(const ProgramSpec& spec, const Layer& layer, const Heads& head
       mesh.sharding({mesh.for_slots(settings.slots), {}, mesh.for_model(attention.kv_heads)});
   const auto one_token = [&](const Value& x) { return with_sharding(unsqueeze(x, 1), like_caches); };
   Builder& builder = *heads.query.builder;
-  const Value column = caches.newest ? constant(builder, 0, {Type::s32}) : lengths.ring_index;
+  const int64_t prompt_room = caches.prefill.length(layer);
+  const int64_t ring_length = caches.ar.length(layer);
+  const Value& ring_index = lengths.ring_indices.at(ring_length);
+  const Value column = caches.newest ? constant(builder, 0, {Type::s32}) : ring_index;
   (caches.newest ? *caches.newest : caches.ar)
       .write(layer, one_token(heads.key), one_token(heads.value), column);
 
   const Value prompt = reshape(lengths.prompt, {-1, 1, 1});
   const Value generated = reshape(lengths.generated, {-1, 1, 1});
+  // A cache that is shorter than the prompt holds its end.
+  const Value kept =
+      prompt_room < settings.prefill_capacity ? minimum(prompt, static_cast<double>(prompt_room)) : prompt;
   const auto seen_in_prompt = [&](const Value& columns) {
-    return within_window(model, layer, columns < prompt, prompt + generated - columns);
+    return within_window(attention, columns < kept, kept + generated - columns);
   };
   // An occupied slot takes part in every step, so a column's age in steps is its distance in tokens.
   const auto seen_in_ring = [&](const Value& columns) {
-    const Value behind = lengths.ring_index - columns;
-    const Value age = where(behind < 0, behind + settings.ar_capacity, behind);
-    return within_window(model, layer, caches.newest ? (age > 0) & (age <= generated) : age <= generated,
-                         age);
+    const Value behind = ring_index - columns;
+    const Value age = where(behind < 0, behind + static_cast<double>(ring_length), behind);
+    return within_window(attention, caches.newest ? (age > 0) & (age <= generated) : age <= generated, age);
   };
   const auto always_seen = [&](const Value& /*columns*/) {
     return constant(builder, 1, {Type::pred, {1, 1, 1}});
@@ -145,15 +136,15 @@ Value attend_step(const ProgramSpec& spec, const Layer& layer, const Heads& head
   Value query = grouped(attention, one_token(heads.query));
   if (settings.reshape_q || kernel == AttentionKernel::cudnn)  // which takes a mask only with even lengths
     query = broadcast(query, {query.dim(0), 2, query.dim(2), query.dim(3), query.dim(4)});
-  const auto attend = [&](const Cache& cache, int length, const std::function<Value(const Value&)>& seen) {
-    const KeySource source = {attention, length,
+  const auto attend = [&](const Cache& cache, const std::function<Value(const Value&)>& seen) {
+    const KeySource source = {attention, cache.length(layer),
                               [&](const Columns& columns) { return cache.read(layer, columns); }, seen};
     return kernel == AttentionKernel::cudnn ? attend_cache_fused(spec, query, source, cache.orders().keys)
                                             : attend_with(kernel, spec, query, source);
   };
-  PartialSoftmax merged = attend(caches.prefill, settings.prefill_capacity, seen_in_prompt);
-  merged = merge(merged, attend(caches.ar, settings.ar_capacity, seen_in_ring));
-  if (caches.newest) merged = merge(merged, attend(*caches.newest, 1, always_seen));
+  PartialSoftmax merged = attend(caches.prefill, seen_in_prompt);
+  merged = merge(merged, attend(caches.ar, seen_in_ring));
+  if (caches.newest) merged = merge(merged, attend(*caches.newest, always_seen));
   return reshape(convert(slice(finish_with(heads.sinks, merged), 1, 0, 1), query.type()),
                  {settings.slots, -1});
 }

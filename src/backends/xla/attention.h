@@ -1,6 +1,7 @@
 // The attention of a prompt and of a step, which is all that differs between their forward passes.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 
@@ -28,15 +29,18 @@ struct Heads {
 };
 
 /// A layer that reads another's cache stores nothing, here and below.
-/// Stores a prompt's keys and values in `prefix` and attends to them as they were before any quantization.
-/// Returns [tokens, query heads * dim], as does the next.
-Value attend_prompt(const ProgramSpec& spec, const Layer& layer, const Heads& heads, Cache& prefix);
+/// Attends to a prompt's keys and values as they were before any quantization, and stores the last of them
+/// that `prefix` has room for. `count` is a scalar: the tokens that are not padding. Returns [tokens, query
+/// heads * dim], as does the next.
+Value attend_prompt(const ProgramSpec& spec, const Layer& layer, const Heads& heads, const Value& count,
+                    Cache& prefix);
 
 /// What a step needs to know of its slots.
 struct SlotLengths {
-  Value prompt;      ///< s32 [slots]
-  Value generated;   ///< likewise, before this step
-  Value ring_index;  ///< a scalar
+  Value prompt;     ///< s32 [slots]
+  Value generated;  ///< likewise, before this step
+  /// For each length of the AR cache a scalar: the column that this step writes.
+  std::map<int64_t, Value> ring_indices;
 };
 
 struct StepCaches {

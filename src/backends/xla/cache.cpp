@@ -18,9 +18,10 @@ Value cache_codes(const Value& x, const Value& largest, Type type) {
 }
 
 Cache::Cache(const ProgramSpec& spec, const CacheOrders& orders, Values initial)
-    : arrays(std::move(initial)), spec_(spec), orders_(orders) {
-  for (const LayerSpec& layer : spec.architecture.layers) {
-    first_arrays_.push_back(array_orders_.size());
+    : arrays(std::move(initial)), spec_(spec), orders_(orders), first_arrays_(spec.architecture.depth()) {
+  for (const LayerStack& stack : layer_stacks(spec)) {
+    const LayerSpec& layer = spec.architecture.layers[stack.first];
+    first_arrays_[stack.first] = array_orders_.size();
     if (layer.cache_planes() > 0)
       array_orders_.insert(array_orders_.end(), is_quantized(spec.engine.key_type) ? 2 : 1, orders.keys);
     if (layer.cache_planes() > 1)
@@ -28,13 +29,20 @@ Cache::Cache(const ProgramSpec& spec, const CacheOrders& orders, Values initial)
   }
 }
 
-void Cache::place(const Values& parts, Axis axis, const Value& start) {
+void Cache::place_slot(const Values& parts, const Value& slot) {
   for (size_t i = 0; i < arrays.size(); ++i)
-    arrays[i] = dynamic_update(arrays[i], parts[i], {{stored_axis(array_orders_[i], axis), start}});
+    arrays[i] = dynamic_update(arrays[i], parts[i], {{stored_axis(array_orders_[i], kBatchAxis), slot}});
+}
+
+void Cache::place_column(const Values& parts, const std::map<int64_t, Value>& columns) {
+  for (size_t i = 0; i < arrays.size(); ++i) {
+    arrays[i] = dynamic_update(arrays[i], parts[i],
+                               {{stored_axis(array_orders_[i], kSequenceAxis), columns.at(array_length(i))}});
+  }
 }
 
 void Cache::write(const Layer& layer, const Value& keys, const Value& values, const Value& column) {
-  size_t next = first_arrays_[spec_.architecture.cache_layer(layer.number)];
+  size_t next = first_array(layer);
   const auto store = [&](const Value& logical) {
     const AxisOrder& order = array_orders_[next];
     Value& array = arrays.at(next++);
@@ -64,7 +72,7 @@ void Cache::write(const Layer& layer, const Value& keys, const Value& values, co
 }
 
 KeysAndValues Cache::read(const Layer& layer, const Columns& columns) const {
-  size_t next = first_arrays_[spec_.architecture.cache_layer(layer.number)];
+  size_t next = first_array(layer);
   const auto load = [&] {
     const AxisOrder& order = array_orders_[next];
     Dims to_logical(order.size());

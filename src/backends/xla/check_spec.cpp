@@ -39,12 +39,12 @@ std::vector<std::string> check_spec(const ProgramSpec& spec) {
     if (const std::optional<std::string> obstacle = cudnn_step_obstacle(spec.engine))
       notes.push_back("cuDNN fuses only the prefill's attention, and steps use dot_product: " + *obstacle);
   }
-  if (spec.weights.scan_layers && !scans_layers(spec)) {
+  if (spec.weights.scan_layers && spec.architecture.depth() > 1 && !has_layer_loop(spec)) {
     ProgramSpec unquantized = spec;
     unquantized.weights.rules.clear();
     notes.push_back(std::string("the layers are unrolled despite scan_layers: ") +
-                    (scans_layers(unquantized) ? "quant_cfg_path quantizes them differently"
-                                               : "this model's are of several kinds"));
+                    (has_layer_loop(unquantized) ? "quant_cfg_path quantizes them differently"
+                                                 : "this model's are of several kinds"));
   }
   std::ranges::move(cache_notes(spec.architecture, spec.engine), std::back_inserter(notes));
   const auto four_bits = [](const QuantizationRule& rule) { return rule.quantization.weight_bits == 4; };

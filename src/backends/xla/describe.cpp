@@ -80,6 +80,24 @@ std::string options_text(const ProgramSpec& spec) {
   return std::string(trim(text));
 }
 
+// The sum of `sizes` over models of one layer each, whose caches are as long as that layer's.
+template <typename Sizes>
+int64_t bytes_within_windows(const Architecture& model, const EngineSettings& settings, const Sizes& sizes) {
+  EngineSettings own = settings;
+  int64_t bytes = 0;
+  for (const LayerSpec& layer : model.layers) {
+    own.prefill_capacity = cached_length(settings, layer, settings.prefill_capacity);
+    own.ar_capacity = cached_length(settings, layer, settings.ar_capacity);
+    bytes =
+        saturating_product({bytes + sizes(Architecture{.width = model.width, .layers = {layer}}, own).bytes});
+  }
+  return bytes;
+}
+
+ArraySizes longest_prefix_sizes(const Architecture& model, const EngineSettings& settings) {
+  return maxtext_prefix_cache_sizes(model, settings, settings.prefill_capacity);
+}
+
 // What the devices hold beyond MaxText's counts: replicas, and 4-bit values that take a byte.
 int64_t uncounted_bytes(ProgramSpec spec, const EngineBytes& counted) {
   int64_t bytes = -weight_sizes(spec).bytes;
@@ -94,7 +112,7 @@ int64_t uncounted_bytes(ProgramSpec spec, const EngineBytes& counted) {
   }
   const Mesh mesh(spec);
   const int64_t copies = spec.devices / mesh.parts(mesh.for_model(spec.architecture.kv_heads()));
-  const int64_t cache = maxtext_cache_sizes(spec.architecture, spec.engine).bytes;
+  const int64_t cache = cache_bytes(spec.architecture, spec.engine);
   return bytes + saturating_product({cache, copies / mesh.parts(mesh.for_slots(spec.engine.slots))}) -
          counted.cache + saturating_product({counted.prefix, copies - 1});
 }
@@ -150,13 +168,16 @@ WeightSizes weight_sizes(const ProgramSpec& spec) {
   return sizes;
 }
 
+int64_t cache_bytes(const Architecture& model, const EngineSettings& settings) {
+  return bytes_within_windows(model, settings, maxtext_cache_sizes);
+}
+
 EngineBytes engine_bytes(const ProgramSpec& spec) {
   const Architecture& model = spec.architecture;
   const EngineSettings& settings = spec.engine;
-  EngineBytes bytes = {
-      .cache = maxtext_cache_sizes(model, settings).bytes,
-      .prefix = maxtext_prefix_cache_sizes(model, settings, settings.prefill_capacity).bytes +
-                maxtext_prefix_logits_sizes(model).bytes};
+  EngineBytes bytes = {.cache = cache_bytes(model, settings),
+                       .prefix = bytes_within_windows(model, settings, longest_prefix_sizes) +
+                                 maxtext_prefix_logits_sizes(model).bytes};
   bytes.buffers = uncounted_bytes(spec, bytes) + activation_bytes(spec) +
                   saturating_product({settings.slots, model.vocab, 4, spec.devices + 1});
   if (spec.platform == Platform::cpu) {  // its products read f32 copies, of a layer's caches and of a matrix

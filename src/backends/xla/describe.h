@@ -12,7 +12,10 @@ EngineInfo describe_engine(const ProgramSpec& spec);
 /// As MaxText counts them: each weight once, however many devices hold a copy.
 WeightSizes weight_sizes(const ProgramSpec& spec);
 
-/// The caches as MaxText counts them. The buffers are an estimate, since only the compiler knows them, and
+/// Both caches as MaxText counts them, but with no more columns in a layer than its window.
+int64_t cache_bytes(const Architecture& model, const EngineSettings& settings);
+
+/// The buffers are an estimate, since only the compiler knows them, and
 /// include the further copies of whatever is replicated.
 EngineBytes engine_bytes(const ProgramSpec& spec);
 

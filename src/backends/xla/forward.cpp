@@ -141,14 +141,6 @@ Value run_layers(const ProgramSpec& spec, const Weights& weights, const PassInpu
   for (const Rope& rope : model.ropes) shared.rotations.push_back(rotation_at(spec, rope, input));
   Value x = convert(embed({model, weights}, input), array_type(spec.engine.dtype));
   if (model.side_width > 0) shared.side_inputs = side_inputs_of({model, weights}, input.tokens, x);
-  if (!scans_layers(spec)) {
-    for (int number = 0; number < model.depth(); ++number) {
-      const Scope scope(builder, "layer_" + std::to_string(number));
-      x = run_layer({model, weights, {number}}, x, input, shared);
-    }
-    return x;
-  }
-
   const auto carry = [&] {
     Values carried = input.written;
     carried.push_back(x);
@@ -158,13 +150,21 @@ Value run_layers(const ProgramSpec& spec, const Weights& weights, const PassInpu
     input.written.assign(carried.begin(), carried.end() - 1);
     x = carried.back();
   };
-  const Scope scope(builder, "layers");
-  resume(for_loop(constant(builder, model.depth(), {Type::s32}), carry(),
-                  [&](const Value& counter, const Values& carried) {
-                    resume(carried);
-                    x = run_layer({model, weights, {0, counter}}, x, input, shared);
-                    return carry();
-                  }));
+  for (const LayerRun& run : layer_runs(spec)) {
+    if (!run.is_loop()) {
+      const Scope scope(builder, "layer_" + std::to_string(run.first));
+      x = run_layer({model, weights, {run.first}}, x, input, shared);
+      continue;
+    }
+    const Scope scope(builder, "layers");
+    resume(for_loop(constant(builder, run.turns, {Type::s32}), carry(),
+                    [&](const Value& counter, const Values& carried) {
+                      resume(carried);
+                      for (int number = run.first; number < run.first + run.period; ++number)
+                        x = run_layer({model, weights, {number, counter}}, x, input, shared);
+                      return carry();
+                    }));
+  }
   return x;
 }
 

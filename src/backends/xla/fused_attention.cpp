@@ -45,14 +45,13 @@ CudnnAttention call_on_shards(const KeySource& source, const Values& shards) {
 
 }  // namespace
 
-Value attend_prompt_fused(const ProgramSpec& spec, const Value& query, const KeySource& source,
-                          std::optional<int> window) {
-  const FusedOperands operands(spec, query, source, !window);
+Value attend_prompt_fused(const ProgramSpec& spec, const Value& query, const KeySource& source) {
+  const FusedOperands operands(spec, query, source, /*biased=*/false);
   const Values results =
       on_shards(operands.values, operands.shardings, {operands.token_major}, [&](const Values& shards) {
         CudnnAttention call = call_on_shards(source, shards);
         call.causal = true;
-        call.window = window.value_or(0) < source.length ? window.value_or(0) : 0;
+        call.window = source.attention.window < source.length ? source.attention.window : 0;
         return Values{cudnn_attention(call)};
       });
   return reshape(results[0], query.dims());

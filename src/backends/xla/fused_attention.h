@@ -5,9 +5,8 @@
 
 namespace stridewise::xla {
 
-/// [b, t, k, g, d] to the same. Without a `window` that is known now, the source's mask goes in as a bias.
-Value attend_prompt_fused(const ProgramSpec& spec, const Value& query, const KeySource& source,
-                          std::optional<int> window);
+/// [b, t, k, g, d] to the same. The mask is cuDNN's own, causal and with the layer's window.
+Value attend_prompt_fused(const ProgramSpec& spec, const Value& query, const KeySource& source);
 
 /// Reads a cache where it lies, in `order`. cuDNN's own masks cannot describe a ring, so the mask is a bias.
 PartialSoftmax attend_cache_fused(const ProgramSpec& spec, const Value& query, const KeySource& source,

@@ -7,8 +7,8 @@
 
 namespace stridewise::xla {
 
-/// Unrolled layers have a number and arrays of their own. Scanned ones all have the number 0 and share
-/// stacked arrays, which the loop's counter indexes.
+/// An unrolled layer has a number and arrays of its own. Those of a stack have the number of its first, and
+/// share arrays, which the loop's counter indexes.
 struct Layer {
   int number = 0;
   std::optional<Value> counter;

@@ -88,12 +88,23 @@ Cache empty_cache(Builder& builder, const ProgramSpec& spec, const CacheLayout& 
   return {spec, layout.orders, zeros_for(builder, cache_arrays(spec, layout))};
 }
 
+// The position that each of `columns` holds once a cache of `length` has been given `count` of them.
+Value held_positions(CacheName cache, const Value& columns, double length, const Value& count) {
+  if (cache == CacheName::prefill) return columns + maximum(count - length, 0);
+  return columns + (count - 1 - columns) / length * length;
+}
+
 // As `made_up_value` computes them.
-Value made_up_values(const Value& seed, const Dims& dims, const AxisOrder& order) {
-  Builder& builder = *seed.builder;
+Value made_up_values(const Value& seed, const Value& count, CacheName cache, const Dims& dims,
+                     const AxisOrder& order) {
   Value hash = convert(seed, Type::u32);
-  for (const Axis axis : {kBatchAxis, kSequenceAxis, kHeadAxis, kDimAxis})
-    hash = (hash + iota(builder, {Type::u32, dims}, stored_axis(order, axis))) * 0x9E3779B1U;
+  for (const Axis axis : {kBatchAxis, kSequenceAxis, kHeadAxis, kDimAxis}) {
+    const int stored = stored_axis(order, axis);
+    Value index = iota(*seed.builder, {Type::s32, dims}, stored);
+    if (axis == kSequenceAxis)
+      index = held_positions(cache, index, static_cast<double>(index.dim(stored)), count);
+    hash = (hash + convert(index, Type::u32)) * 0x9E3779B1U;
+  }
   hash = (hash ^ (hash >> 15)) * 0x85EBCA6BU;
   hash = (hash ^ (hash >> 13)) * 0xC2B2AE35U;
   return convert(hash >> 16, Type::f32) * 0x1p-15 - 1;
@@ -114,10 +125,10 @@ Program prefill_program(const ProgramSpec& spec, int length) {
 
   const std::vector<ProgramArgument> arrays = cache_arrays(spec, prefix_cache_layout(spec, length));
   Cache prefix = empty_cache(builder, spec, prefix_cache_layout(spec, length));
-  const auto attend = [&](const Layer& layer, const Heads& heads) {
-    return attend_prompt(spec, layer, heads, prefix);
-  };
   const Value count = reshape(slice(prompt, 0, length, 1), {});
+  const auto attend = [&](const Layer& layer, const Heads& heads) {
+    return attend_prompt(spec, layer, heads, count, prefix);
+  };
   States states = {zeros_for(builder, state_arrays(spec, 1)), count};
   const Value x = run_layers(spec, weights,
                              {slice(prompt, 0, 0, length), iota(builder, {Type::s32, {length}}),
@@ -141,7 +152,7 @@ Program insert_program(const ProgramSpec& spec, int length) {
   const Values prefix = writer.cache(prefix_arrays, /*donated=*/false);
   const Values own_states = writer.cache(state_arrays(spec, 1), /*donated=*/false);
   const Value slot = writer.integers("slot", {});
-  cache.place(prefix, kBatchAxis, slot);
+  cache.place_slot(prefix, slot);
   for (size_t i = 0; i < states.size(); ++i)
     states[i] = dynamic_update(states[i], own_states[i], {{0, slot}});
   writer.cache_results(cache.arrays, arrays);
@@ -160,14 +171,16 @@ Program generate_program(const ProgramSpec& spec) {
   States states = {writer.cache(state_arrays(spec, settings.slots), /*donated=*/true)};
   // A TPU's compiler gives what a loop writes a layout of its own, and would copy the whole AR cache into it
   // and back. So a loop over the layers only reads that cache, and its new column is written afterwards.
-  if (scans_layers(spec) && step_kernel(spec) != AttentionKernel::cudnn)
+  if (has_layer_loop(spec) && step_kernel(spec) != AttentionKernel::cudnn)
     caches.newest.emplace(
         empty_cache(writer.builder(), spec, {"newest", settings.slots, 1, settings.ar_orders()}));
-  const Value rows = writer.integers("slots", {kStepRows, settings.slots});
-  const auto row = [&](StepRow index) { return squeeze(slice(rows, 0, index, 1), 0); };
+  const std::vector<int> rings = ring_lengths(spec);
+  const Value rows = writer.integers("slots", {kFirstRingRow + std::ssize(rings), settings.slots});
+  const auto row = [&](int index) { return squeeze(slice(rows, 0, index, 1), 0); };
 
-  const SlotLengths lengths = {row(kPromptLengthRow), row(kGeneratedRow),
-                               reshape(slice(row(kRingIndexRow), 0, 0, 1), {})};
+  SlotLengths lengths = {row(kPromptLengthRow), row(kGeneratedRow)};
+  for (int ring = 0; ring < std::ssize(rings); ++ring)
+    lengths.ring_indices[rings[ring]] = reshape(slice(row(kFirstRingRow + ring), 0, 0, 1), {});
   const auto attend = [&](const Layer& layer, const Heads& heads) {
     return attend_step(spec, layer, heads, lengths, caches);
   };
@@ -176,7 +189,7 @@ Program generate_program(const ProgramSpec& spec) {
                              {row(kTokenRow), lengths.prompt + lengths.generated, lengths.prompt,
                               mesh.sharding({mesh.for_slots(settings.slots)}), attend,
                               (caches.newest ? *caches.newest : caches.ar).arrays, states});
-  if (caches.newest) caches.ar.place(caches.newest->arrays, kSequenceAxis, lengths.ring_index);
+  if (caches.newest) caches.ar.place_column(caches.newest->arrays, lengths.ring_indices);
   const Value logits = output_logits(spec, weights, x);
   writer.cache_results(caches.ar.arrays, ar_arrays);
   writer.cache_results(states.arrays, state_arrays(spec, settings.slots));
@@ -187,9 +200,11 @@ Program generate_program(const ProgramSpec& spec) {
 Program fill_program(const ProgramSpec& spec, CacheName cache, int layer) {
   const CacheLayout layout = cache == CacheName::prefill ? prefill_cache_layout(spec) : ar_cache_layout(spec);
   ProgramWriter writer(spec, "fill");
-  Value seed = writer.integers("seed", {});
+  const Value given = writer.integers("seed_and_count", {2});
+  Value seed = reshape(slice(given, 0, 0, 1), {});
+  const Value count = reshape(slice(given, 0, 1, 1), {});
   const std::vector<ProgramArgument> arrays =
-      scans_layers(spec) ? cache_arrays(spec, layout) : layer_cache_arrays(spec, layout, layer);
+      stack_cache_arrays(spec, layout, stack_of_each_layer(spec)[layer]);
   auto next = arrays.begin();
   const auto give = [&](const Value& values) {
     const ArraySpec& array = (next++)->array;
@@ -199,7 +214,7 @@ Program fill_program(const ProgramSpec& spec, CacheName cache, int layer) {
   for (const auto& [type, order] : {std::pair{spec.engine.key_type, layout.orders.keys},
                                     {spec.engine.value_type, layout.orders.values}}) {
     if (next == arrays.end()) break;
-    const Value values = made_up_values(seed, next->array.shape.dims, order);
+    const Value values = made_up_values(seed, count, cache, next->array.shape.dims, order);
     seed = seed + kValuesSeed;
     give(is_quantized(type) ? cache_codes(values, one, array_type(type)) : values);
     if (is_quantized(type)) give(one);

@@ -24,7 +24,7 @@ enum class ArgumentKind { weight, cache, cache_scale, state, other };
 
 struct ProgramArgument {
   std::string name;  ///< for caches `prefill_key`, `prefill_value`, `ar_key` or `ar_value`; then `_scale`
-                     ///< for their scales, and `_LAYER` unless the layers are stacked
+                     ///< for their scales, and `_LAYER`, the first of their stack
   ArgumentKind kind = ArgumentKind::other;
   ArraySpec array;
 };
@@ -50,15 +50,16 @@ Program prefill_program(const ProgramSpec& spec, int length);
 /// first two.
 Program insert_program(const ProgramSpec& spec, int length);
 
-/// The rows of a step's last argument, s32 [kStepRows, slots]. The host keeps these numbers, so that changing
+/// The rows of a step's last argument, s32 [rows, slots]. The host keeps these numbers, so that changing
 /// a slot's input or emptying it costs no call.
 enum StepRow : int {
   kTokenRow,
   kPromptLengthRow,
   kGeneratedRow,  ///< tokens in the AR cache before this step
   kDrawRow,
-  kRingIndexRow,  ///< the column of the AR cache that this step writes, the same for all slots
-  kStepRows,
+  /// The column of the AR cache that this step writes, the same for all slots: a row for each of
+  /// `ring_lengths`.
+  kFirstRingRow,
 };
 
 /// Takes the weights, the prefill cache, the AR cache and the states, both donated, and the step's rows.
@@ -67,8 +68,8 @@ Program generate_program(const ProgramSpec& spec);
 
 enum class CacheName { prefill, ar };
 
-/// Takes an s32 seed, and gives a cache's arrays for one layer, or for all if they are stacked, full of
-/// made-up values that do not depend on the layout.
+/// Takes s32 [2], a seed and how many positions the cache has been given. Gives its arrays for the stack of
+/// `layer`, full of made-up values that do not depend on the layout.
 Program fill_program(const ProgramSpec& spec, CacheName cache, int layer = 0);
 
 /// Takes an s32 that it does not use, and gives all slots' states, empty.

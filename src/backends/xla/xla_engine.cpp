@@ -1,6 +1,7 @@
 #include "backends/xla/xla_engine.h"
 
 #include <algorithm>
+#include <array>
 #include <iterator>
 
 #include "backends/made_up.h"
@@ -63,6 +64,7 @@ class XlaEngine final : public InstrumentedEngine {
         settings_(spec_.engine),
         info_(describe_engine(spec_)),
         runner_(parts.client, parts.executables, spec_, info_),
+        ring_lengths_(ring_lengths(spec_)),
         slots_(settings_.slots),
         results_(settings_.slots) {
     info_.device = parts.client.device_kind();
@@ -111,10 +113,10 @@ class XlaEngine final : public InstrumentedEngine {
   std::span<const int32_t> generate() override {
     if (std::ranges::any_of(slots_, &Slot::occupied)) {
       ar_cache_ = runner_.run(Stage::generate, 0, {&parts_.weights, &prefill_cache_, &ar_cache_, &states_},
-                              step_rows().data(), {kStepRows, settings_.slots});
+                              step_rows().data(), {step_row_count(), settings_.slots});
       logits_ = take_sampled(ar_cache_, results_);
       take_states(ar_cache_);
-      ring_index_ = (ring_index_ + 1) % settings_.ar_capacity;
+      ++steps_;
     }
     for (int index = 0; index < settings_.slots; ++index) {
       if (Slot& slot = slots_[index]; slot.occupied) {
@@ -142,18 +144,18 @@ class XlaEngine final : public InstrumentedEngine {
 
   void fill(int tokens) override {
     check_fill(tokens, settings_);
-    filled_ = tokens;
+    filled_in_prompt_ = std::min(tokens, settings_.prefill_capacity);
+    filled_in_ring_ = tokens - filled_in_prompt_;
     make_up_caches();
     rewind();
   }
 
   void rewind() override {
-    const int prompt_length = std::min(filled_, settings_.prefill_capacity);
-    ring_index_ = filled_ - prompt_length;
+    steps_ = filled_in_ring_;
     for (uint64_t slot = 0; slot < slots_.size(); ++slot) {
       slots_[slot] = {.occupied = true,
-                      .prompt_length = prompt_length,
-                      .generated = ring_index_,
+                      .prompt_length = filled_in_prompt_,
+                      .generated = filled_in_ring_,
                       .next_input = static_cast<int32_t>(mix_bits(slot) % spec_.architecture.vocab),
                       .request = slot};
     }
@@ -178,18 +180,21 @@ class XlaEngine final : public InstrumentedEngine {
     return static_cast<int32_t>(draw_bits(settings_.sampling.seed, request, position) >> (64 - kDrawBits));
   }
 
+  int64_t step_row_count() const { return kFirstRingRow + std::ssize(ring_lengths_); }
+
   // An empty slot runs as token 0 at position 0, which no later request in that slot sees.
   std::vector<int32_t> step_rows() const {
-    std::vector<int32_t> rows(kStepRows * slots_.size());
+    std::vector<int32_t> rows(step_row_count() * slots_.size());
     for (int index = 0; index < settings_.slots; ++index) {
       const Slot& slot = slots_[index];
       if (slot.generated >= settings_.ar_capacity) throw full_slot_error(index, settings_);
-      const auto cell = [&](StepRow row) -> int32_t& { return rows[row * slots_.size() + index]; };
+      const auto cell = [&](int row) -> int32_t& { return rows[row * slots_.size() + index]; };
       cell(kTokenRow) = slot.next_input;
       cell(kPromptLengthRow) = slot.prompt_length;
       cell(kGeneratedRow) = slot.generated;
       cell(kDrawRow) = draw(slot.request, slot.prompt_length + slot.generated + 1);
-      cell(kRingIndexRow) = ring_index_;
+      for (int ring = 0; ring < std::ssize(ring_lengths_); ++ring)
+        cell(kFirstRingRow + ring) = static_cast<int32_t>(steps_ % ring_lengths_[ring]);
     }
     return rows;
   }
@@ -211,24 +216,26 @@ class XlaEngine final : public InstrumentedEngine {
   // New caches get made-up values too: the masks hide them, and one program does both jobs.
   void make_up_caches() {
     const std::vector<LayerSpec>& layers = spec_.architecture.layers;
-    const int runs = scans_layers(spec_) ? 1 : spec_.architecture.depth();
-    const auto shape = [](const LayerSpec& layer) {
-      return std::array{layer.cache_planes(), layer.attention.kv_heads, layer.attention.head_dim};
+    const std::vector<LayerStack> stacks = layer_stacks(spec_);
+    const auto shape = [&](const LayerStack& stack) {
+      const AttentionSpec& attention = layers[stack.first].attention;
+      return std::array{stack.count, layers[stack.first].cache_planes(), attention.window, attention.kv_heads,
+                        attention.head_dim};
     };
-    const auto make_up = [&](DeviceArrays& cache, Stage stage, int32_t seed) {
+    const auto make_up = [&](DeviceArrays& cache, Stage stage, const std::array<int32_t, 2>& seed_and_count) {
       cache.clear();
-      for (int run = 0; run < runs; ++run) {
-        const auto first_like =
-            static_cast<int>(std::ranges::find(layers, shape(layers[run]), shape) - layers.begin());
-        if (layers[run].owns_cache())
-          std::ranges::move(runner_.run(stage, first_like, {}, &seed, {}), std::back_inserter(cache));
+      for (const LayerStack& stack : stacks) {
+        if (!layers[stack.first].owns_cache()) continue;
+        const int first_like = std::ranges::find(stacks, shape(stack), shape)->first;
+        std::ranges::move(runner_.run(stage, first_like, {}, seed_and_count.data(), {2}),
+                          std::back_inserter(cache));
       }
     };
     states_.clear();
     if (std::ranges::any_of(layers, &LayerSpec::is_recurrent))
       states_ = runner_.run(Stage::empty_states, 0, {}, &kArSeed, {});
-    make_up(prefill_cache_, Stage::fill_prefill_cache, kPrefillSeed);
-    make_up(ar_cache_, Stage::fill_ar_cache, kArSeed);
+    make_up(prefill_cache_, Stage::fill_prefill_cache, {kPrefillSeed, filled_in_prompt_});
+    make_up(ar_cache_, Stage::fill_ar_cache, {kArSeed, filled_in_ring_});
   }
 
   EngineParts parts_;
@@ -240,10 +247,12 @@ class XlaEngine final : public InstrumentedEngine {
   DeviceArrays ar_cache_;
   DeviceArrays states_;
   DeviceLogits logits_;
+  std::vector<int> ring_lengths_;
   std::vector<Slot> slots_;
   std::vector<int32_t> results_;
-  int ring_index_ = 0;
-  int filled_ = 0;
+  int64_t steps_ = 0;
+  int filled_in_prompt_ = 0;
+  int filled_in_ring_ = 0;
   uint64_t requests_ = 0;
 };
 

@@ -1,5 +1,6 @@
 #include "inference/targets/target_setup.h"
 
+#include "backends/xla/stacks.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "inference/backend.h"
@@ -19,6 +20,17 @@ void refuse_contradictions(const BackendSettings& settings, const xla::Target& t
     refuse("hardware", settings.hardware);
   if (settings.devices_demanded && settings.devices != target.devices)
     refuse("device_count", settings.devices.value_or(1));
+}
+
+// A compiler's time grows with the layers that a program spells out: seconds for each.
+void note_slow_compiling(const xla::ProgramSpec& spec) {
+  constexpr size_t kMostQuickLayers = 16;
+  const size_t layers = xla::layer_stacks(spec).size();
+  if (layers <= kMostQuickLayers) return;
+  note(
+      "{} layers are compiled one by one, which can take minutes; {} is quicker, and without target= nothing "
+      "is compiled",
+      layers, spec.weights.scan_layers ? "inference_microbenchmark_stages=generate" : "scan_layers=true");
 }
 
 }  // namespace
@@ -42,6 +54,7 @@ TargetSetup prepare_target(const Config& config) {
   setup.plugin = xla::require_plugin(target.platform, settings.plugin);
   setup.environment = xla::options_in_force(config, target).environment;
   for (const std::string& line : setup.notes) note("{}", line);
+  note_slow_compiling(setup.spec);
   return setup;
 }
 

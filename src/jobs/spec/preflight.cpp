@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <set>
 
+#include "backends/xla/describe.h"
 #include "base/error.h"
 #include "base/files.h"
 #include "base/log.h"
@@ -99,7 +100,7 @@ std::string misfit_of(const Config& config, const std::optional<Model>& model, c
   if (!model || target.memory_bytes == 0) return "";
   const ElementType stored = is_float(model->stored_type) ? model->stored_type : ElementType::bf16;
   const int64_t needed = maxtext_weight_sizes(model->architecture, weights, stored).bytes +
-                         maxtext_cache_sizes(model->architecture, settings).bytes;
+                         xla::cache_bytes(model->architecture, settings);
   const int64_t held = target.memory_bytes * target.devices;
   if (needed <= held) return "";
   return fmt::format("its weights and caches take {}, and a worker's {} hold {}", bytes_text(needed),

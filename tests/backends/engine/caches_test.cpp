@@ -1,8 +1,10 @@
 // Prefill followed by decode equals full attention, however the caches are stored.
 #include <gtest/gtest.h>
 
+#include "backends/made_up.h"
 #include "backends/support/backends.h"
 #include "backends/support/scenario.h"
+#include "inference/plain_model.h"
 
 namespace stridewise::testing {
 namespace {
@@ -19,6 +21,46 @@ TEST_P(Caches, LongGenerationAndAWindowThatLeavesThePrompt) {
     settings.prefill_order = settings.ar_order = order;
     settings.attention = order[0] == 1 ? AttentionChoice::dot_product : AttentionChoice::flash;
     EXPECT_LT(scenario.worst_error(*model->open(settings)), 1e-4);
+  }
+}
+
+// The rings' lengths do not divide each other, and the second round starts where the first left them.
+TEST_P(Caches, WindowsShorterThanThePromptAndTheAnswerInLoopsOfLayers) {
+  Architecture architecture = odd_llama();
+  architecture.layers.resize(8, architecture.layers[0]);
+  set_windows(architecture, {5, 5, 5, 0, 7, 0, 7, 18});
+  const Scenario scenario(architecture, 21, 16, backend());
+  for (const bool scan_layers : {true, false}) {
+    const auto model = scenario.load({.scan_layers = scan_layers});
+    const auto engine = model->open(scenario.settings(4));
+    for (int round = 0; round < 2; ++round) {
+      EXPECT_LT(scenario.worst_error(*engine), 1e-4) << scan_layers;
+      for (int slot = 0; slot < 4; ++slot) engine->release(slot);
+    }
+  }
+}
+
+TEST_P(Caches, AFilledWindowHoldsTheLatestPositions) {
+  Architecture architecture = odd_llama();
+  set_windows(architecture, {5, 9});
+  const Scenario scenario(architecture, 13, 12, backend());
+  const auto model = scenario.load();
+  const auto engine = model->open(scenario.settings(2));
+  const auto made_up = [](int position, int head, std::span<float> key, std::span<float> value) {
+    const int32_t seed = position < 13 ? kPrefillSeed : kArSeed;
+    for (size_t i = 0; i < key.size(); ++i) {
+      key[i] = made_up_value(seed, 1, position % 13, head, i);
+      value[i] = made_up_value(seed + kValuesSeed, 1, position % 13, head, i);
+    }
+  };
+  for (const int tokens : {3, 11, 15, 24}) {
+    engine->fill(tokens);
+    engine->set_next_token(1, 7);
+    engine->generate();
+    const std::vector<float> expected =
+        plain_logits(architecture, *scenario.source, std::vector{7}, {0}, {tokens, made_up}).at(0);
+    EXPECT_LT(logit_error(engine->logits(1), plain::Vector(expected.begin(), expected.end())), 1e-4)
+        << tokens;
   }
 }
 

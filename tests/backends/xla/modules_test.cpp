@@ -3,7 +3,9 @@
 
 #include "backends/support/backends.h"
 #include "backends/support/scenario.h"
-#include "backends/xla/programs.h"
+#include "backends/xla/describe.h"
+#include "backends/xla/stacks.h"
+#include "base/text.h"
 #include "support/configs.h"
 #include "xla/hlo/fusion.h"
 
@@ -51,6 +53,38 @@ TEST_F(XlaModules, CachesAreUpdatedInPlace) {
   }
 }
 
+TEST(XlaArrays, AWindowedLayerHoldsOnlyItsWindow) {
+  ProgramSpec spec = {.architecture = testing::odd_llama(2, 1, 16),
+                      .engine = {.slots = 3, .prefill_capacity = 100, .ar_capacity = 30}};
+  spec.architecture.layers.resize(6, spec.architecture.layers[0]);
+  testing::set_windows(spec.architecture, {8, 50, 0, 8, 50, 0});
+  constexpr int64_t kColumn = int64_t{2} * 32 * 4;  // keys and values of 2 heads of 16 floats
+  constexpr int64_t kPromptColumns = int64_t{2} * (8 + 50 + 100);
+  constexpr int64_t kRingColumns = int64_t{2} * (8 + 30 + 30);
+  for (const bool scan_layers : {true, false}) {
+    spec.weights.scan_layers = scan_layers;
+    const Program step = generate_program(spec);
+    EXPECT_EQ(cache_bytes_on_a_device(step, "prefill_"), 3 * kPromptColumns * kColumn);
+    EXPECT_EQ(cache_bytes_on_a_device(step, "ar_"), 3 * kRingColumns * kColumn);
+  }
+  // As MaxText does, the sizes count a segment id for each column and a ring index for each layer.
+  EXPECT_EQ(engine_bytes(spec).cache, 3 * (kPromptColumns + kRingColumns) * (kColumn + 4) + int64_t{6} * 4);
+  EXPECT_EQ(engine_bytes(spec).prefix, kPromptColumns * (kColumn + 4) + int64_t{spec.architecture.vocab} * 4);
+}
+
+TEST(XlaArrays, LayersThatRepeatAreSpeltOutOnce) {
+  const auto runs_of = [](const std::string& preset) {
+    const Config config = config_of({"model_name=" + preset});
+    return join(
+        layer_runs({.architecture = find_model(config).architecture, .weights = weight_settings(config)}),
+        " ", [](const LayerRun& run) { return fmt::format("{}x{}", run.turns, run.period); });
+  };
+  EXPECT_EQ(runs_of("llama2-7b"), "32x1");
+  EXPECT_EQ(runs_of("deepseek3-tiny"), "3x1 58x1");  // dense layers, then experts
+  EXPECT_EQ(runs_of("gemma2-2b"), "13x2");
+  EXPECT_EQ(runs_of("gemma3-27b"), "10x6 2x1");  // every sixth of 62 has no window
+}
+
 ProgramSpec llama2_on(const Target& target, std::vector<std::string> arguments) {
   arguments.insert(arguments.end(), {"model_name=llama2-7b", "weight_dtype=bfloat16",
                                      "ici_fsdp_parallelism=1", "ici_tensor_parallelism=-1",
@@ -78,8 +112,7 @@ TEST(RealCompilerPrograms, CudnnAttentionCompilesForH100s) {
     ProgramSpec spec = llama2_on(target, {"attention=cudnn_flash_te", "per_device_batch_size=2"});
     spec.architecture.layers.resize(2);
     for (LayerSpec& layer : spec.architecture.layers) layer.attention.kv_heads = 8;
-    testing::set_windows(spec.architecture,
-                         {100, target.devices == 1 ? 100 : 0});  // cuDNN's own window, or a bias
+    testing::set_windows(spec.architecture, {101, 101});  // odd, which cuDNN's caches must not be
     const auto compiler = open_target_compiler(require_plugin(Platform::cuda), target);
     for (const auto& [program, calls] :
          {std::pair{prefill_program(spec, 256), 1}, {generate_program(spec), 2}}) {

@@ -28,7 +28,10 @@ TEST_F(XlaSharding, EveryAxisOfTheMesh) {
                            {"gemma2", 2, {1, -1, 1, 1}, true},
                            {"mixtral", 4, {2, 1, 1, -1}, true},
                            {"qwen3", 4, {-1, 2, 1, 1}, false}}) {
-    const Scenario scenario(family_shape(test.family), 12, 4, xla_backend(test.devices));
+    Architecture shape = family_shape(test.family);
+    if (shape.layers[0] != shape.layers[1])  // a pair of layers has to come twice to make a loop
+      shape.layers = {shape.layers[0], shape.layers[1], shape.layers[0], shape.layers[1]};
+    const Scenario scenario(shape, 12, 4, xla_backend(test.devices));
     const auto model = scenario.load({.scan_layers = test.scan_layers, .parallelism = test.mesh});
     const auto engine = model->open(scenario.settings(4));
     EXPECT_LT(scenario.worst_error(*engine), 2e-5) << test.family;

@@ -145,6 +145,8 @@ constexpr auto kFamilies = std::to_array<Family>({
                      "attention_bias": false, "embedding_multiplier": 1, "logits_scaling": 1, "residual_multiplier": 1,
                      "attention_multiplier": 1, "position_embedding_type": null, "layer_types": ["mamba"]})",
      .gguf_pairs_neighbours = true},
+    // What llama.cpp's converter makes of those if it takes their attention for Mamba: the rows stay in order.
+    {.name = "granitehybrid", .gguf = "granitehybrid"},
     {.name = "olmo3", .gguf = "olmo2",
      .defaults = R"({"vocab_size": 50304, "intermediate_size": 11008, "max_position_embeddings": 2048,
                      "rms_norm_eps": 1e-5, "rope_theta": 5e5, "attention_bias": false, "sliding_window": 4096})",

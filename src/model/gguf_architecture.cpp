@@ -95,6 +95,27 @@ void set_gguf_latents(const GgufLayer& stated, LayerSpec& layer) {
               fields.source(), layer);
 }
 
+// The converter knows Granite 4's layers as "attention" only. Spelt "full_attention", they count as Mamba and
+// are said to have no KV heads, though their tensors are all there.
+NamedSize gguf_kv_heads(const GgufLayer& stated, int width, const NamedSize& heads) {
+  const NamedSize said = stated.fields.size_in_layer("attention.head_count_kv", stated.index, heads.value);
+  if (said.value != 0 || stated.family.name != "granitehybrid") return said;
+  const std::string& source = stated.fields.source();
+  const int64_t head_dim = std::max<int64_t>(width / std::max<int64_t>(heads.value, 1), 1);
+  return {
+      "the heads of attn_k",
+      rows_of_table(stated.tensors, fmt::format("blk.{}.attn_k.weight", stated.index), source) / head_dim};
+}
+
+void refuse_mamba_and_experts(GgufFields& fields, const StoredTensors& tensors) {
+  for (const auto& [name, tensor] : tensors) {
+    if (name.find(".ssm_") != std::string::npos)
+      throw InputError("{}: {} is of a Mamba layer, which is not supported; use a model without any",
+                       fields.source(), name);
+  }
+  fields.expect("expert_count", 0);
+}
+
 void set_gguf_attention(const GgufLayer& stated, const Architecture& model, LayerSpec& layer) {
   GgufFields& fields = stated.fields;
   const Family& family = stated.family;
@@ -110,7 +131,7 @@ void set_gguf_attention(const GgufLayer& stated, const Architecture& model, Laye
   const bool has_own = attention.window > 0 && fields.has("attention.key_length_swa");
   const NamedSize heads = stated.size("attention.head_count");
   set_heads(family,
-            {heads, fields.size_in_layer("attention.head_count_kv", stated.index, heads.value),
+            {heads, gguf_kv_heads(stated, model.width, heads),
              fields.size_or(has_own ? "attention.key_length_swa" : "attention.key_length", 0)},
             stated.size("embedding_length"), fields.source(), attention);
   if (layer.mixer == Mixer::latent_attention) return set_gguf_latents(stated, layer);
@@ -195,6 +216,7 @@ Architecture gguf_outline(GgufFields& fields, const Family& family, const Stored
 Architecture gguf_architecture(const GgufFile& file, const StoredTensors& tensors) {
   const Family& family = gguf_family(file);
   GgufFields fields(file, family.gguf);
+  if (family.name == "granitehybrid") refuse_mamba_and_experts(fields, tensors);
   Architecture model = gguf_outline(fields, family, tensors);
   fields.expect("attention.causal", 1);
   for (const char* key : {"attention.max_alibi_bias", "attention.clamp_kqv"}) fields.expect(key, 0);

@@ -39,6 +39,21 @@ TEST(Gguf, EachFamilyHasTheWeightsOfItsSafetensors) {
   }
 }
 
+TEST(Gguf, AGraniteHybridLoadsIfItHasNoMambaWeights) {
+  const OpenModel converted(gguf_fixture("granitehybrid"));
+  const OpenModel original(tiny_path("granite4"));
+  expect_same_weights(converted, original);
+  Architecture read = converted.model.architecture;
+  read.family = original.model.architecture.family;
+  EXPECT_TRUE(read == original.model.architecture);
+
+  const ScratchFolder folder;
+  const std::string hybrid =
+      replaced(read_bytes(gguf_fixture("granitehybrid")), "blk.1.attn_q.weight", "blk.1.ssm_in.weight");
+  EXPECT_THAT(error_opening(folder.write("m.gguf", hybrid)),
+              HasSubstr("blk.1.ssm_in.weight is of a Mamba layer"));
+}
+
 TEST(Gguf, EveryQuantizedTypeDecodesAsGgufPyDoes) {
   const OpenModel quantized(gguf_fixture("quantized"));
   expect_same_weights(quantized, OpenModel(data_path("gguf/quantized")));

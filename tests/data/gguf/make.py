@@ -62,6 +62,10 @@ def tiny_family(name, scratch):
         (folder / "tokenizer.json").write_text(json.dumps(vocabulary))
     (folder / "config.json").write_text(json.dumps(config))
     convert(folder, HERE / f"{name}.gguf")
+    if name == "granite4":
+        config["layer_types"] = ["full_attention"] * config["num_hidden_layers"]
+        (folder / "config.json").write_text(json.dumps(config))
+        convert(folder, HERE / "granitehybrid.gguf")
     if name == "gemma2":
         tokens = json.loads((folder / "expected.json").read_text())["tokens"]
         model = AutoModelForCausalLM.from_pretrained(folder, attn_implementation="eager")

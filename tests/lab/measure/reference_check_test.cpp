@@ -67,6 +67,19 @@ TEST(ReferenceCheck, PassesEveryFamilyInEveryPrecision) {
   }
 }
 
+// Gemma 4 leaves its scores undivided, so with heads of its real size made-up weights would give a softmax so
+// sharp that rounding changes which key wins.
+TEST(ReferenceCheck, PassesAModelWithUnscaledScoresAtFourBitsAndStillCatchesAFault) {
+  const Arguments gemma4 =
+      long_step({"model=", "base_emb_dim=256", "base_mlp_dim=256", "base_num_decoder_layers=6",
+                 "base_num_query_heads=4", "base_num_kv_heads=2", "vocab_size=96", "decoder_block=gemma4",
+                 "v_norm_with_scale=false", "sliding_window_size=512", "head_dim=256", "quantization=int4",
+                 "quantize_kvcache=true"});
+  const OutputCheck check = checked(gemma4);
+  EXPECT_TRUE(check.passed()) << distance_text(check);
+  EXPECT_FALSE(checked(gemma4, [](Architecture& model) { model.layers[0].attention.window -= 32; }).passed());
+}
+
 TEST(ReferenceCheck, CatchesAWrongScaleThatNoComparisonOfLayoutsCanSee) {
   for (const Arguments& precision : precisions()) {
     const OutputCheck check = checked(long_step(precision), [](Architecture& model) {

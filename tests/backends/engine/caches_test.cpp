@@ -24,7 +24,7 @@ TEST_P(Caches, LongGenerationAndAWindowThatLeavesThePrompt) {
   }
 }
 
-// The rings' lengths do not divide each other, and the second round starts where the first left them.
+// The rings' lengths do not divide each other, and the longest wraps round while the slots are in use.
 TEST_P(Caches, WindowsShorterThanThePromptAndTheAnswerInLoopsOfLayers) {
   Architecture architecture = odd_llama();
   architecture.layers.resize(8, architecture.layers[0]);
@@ -33,10 +33,9 @@ TEST_P(Caches, WindowsShorterThanThePromptAndTheAnswerInLoopsOfLayers) {
   for (const bool scan_layers : {true, false}) {
     const auto model = scenario.load({.scan_layers = scan_layers});
     const auto engine = model->open(scenario.settings(4));
-    for (int round = 0; round < 2; ++round) {
-      EXPECT_LT(scenario.worst_error(*engine), 1e-4) << scan_layers;
-      for (int slot = 0; slot < 4; ++slot) engine->release(slot);
-    }
+    engine->fill(21 + 6);
+    for (int slot = 0; slot < 4; ++slot) engine->release(slot);
+    EXPECT_LT(scenario.worst_error(*engine), 1e-4) << scan_layers;
   }
 }
 

@@ -76,13 +76,15 @@ void unpack_super_block(const uint8_t* bytes, WeightBlock* blocks) {
   const uint8_t* nibbles = bytes + (kBits == 5 ? 48 : 16);
 #pragma GCC unroll 8
   for (int j = 0; j < kSuperBlocks; ++j) {
+    const auto step =
+        static_cast<int8_t>(j < 4 ? packed[j] & 63 : (packed[j + 4] & 15) + 16 * (packed[j - 4] >> 6));
+    const auto lift =
+        static_cast<int8_t>(j < 4 ? packed[j + 4] & 63 : (packed[j + 4] >> 4) + 16 * (packed[j] >> 6));
     WeightBlock& block = blocks[j];
     block.scale = scale;
     block.offset = offset;
-    block.steps.fill(
-        static_cast<int8_t>(j < 4 ? packed[j] & 63 : (packed[j + 4] & 15) + 16 * (packed[j - 4] >> 6)));
-    block.lifts.fill(
-        static_cast<int8_t>(j < 4 ? packed[j + 4] & 63 : (packed[j + 4] >> 4) + 16 * (packed[j] >> 6)));
+    block.steps = {step, step};
+    block.lifts = {lift, lift};
     set_codes(block, [&](int i) {
       const Codes low = bits_of_bytes(nibbles + 32 * (j / 2) + i, 4 * (j % 2), 4);
       return kBits == 5 ? low | bits_of_bytes(bytes + 16 + i, j, 1) << 4 : low;

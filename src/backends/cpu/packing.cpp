@@ -52,7 +52,7 @@ std::array<Words, 4> transposed(const std::array<Words, 4>& rows) {
 
 // Stores kBits bits of every code, from bit kFirst on. `groups` holds four columns in each word.
 template <int kBits, int kFirst>
-void store_plane(const std::array<Words, 8>& groups, uint8_t* plane) {
+[[gnu::always_inline]] inline void store_plane(const std::array<Words, 8>& groups, uint8_t* plane) {
   std::array<Words, kBits> words{};
 #pragma GCC unroll 8
   for (int group = 0; group < 8; ++group)

@@ -10,6 +10,9 @@ namespace stridewise::cpu::STRIDEWISE_ISA {
 /// With 16 it is 8 integer sums, and the float ones, touched once a block, stay in L1.
 inline constexpr int kInt8TileTokens = kRegisters == 32 ? 6 : kRegisters / 4;
 
+/// Blocks that are unpacked at once. With their factors they fill two thirds of an L1 cache of 48 KB.
+inline constexpr int kSliceBlocks = 24;
+
 /// Weights to ask for during a pass over a slice: `lines` cache lines with each integer sum.
 struct Lookahead {
   uintptr_t address;
@@ -47,28 +50,32 @@ HWY_INLINE Ints run_start(const ActivationBlock& block, int run) {
   }
 }
 
-/// Where a tile is in its panel. `input` is the first token's block there.
-struct TilePlace {
-  int64_t block;
-  int row;
-  const ActivationBlock* input;
-  int64_t stride;
+/// Each token's activations, at the tile's place in its panel.
+template <int kTokens>
+struct TileInputs {
+  const uint8_t* firsts[kTokens];
+  int64_t offset = 0;  ///< in bytes; one register moves them all on
+
+  HWY_INLINE const ActivationBlock& block(int token, int later = 0) const {
+    return reinterpret_cast<const ActivationBlock*>(firsts[token] + offset)[later];
+  }
+  HWY_INLINE const int8_t* codes(int token, int group) const {
+    return &block(token, group / kBlockGroups).codes[group % kBlockGroups * kGroupColumns];
+  }
 };
 
-/// Adds kGroups groups of columns, from `first` on. They may run into the next block.
+/// Adds kGroups groups of columns, from `first` on.
 template <int kGroups, typename Panel, int kVectors, int kTokens>
-HWY_INLINE void add_groups(const Panel& panel, TilePlace place, int first, Ints (&dots)[kTokens][kVectors]) {
+HWY_INLINE void add_groups(const Panel& panel, int row, const TileInputs<kTokens>& inputs, int first,
+                           Ints (&dots)[kTokens][kVectors]) {
   STRIDEWISE_UNROLL
   for (int index = 0; index < kGroups; ++index) {
-    const int part = (first + index) / kBlockGroups;
-    const int group = (first + index) % kBlockGroups;
     Ints weights[kVectors];
     STRIDEWISE_UNROLL
-    for (int v = 0; v < kVectors; ++v)
-      weights[v] = panel.weights(place.block + part, group, place.row + v * kLanes);
+    for (int v = 0; v < kVectors; ++v) weights[v] = panel.weights(first + index, row + v * kLanes);
     STRIDEWISE_UNROLL
     for (int t = 0; t < kTokens; ++t) {
-      const Ints codes = splat_bytes(&place.input[t * place.stride + part].codes[group * kGroupColumns]);
+      const Ints codes = splat_bytes(inputs.codes(t, first + index));
       STRIDEWISE_UNROLL
       for (int v = 0; v < kVectors; ++v) dots[t][v] = Panel::Dot::add(dots[t][v], weights[v], codes);
     }
@@ -84,8 +91,8 @@ HWY_INLINE void swap_corners(Ints& first, Ints& second) {
 
 /// The same sums with an instruction that takes two rows by two tokens. An odd token is taken twice.
 template <int kGroups, typename Panel, int kVectors, int kTokens>
-HWY_INLINE void add_groups_in_squares(const Panel& panel, TilePlace place, int first,
-                                      Ints (&dots)[kTokens][kVectors]) {
+HWY_INLINE void add_groups_in_squares(const Panel& panel, int row, const TileInputs<kTokens>& inputs,
+                                      int first, Ints (&dots)[kTokens][kVectors]) {
   constexpr int kPairs = ceil_div(kTokens, 2);
   const auto partner = [](int pair) { return std::min(2 * pair + 1, kTokens - 1); };
   Ints squares[kPairs * kVectors][2];
@@ -97,20 +104,17 @@ HWY_INLINE void add_groups_in_squares(const Panel& panel, TilePlace place, int f
   }
   STRIDEWISE_UNROLL
   for (int index = 0; index < kGroups; index += 2) {
-    const int part = (first + index) / kBlockGroups;
-    const int group = (first + index) % kBlockGroups;
-    const auto codes = [&](int token) {
-      return &place.input[token * place.stride + part].codes[group * kGroupColumns];
-    };
+    const int group = first + index;
     STRIDEWISE_UNROLL
     for (int v = 0; v < kVectors; ++v) {
-      const Ints left = panel.weights(place.block + part, group, place.row + v * kLanes);
-      const Ints right = panel.weights(place.block + part, group + 1, place.row + v * kLanes);
+      const Ints left = panel.weights(group, row + v * kLanes);
+      const Ints right = panel.weights(group + 1, row + v * kLanes);
       const Ints rows[2] = {hn::InterleaveLower(kInts, left, right), hn::InterleaveUpper(kInts, left, right)};
       STRIDEWISE_UNROLL
       for (int i = 0; i < 2 * kPairs; ++i) {
         Ints& square = squares[i / 2 * kVectors + v][i % 2];
-        square = Panel::Dot::add_square(square, rows[i % 2], codes(i / 2 * 2), codes(partner(i / 2)));
+        square = Panel::Dot::add_square(square, rows[i % 2], inputs.codes(i / 2 * 2, group),
+                                        inputs.codes(partner(i / 2), group));
       }
     }
   }
@@ -133,28 +137,28 @@ HWY_INLINE Floats scaled_sum(Ints dot, const RunFactors& factors) {
 
 /// Takes one integer sum for each of the tile's rows and tokens, and adds it to their float sums.
 template <int kTokens, typename Panel, int kVectors>
-HWY_INLINE void add_run(const Panel& panel, TilePlace place, int run, Floats (*sums)[kVectors]) {
+HWY_INLINE void add_run(const Panel& panel, int row, const TileInputs<kTokens>& inputs, int run,
+                        Floats (*sums)[kVectors]) {
   constexpr int kRuns = Panel::kRuns;
   constexpr int kGroups = Panel::kBlocksPerSum * kBlockGroups / kRuns;
   Ints dots[kTokens][kVectors];
   STRIDEWISE_UNROLL
   for (int t = 0; t < kTokens; ++t) {
-    const Ints start =
-        run_start<typename Panel::Dot, Panel::kFormat.type>(place.input[t * place.stride], run);
+    const Ints start = run_start<typename Panel::Dot, Panel::kFormat.type>(inputs.block(t), run);
     STRIDEWISE_UNROLL
     for (int v = 0; v < kVectors; ++v) dots[t][v] = start;
   }
   if constexpr (kHasByteMatrices && kTokens > 1) {
-    add_groups_in_squares<kGroups>(panel, place, run * kGroups, dots);
+    add_groups_in_squares<kGroups>(panel, row, inputs, run * kGroups, dots);
   } else {
-    add_groups<kGroups>(panel, place, run * kGroups, dots);
+    add_groups<kGroups>(panel, row, inputs, run * kGroups, dots);
   }
   STRIDEWISE_UNROLL
   for (int v = 0; v < kVectors; ++v) {
-    const RunFactors factors = panel.factors(place.block, run, place.row + v * kLanes);
+    const RunFactors factors = panel.factors(run, row + v * kLanes);
     STRIDEWISE_UNROLL
     for (int t = 0; t < kTokens; ++t) {
-      const ActivationBlock& input = place.input[t * place.stride];
+      const ActivationBlock& input = inputs.block(t);
       Floats value = scaled_sum<typename Panel::Dot>(dots[t][v], factors);
       if constexpr (Panel::kFormat.has_offsets) {
         const float code_sum = kRuns == 2 ? static_cast<float>(input.run_sums[run]) : input.code_sum;
@@ -167,71 +171,82 @@ HWY_INLINE void add_run(const Panel& panel, TilePlace place, int run, Floats (*s
 
 /// Rows [row, row + kVectors * kLanes) of the panel, for kTokens tokens.
 template <int kVectors, int kTokens, typename Panel>
-HWY_NOINLINE void multiply_int8_tile(const Panel& panel, const Int8Tile& tile, int row, Lookahead ahead) {
+HWY_NOINLINE void multiply_int8_tile(const Panel& start, const Int8Tile& tile, int row, Lookahead ahead) {
   if constexpr (kVectors == kPanelVectors) row = 0;
   Floats storage[kTokens][kVectors];
   auto* sums = storage;
   // Where they cannot all have registers, hiding their address makes the compiler leave the float sums in
   // memory.
   if constexpr (2 * kTokens * kVectors + 4 > kRegisters) asm("" : "+r"(sums));
+  TileInputs<kTokens> inputs;
+  const ActivationBlock* input = tile.input;
   STRIDEWISE_UNROLL
-  for (int t = 0; t < kTokens; ++t) {
+  for (int t = 0; t < kTokens; ++t, input += tile.stride) {
+    inputs.firsts[t] = reinterpret_cast<const uint8_t*>(input = opaque(input));
     STRIDEWISE_UNROLL
-    for (int v = 0; v < kVectors; ++v) {
-      if (kTokens > 1) prefetch<kIntoL1>(address_of(tile.out.row(t) + row + v * kLanes));
-      sums[t][v] =
-          tile.carried != nullptr ? load(tile.carried + t * kPanelRows + row + v * kLanes) : splat(0);
-    }
+    for (int v = 0; v < kVectors; ++v) sums[t][v] = splat(0);
+  }
+  if (tile.carried != nullptr) {
+    STRIDEWISE_UNROLL
+    for (int i = 0; i < kTokens * kVectors; ++i)
+      sums[i / kVectors][i % kVectors] =
+          load(tile.carried + i / kVectors * kPanelRows + row + i % kVectors * kLanes);
   }
 
-  for (int64_t block = 0; block < tile.blocks; block += Panel::kBlocksPerSum) {
+  constexpr int64_t kInputBytes = Panel::kBlocksPerSum * sizeof(ActivationBlock);
+  const int64_t end = tile.blocks * int64_t{sizeof(ActivationBlock)};
+  for (Panel panel = start; inputs.offset != end;
+       inputs.offset = opaque(inputs.offset + kInputBytes), panel.advance()) {
     if constexpr (Panel::kIsPacked) {
-      lead_stream(panel.body(block), Panel::kBlocksPerSum * Panel::kFormat.block_bytes());
+      lead_stream(panel.body, Panel::kBlocksPerSum * Panel::kFormat.block_bytes());
     } else {
       ahead.ask();
     }
     STRIDEWISE_UNROLL
-    for (int run = 0; run < Panel::kRuns; ++run)
-      add_run<kTokens>(panel, {block, row, tile.input + block, tile.stride}, run, sums);
+    for (int run = 0; run < Panel::kRuns; ++run) add_run(panel, row, inputs, run, sums);
   }
 
   const Int8Tile local = tile;  // the stores cannot alias a copy
+  float* out = local.out.data + row;
   STRIDEWISE_UNROLL
-  for (int t = 0; t < kTokens; ++t) {
+  for (int t = 0; t < kTokens; ++t, out = opaque(out + local.out.stride)) {
     STRIDEWISE_UNROLL
-    for (int v = 0; v < kVectors; ++v) {
-      float* out = local.out.row(t) + row + v * kLanes;
-      store(local.accumulate ? load(out) + sums[t][v] : sums[t][v], out);
-    }
+    for (int v = 0; v < kVectors; ++v)
+      store(local.accumulate ? load(out + v * kLanes) + sums[t][v] : sums[t][v], out + v * kLanes);
   }
 }
 
 /// All tokens over one slice. The passes over it share out the fetching of the next.
 template <typename Packed>
-void multiply_int8_slice(const Packed packed, Int8Tile tile, int tokens) {
+void multiply_int8_slice(Packed packed, Int8Tile tile, int tokens) {
   constexpr int kSumLines = ceil_div(Packed::kBlocksPerSum * Packed::kFormat.block_bytes(), kCacheLine);
-  UnpackedSlice<Packed> slice;
+  UnpackedSum<Packed> unpacked[kSliceBlocks / Packed::kBlocksPerSum];
+  const UnpackedSlice<Packed> slice = {packed, unpacked};
+  const int sums = tile.blocks / Packed::kBlocksPerSum;
   const int tiles = ceil_div(tokens, kInt8TileTokens);
   int passes = tiles * kPanelVectors / 2 + (slice.kHoldsCodes ? 1 : 0);
   int lines_left = kSumLines;
-  uintptr_t next = address_of(packed.data) + int64_t{tile.blocks} * Packed::kFormat.block_bytes();
+  uintptr_t next = address_of(packed.header) + int64_t{tile.blocks} * Packed::kFormat.block_bytes();
   const auto next_share = [&] {
     const Lookahead share = {next, ceil_div(lines_left, passes--)};
-    next += int64_t{share.lines} * kCacheLine * (tile.blocks / Packed::kBlocksPerSum);
+    next += int64_t{share.lines} * kCacheLine * sums;
     lines_left -= share.lines;
     return share;
   };
 
-  slice.packed = packed;
   Lookahead ahead = slice.kHoldsCodes ? next_share() : Lookahead{};
-  for (int block = 0; block < tile.blocks; block += Packed::kBlocksPerSum) {
+  for (int sum = 0; sum < sums; ++sum, packed.advance()) {
     ahead.ask();
-    slice.unpack(packed, block);
+    unpacked[sum].unpack(packed);
   }
   const int few = tokens / tiles;  // tiles are even, since a very small one would be slow
   const int fuller_tiles = tokens % tiles;
   for (int index = 0; index < tiles; ++index) {
     const int count = few + (index < fuller_tiles ? 1 : 0);
+    for (int t = 0; t < count; ++t) {  // these will be written when the tile ends
+      prefetch<kIntoL1>(address_of(tile.out.row(t)));
+      prefetch<kIntoL1>(address_of(tile.out.row(t)) + kCacheLine);
+    }
     for (int row = 0; row < kPanelRows; row += 2 * kLanes) {
       with_constant<kInt8TileTokens, kRegisters == 8 ? 1 : 2>(count, [&](auto constant) HWY_ATTR {
         multiply_int8_tile<2, decltype(constant)::value>(slice, tile, row, next_share());

@@ -1,5 +1,5 @@
 // Two ways to read a panel of quantized weights: as it is packed, or from a slice that was unpacked into L1.
-// Both give the same bytes and factors.
+// Both are cursors that move on by one integer sum at a time, and give the same bytes and factors.
 #pragma once
 
 #include "backends/cpu/kernels/isa.h"
@@ -42,13 +42,21 @@ struct PackedPanel {
   static constexpr int kRuns = runs_of(kType);
   static constexpr int kBlocksPerSum = kType == WeightFormat::q8 && !kNarrowSums ? kBodies : 1;
 
-  const uint8_t* data;
+  const uint8_t* header;
   const int8_t* levels;
+  const uint8_t* body = header + kFormat.header_bytes();
 
-  /// The bytes that multiply a group of columns, for a vector of rows.
-  HWY_INLINE Ints weights(int64_t block, int group, int row) const {
+  HWY_INLINE void advance() {
+    body += kBlocksPerSum * kFormat.body_bytes();
+    if (kBlocksPerSum < kBodies && body != header + kBodies * kFormat.block_bytes()) return;
+    header = body;
+    body += kFormat.header_bytes();
+  }
+
+  /// The bytes that multiply one of the sum's groups of columns, for a vector of rows.
+  HWY_INLINE Ints weights(int group, int row) const {
     constexpr int kLow = low_bits_of(kType);
-    const uint8_t* codes = body(block) + kFormat.step_bytes() + row * kGroupColumns;
+    const uint8_t* codes = body + kFormat.step_bytes() + row * kGroupColumns;
     if constexpr (kType == WeightFormat::q8) {
       return Dot::q8_codes(load_ints(codes + group * kGroupBytes));
     } else if constexpr (kType == WeightFormat::q4_levels) {
@@ -63,12 +71,11 @@ struct PackedPanel {
     }
   }
 
-  HWY_INLINE RunFactors factors(int64_t block, int run, int row) const {
-    const uint8_t* header = data + (block & -kBodies) * kFormat.block_bytes() + row * 2;
-    Floats scales = load_as<hwy::float16_t>(header);
-    Floats offsets = kOffsets ? load_as<hwy::float16_t>(header + kScaleBytes) : splat(0);
+  HWY_INLINE RunFactors factors(int run, int row) const {
+    Floats scales = load_as<hwy::float16_t>(header + row * 2);
+    Floats offsets = kOffsets ? load_as<hwy::float16_t>(header + kScaleBytes + row * 2) : splat(0);
     if constexpr (has_steps(kType)) {
-      const uint8_t* bytes = body(block) + run * kPanelRows + row;
+      const uint8_t* bytes = body + run * kPanelRows + row;
       const Ints steps = load_signed_bytes(bytes);
       const Ints nibble = hn::Set(kInts, 15);
       scales *= hn::ConvertTo(kFloats, kType == WeightFormat::q2 ? steps & nibble : steps);
@@ -77,61 +84,65 @@ struct PackedPanel {
     }
     return {scales, scales * splat(-kRounder), offsets};
   }
+};
 
-  /// MatrixFormat::body_at, without a signed division.
-  HWY_INLINE const uint8_t* body(int64_t block) const {
-    return data + block * kFormat.body_bytes() +
-           ((block >> std::countr_zero(unsigned{kBodies})) + 1) * kFormat.header_bytes();
+/// One sum's weights, unpacked once for many tokens. 8-bit codes are read where they are.
+template <typename Packed>
+struct UnpackedSum {
+  static constexpr int kGroups = Packed::kFormat.type == WeightFormat::q8 ? 0 : kBlockGroups;
+  static constexpr int kFactors = Packed::kFormat.has_offsets ? 3 : 2;
+
+  alignas(kCacheLine) float factors[Packed::kRuns][kFactors][kPanelRows];
+  std::array<int32_t, size_t{kGroups} * kPanelRows> codes;
+
+  HWY_INLINE void unpack(const Packed& from) {
+    STRIDEWISE_UNROLL
+    for (int row = 0; row < kPanelRows; row += kLanes) {
+      if constexpr (kGroups > 0) {
+        Ints groups[kGroups];  // all are loaded before a store could alias them
+        STRIDEWISE_UNROLL
+        for (int group = 0; group < kGroups; ++group) groups[group] = from.weights(group, row);
+        STRIDEWISE_UNROLL
+        for (int group = 0; group < kGroups; ++group)
+          hn::StoreU(groups[group], kInts, &codes[group * kPanelRows + row]);
+      }
+      STRIDEWISE_UNROLL
+      for (int run = 0; run < Packed::kRuns; ++run) {
+        const RunFactors own = from.factors(run, row);
+        store(own.scales, &factors[run][0][row]);
+        store(own.bases, &factors[run][1][row]);
+        if constexpr (kFactors > 2) store(own.offsets, &factors[run][2][row]);
+      }
+    }
   }
 };
 
-/// With their factors they fill two thirds of an L1 cache of 48 KB.
-inline constexpr int kSliceBlocks = 24;
-
-/// The first blocks of a panel, unpacked once for many tokens. 8-bit codes are read where they are.
 template <typename Packed>
 struct UnpackedSlice {
   using Dot = typename Packed::Dot;
   static constexpr bool kIsPacked = false;
   static constexpr MatrixFormat kFormat = Packed::kFormat;
-  static constexpr int kBlocksPerSum = Packed::kBlocksPerSum;
   static constexpr int kRuns = Packed::kRuns;
-  static constexpr bool kHoldsCodes = kFormat.type != WeightFormat::q8;
+  static constexpr int kBlocksPerSum = Packed::kBlocksPerSum;
+  static constexpr bool kHoldsCodes = UnpackedSum<Packed>::kGroups > 0;
 
   Packed packed;
-  Ints codes[kHoldsCodes ? kSliceBlocks : 1][kBlockGroups][kPanelVectors];
-  Floats floats[kSliceBlocks][kRuns][kFormat.has_offsets ? 3 : 2][kPanelVectors];
+  const UnpackedSum<Packed>* sum;
 
-  HWY_INLINE void unpack(const Packed& from, int block) {
-    for (int v = 0; v < kPanelVectors; ++v) {
-      if constexpr (kHoldsCodes) {
-        Ints groups[kBlockGroups];  // all are loaded before a store could alias them
-        STRIDEWISE_UNROLL
-        for (int group = 0; group < kBlockGroups; ++group)
-          groups[group] = from.weights(block, group, v * kLanes);
-        STRIDEWISE_UNROLL
-        for (int group = 0; group < kBlockGroups; ++group) codes[block][group][v] = groups[group];
-      }
-      STRIDEWISE_UNROLL
-      for (int run = 0; run < kRuns; ++run) {
-        const RunFactors own = from.factors(block, run, v * kLanes);
-        floats[block][run][0][v] = own.scales;
-        floats[block][run][1][v] = own.bases;
-        if constexpr (kFormat.has_offsets) floats[block][run][2][v] = own.offsets;
-      }
-    }
+  HWY_INLINE void advance() {
+    packed.advance();
+    ++sum;
   }
 
-  HWY_INLINE Ints weights(int64_t block, int group, int row) const {
-    if constexpr (!kHoldsCodes) return packed.weights(block, group, row);
-    return load_ints(reinterpret_cast<const uint8_t*>(codes[block][group]) + row * kGroupColumns);
+  HWY_INLINE Ints weights(int group, int row) const {
+    if constexpr (kHoldsCodes) return hn::LoadU(kInts, &sum->codes[group * kPanelRows + row]);
+    return packed.weights(group, row);
   }
 
-  HWY_INLINE RunFactors factors(int64_t block, int run, int row) const {
-    const auto part = [&](int index) HWY_ATTR {
-      return load(reinterpret_cast<const float*>(floats[block][run][index]) + row);
-    };
-    return {part(0), part(1), kFormat.has_offsets ? part(2) : splat(0)};
+  HWY_INLINE RunFactors factors(int run, int row) const {
+    const auto& stored = sum->factors[run];
+    return {load(&stored[0][row]), load(&stored[1][row]),
+            load(&stored[UnpackedSum<Packed>::kFactors - 1][row])};
   }
 };
 

@@ -180,6 +180,14 @@ HWY_INLINE void lead_stream(const uint8_t* piece, int bytes, bool every_line = k
   }
 }
 
+/// The same value, in a register. The compiler then derives no other form of it, for which a tile has no
+/// room.
+template <typename T>
+HWY_INLINE T opaque(T value) {
+  asm("" : "+r"(value));
+  return value;
+}
+
 /// Calls `body` with `count`, from kLeast to kMost, as a compile-time constant.
 template <int kMost, int kLeast = 1, typename Body>
 HWY_INLINE void with_constant(int count, const Body& body) {

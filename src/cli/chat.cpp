@@ -46,7 +46,7 @@ class Chat {
       : output_(output),
         template_(find_template_files(config)),
         served_(open_served_model(config, 1)),
-        batcher_(*served_.executor, *served_.tokenizer, served_.vocab()),
+        batcher_(*served_.executor, *served_.tokenizer, served_.vocab(), served_.speculation->speculator()),
         most_tokens_(config.integer("max_new_tokens")),
         stops_(stop_texts(config)) {}
 
@@ -83,6 +83,7 @@ class Chat {
     };
     std::vector<double> times = {now_seconds()};
     Increment last;
+    DraftCounts drafts;
     ChoiceRules rules = choice_rules(served_.settings.sampling);
     rules.stream = turns_++;
     batcher_.add({.prompt = prompt.tokens,
@@ -96,6 +97,7 @@ class Chat {
                         times.push_back(now_seconds());
                         show(parser.push(increment.text));
                         last = increment;
+                        drafts += increment.drafts;
                       },
                   .is_cancelled = [] { return reply_is_interrupted != 0; }});
     reply_is_interrupted = 0;
@@ -105,13 +107,13 @@ class Chat {
     show(parser.finish());
     output_.write("\n");
     if (last.finish == Finish::error) throw RunError("{}", last.error);
-    if (times.size() > 1) write_to_standard_error(speed_line(times, last, prompt.tokens.size()));
+    if (times.size() > 1) write_to_standard_error(speed_line(times, last, drafts, prompt.tokens.size()));
     return reply;
   }
 
   // `times` holds the start, then that of each token.
   static std::string speed_line(const std::vector<double>& times, const Increment& last,
-                                size_t prompt_tokens) {
+                                const DraftCounts& drafts, size_t prompt_tokens) {
     const size_t tokens = times.size() - 1;
     const std::string rate =
         tokens > 1
@@ -120,9 +122,10 @@ class Chat {
     const char* ending = last.finish == Finish::length    ? ", cut at the limit"
                          : last.finish == Finish::not_yet ? ", stopped"
                                                           : "";
-    return fmt::format("[{}{}{}; the first after {:.0f} ms, with {} of {} prompt tokens reused]\n",
+    return fmt::format("[{}{}{}; the first after {:.0f} ms, with {} of {} prompt tokens reused{}]\n",
                        count_text(tokens, "token"), rate, ending, 1000 * (times[1] - times[0]),
-                       last.reused_tokens, prompt_tokens);
+                       last.reused_tokens, prompt_tokens,
+                       drafts.drafted > 0 ? "; " + acceptance_text(drafts) : "");
   }
 
   Output& output_;

@@ -48,6 +48,13 @@ void run_decode(const Config& config, Output& output) {
                    {"text", decoded.text},
                    {"logprobs", decoded.logprobs},
                    {"stop_reason", stop_reason_name(decoded.stop_reason)}};
+  if (decoded.speculation != DraftMethod::off) {
+    note("speculation={}: {}", method_name(decoded.speculation), acceptance_text(decoded.drafts));
+    document["speculation"] = {{"method", method_name(decoded.speculation)},
+                               {"drafts", decoded.drafts.drafts},
+                               {"drafted_tokens", decoded.drafts.drafted},
+                               {"accepted_tokens", decoded.drafts.accepted}};
+  }
   document.update(engine_json(decoded.engine));
   output.set_document(std::move(document));
   check_decode_assert(settings.expected, decoded.text);

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <stdexcept>
 #include <string>
 #include <vector>
 
@@ -44,6 +45,11 @@ struct EngineInfo {
   std::string generate_fusion;  ///< and of the step
 };
 
+struct DrawnToken {
+  int32_t token = 0;
+  std::span<const float> logits;  ///< valid until the engine's next step
+};
+
 /// A batch of slots over loaded weights. Calls return when the work is done, and allocate no cache.
 class Engine {
  public:
@@ -66,6 +72,12 @@ class Engine {
   /// Feeds each occupied slot its next input and draws the token that follows, which becomes the next input.
   /// Returns a token for each slot, -1 for an empty one. A slot with a full cache is an error.
   virtual std::span<const int32_t> generate() = 0;
+
+  /// Does in one step what `generate` would do for this slot alone, again and again until it draws a token
+  /// that is not the draft's next. Only an engine that was opened with `draft_room` can.
+  virtual std::vector<DrawnToken> generate_along(int /*slot*/, std::span<const int32_t> /*draft*/) {
+    throw std::logic_error("this engine cannot check drafts");
+  }
 
   /// Replaces a slot's next input, to score or continue a known text.
   virtual void set_next_token(int slot, int32_t token) = 0;

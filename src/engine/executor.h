@@ -41,6 +41,7 @@ struct StepLimits {
   bool reads_any_past = true;
   /// Above 0, a sequence of more tokens than this has other keys at all its positions, as LongRoPE has it.
   int short_context = 0;
+  int drafted_tokens = 0;  ///< in a step, beside `step_tokens`
 };
 
 /// Some new tokens of one sequence: a step of decoding, or a part of a prompt.
@@ -51,6 +52,9 @@ struct Piece {
   int wanted = 0;                   ///< how many of the last tokens need logits
   std::span<const int> near_pages;  ///< likewise by page; -1 beyond the reach
   bool is_long = false;
+  /// Guesses at what follows, within the same page. Each gets the very logits that a step of its own would
+  /// give it, but leaves no state until it is accepted. At most one of `tokens` precedes them.
+  std::span<const int32_t> draft;
 };
 
 struct PageCopy {
@@ -73,8 +77,11 @@ class Executor {
   /// Writes the tokens' keys and values into their pages.
   virtual void step(std::span<const Piece> pieces) = 0;
 
-  /// Of a piece of the latest step. `index` counts its wanted tokens.
+  /// Of a piece of the latest step. `index` counts its wanted tokens, and then its drafted ones.
   virtual std::span<const float> logits(int piece, int index) const = 0;
+
+  /// Makes the first so many of each piece's drafted tokens count, after the step that had them.
+  virtual void accept_drafts(std::span<const int> /*counts*/) {}
 
   /// Calls `task` for 0 to `count` - 1, on the threads that are idle between steps.
   virtual void run_tasks(int count, const std::function<void(int)>& task) {

@@ -22,10 +22,11 @@ bool PagePool::can_resume(const KnownPrefix& prefix) const {
                      prefix.whole.end(), [&](int page) { return near_of(page) >= 0; });
 }
 
-KnownPrefix PagePool::longest_prefix(std::span<const int32_t> tokens) const {
+KnownPrefix PagePool::longest_prefix(std::span<const int32_t> tokens, bool is_long) const {
   KnownPrefix prefix;
   for (int parent = shape_.pages;; tokens = tokens.subspan(shape_.page_tokens)) {
     for (const int child : pages_[parent].children) {
+      if (pages_[child].is_long != is_long) continue;
       const auto common = std::ranges::mismatch(tokens, pages_[child].tokens).in1 - tokens.begin();
       if (common == 0 || common < prefix.partial_tokens) continue;  // of equals, the newest
       prefix.partial = child;
@@ -53,17 +54,14 @@ void PagePool::hold(int page) {
   unused_leaves_.erase({pages_[page].last_use, page});
 }
 
-int PagePool::take(std::span<const int> path) {
+int PagePool::take(std::span<const int> path, bool is_long) {
   if (empty_.empty()) empty_leaf(unused_leaves_.begin()->second);
   const int page = empty_.extract(empty_.begin()).value();  // the lowest, so that few blocks are in use
+  pages_[page].is_long = is_long;
   pages_[page].parent = path.empty() ? shape_.pages : path.back();
   pages_[pages_[page].parent].children.push_back(page);
   hold(page);
   return page;
-}
-
-void PagePool::record(int page, std::span<const int32_t> tokens) {
-  pages_[page].tokens.insert(pages_[page].tokens.end(), tokens.begin(), tokens.end());
 }
 
 void PagePool::release(std::span<const int> path) {

@@ -27,8 +27,8 @@ class PagePool {
   int cached() const { return shape_.pages - held_ - static_cast<int>(empty_.size()); }
   int available() const { return shape_.pages - held_; }
 
-  /// Only one whose end still has its near pages.
-  KnownPrefix longest_prefix(std::span<const int32_t> tokens) const;
+  /// Only one whose end still has its near pages. Long sequences share pages only with each other.
+  KnownPrefix longest_prefix(std::span<const int32_t> tokens, bool is_long) const;
 
   /// Whether the partial page holds nothing else and is nobody's, so that it can be written on.
   bool can_continue(const KnownPrefix& prefix) const;
@@ -36,10 +36,10 @@ class PagePool {
   void hold(int page);
 
   /// Holds a page that follows `path`: an empty one, else the one that was unused for longest.
-  int take(std::span<const int> path);
+  int take(std::span<const int> path, bool is_long);
 
-  /// Notes that the page now holds these tokens too.
-  void record(int page, std::span<const int32_t> tokens);
+  /// Notes that the page now holds this token too.
+  void record(int page, int32_t token) { pages_[page].tokens.push_back(token); }
 
   void release(std::span<const int> path);
 
@@ -58,6 +58,7 @@ class PagePool {
     int parent = -1;
     std::vector<int> children;
     std::vector<int32_t> tokens;
+    bool is_long = false;
     int holders = 0;
     uint64_t last_use = 0;
     int near = -1;

@@ -7,19 +7,30 @@
 
 namespace stridewise {
 
-namespace {
-
-constexpr int kSequenceEnd = INT32_MAX;
-
-// Long sequences share pages only with each other.
-int32_t page_key(int32_t token, bool is_long) { return is_long ? ~token : token; }
-
-}  // namespace
-
 void Scheduler::add(uint64_t id, std::vector<int32_t> tokens, int first_logits) {
   const auto length = static_cast<int>(tokens.size());
   sequences_[id] = {.tokens = std::move(tokens), .next_logits = first_logits, .prompt_tokens = length};
   waiting_.push_back(id);
+}
+
+void Scheduler::append(uint64_t id, int32_t token) {
+  Sequence& sequence = sequences_.at(id);
+  sequence.next_logits = static_cast<int>(sequence.tokens.size());
+  sequence.tokens.push_back(token);
+}
+
+// Within the page, so that a draft takes no page from anyone, and before LongRoPE changes all keys.
+int Scheduler::draft_room(uint64_t id) const {
+  const Sequence& sequence = sequences_.at(id);
+  if (sequence.left() > 0) return 0;
+  const int room = round_up(sequence.computed, limits_.pool.page_tokens) - sequence.computed;
+  const bool may_become_long = limits_.short_context > 0 && !sequence.is_long;
+  return may_become_long ? std::min(room, limits_.short_context - sequence.computed) : room;
+}
+
+void Scheduler::accept(uint64_t id, int32_t token) {
+  append(id, token);
+  advance(sequences_.at(id), 1);
 }
 
 void Scheduler::remove(uint64_t id) {
@@ -47,6 +58,10 @@ bool Scheduler::is_long(const Sequence& sequence) const {
   return limits_.short_context > 0 && std::ssize(sequence.tokens) > limits_.short_context;
 }
 
+int Scheduler::first_page_in_reach(const Sequence& sequence) const {
+  return std::max(sequence.computed - limits_.pool.reach, 0) / limits_.pool.page_tokens;
+}
+
 // At most, for its next piece. Shared pages only make it fewer.
 int Scheduler::near_pages_needed(const Sequence& sequence) const {
   if (limits_.pool.reach == 0) return 0;
@@ -60,26 +75,26 @@ int Scheduler::near_pages_reserved() const {
   return pages;
 }
 
-// Whether the page is needed to resume where this sequence branched off, or near the end of its prompt, whose
-// last tokens a chat template may spell differently in the next turn.
+// Whether the page is needed to resume where this sequence ends, where it branched off, or near the end of
+// its prompt, whose last tokens a chat template may spell differently in the next turn.
 bool Scheduler::is_likely_start(const Sequence& sequence, int page) const {
   constexpr int kRespeltTokens = 16;
   const int size = limits_.pool.page_tokens;
   const auto serves = [&](int first, int last) {
     return (page + 1) * size <= last && (page + 1) * size > first / size * size - limits_.pool.reach;
   };
-  return serves(sequence.shared_tokens, sequence.shared_tokens) ||
+  return page >= first_page_in_reach(sequence) || serves(sequence.shared_tokens, sequence.shared_tokens) ||
          serves(sequence.prompt_tokens - kRespeltTokens, sequence.prompt_tokens);
 }
 
-// Those of the pages that end at or before the token.
-void Scheduler::release_near_pages(Sequence& sequence, int before_token) {
-  for (int page = 0;
-       page < std::min<int64_t>(before_token / limits_.pool.page_tokens, std::ssize(sequence.near_pages));
-       ++page) {
-    if (std::exchange(sequence.near_pages[page], -1) >= 0)
-      pool_.release_near(sequence.pages[page],
-                         before_token == kSequenceEnd || is_likely_start(sequence, page));
+// Oldest first. Those that it still holds are its last.
+void Scheduler::release_near_pages(Sequence& sequence, int end_page) {
+  end_page = std::min(end_page, static_cast<int>(sequence.near_pages.size()));
+  int page = end_page;
+  while (page > 0 && sequence.near_pages[page - 1] >= 0) --page;
+  for (; page < end_page; ++page) {
+    sequence.near_pages[page] = -1;
+    pool_.release_near(sequence.pages[page], is_likely_start(sequence, page));
   }
 }
 
@@ -88,7 +103,7 @@ void Scheduler::hold_near_pages(Sequence& sequence, int end_token) {
   const PoolShape& shape = limits_.pool;
   for (auto page = std::ssize(sequence.near_pages); shape.reach > 0 && page * shape.page_tokens < end_token;
        ++page) {
-    const bool is_in_reach = (page + 1) * shape.page_tokens > sequence.computed - shape.reach;
+    const bool is_in_reach = page >= first_page_in_reach(sequence);
     sequence.near_pages.push_back(is_in_reach ? pool_.hold_near(sequence.pages[page]) : -1);
   }
 }
@@ -100,12 +115,11 @@ void Scheduler::set_aside(size_t index) {
 }
 
 void Scheduler::take_pages(Sequence& sequence) {
-  while (pages_missing(sequence) > 0) sequence.pages.push_back(pool_.take(sequence.pages));
+  while (pages_missing(sequence) > 0) sequence.pages.push_back(pool_.take(sequence.pages, sequence.is_long));
 }
 
 void Scheduler::give_up_pages(Sequence& sequence) {
-  release_near_pages(sequence, sequence.computed - limits_.pool.reach);
-  release_near_pages(sequence, kSequenceEnd);
+  release_near_pages(sequence, static_cast<int>(sequence.near_pages.size()));
   sequence.near_pages.clear();
   pool_.release(std::exchange(sequence.pages, {}));
   sequence.computed = 0;
@@ -113,9 +127,9 @@ void Scheduler::give_up_pages(Sequence& sequence) {
 
 void Scheduler::advance(Sequence& sequence, int tokens) {
   for (const int end = sequence.computed + tokens; sequence.computed < end; ++sequence.computed) {
-    const int32_t key = page_key(sequence.tokens[sequence.computed], sequence.is_long);
     if (limits_.reads_any_past)
-      pool_.record(sequence.pages[sequence.computed / limits_.pool.page_tokens], {&key, 1});
+      pool_.record(sequence.pages[sequence.computed / limits_.pool.page_tokens],
+                   sequence.tokens[sequence.computed]);
   }
   sequence.next_logits = std::max(sequence.next_logits, sequence.computed);
 }
@@ -129,7 +143,8 @@ void Scheduler::continue_partial(Sequence& sequence, const KnownPrefix& known, S
     return hold_near_pages(sequence, end);
   }
   const int near = pool_.near_of(known.partial);
-  sequence.pages.push_back(pool_.take(sequence.pages));  // which may be that very page, as may its near page
+  // This may be that very page, as may its near page.
+  sequence.pages.push_back(pool_.take(sequence.pages, sequence.is_long));
   advance(sequence, known.partial_tokens);
   hold_near_pages(sequence, end);
   if (sequence.pages.back() != known.partial)
@@ -139,16 +154,14 @@ void Scheduler::continue_partial(Sequence& sequence, const KnownPrefix& known, S
 }
 
 // A sequence starts only with pages for all its tokens, so a prompt never drives another out.
-bool Scheduler::admit(Sequence& sequence, StepPlan& plan) {
+bool Scheduler::admit(Sequence& sequence, int near_pages_left, StepPlan& plan) {
   sequence.is_long = is_long(sequence);
-  std::vector<int32_t> keys(sequence.tokens.begin(), sequence.tokens.begin() + sequence.next_logits);
-  for (int32_t& key : keys) key = page_key(key, sequence.is_long);
-  const KnownPrefix known = pool_.longest_prefix(keys);
+  const KnownPrefix known =
+      pool_.longest_prefix(std::span(sequence.tokens).first(sequence.next_logits), sequence.is_long);
   sequence.pages = known.whole;
   sequence.shared_tokens = known.matched_tokens;
   for (const int page : known.whole) pool_.hold(page);
-  if (pages_missing(sequence) > pool_.available() ||
-      near_pages_reserved() + near_pages_needed(sequence) > limits_.pool.near_pages) {
+  if (pages_missing(sequence) > pool_.available() || near_pages_needed(sequence) > near_pages_left) {
     give_up_pages(sequence);
     return false;
   }
@@ -163,7 +176,7 @@ bool Scheduler::admit(Sequence& sequence, StepPlan& plan) {
 StepPlan Scheduler::next_step() {
   for (size_t i = running_.size(); i-- > 0;) {
     Sequence& sequence = sequences_.at(running_[i]);
-    release_near_pages(sequence, sequence.computed - limits_.pool.reach);
+    release_near_pages(sequence, first_page_in_reach(sequence));
     if (sequence.is_long != is_long(sequence)) set_aside(i);  // all its keys have changed
   }
   const int64_t set_aside_before = times_set_aside_;
@@ -192,10 +205,12 @@ StepPlan Scheduler::next_step() {
     plan.ids.push_back(id);
   };
   std::ranges::for_each(running_, add_piece);
+  int near_pages_left = limits_.pool.near_pages - near_pages_reserved();
   while (!waiting_.empty() && spare > 0 && std::ssize(running_) < limits_.sequences &&
          times_set_aside_ == set_aside_before) {
     Sequence& next = sequences_.at(waiting_.front());
-    if ((!limits_.reads_any_past && next.left() > spare) || !admit(next, plan)) break;
+    if ((!limits_.reads_any_past && next.left() > spare) || !admit(next, near_pages_left, plan)) break;
+    near_pages_left -= near_pages_needed(next);
     --spare;
     add_piece(running_.emplace_back(waiting_.front()));
     waiting_.pop_front();

@@ -34,8 +34,14 @@ class Scheduler {
   /// the pool.
   void add(uint64_t id, std::vector<int32_t> tokens, int first_logits);
 
-  /// Gives a sequence its next token, after the logits of its last.
-  void append(uint64_t id, int32_t token) { sequences_.at(id).tokens.push_back(token); }
+  /// Gives a sequence its next token. No logits are owed any longer for those before it.
+  void append(uint64_t id, int32_t token);
+
+  /// How long a draft its piece of the latest plan may be given.
+  int draft_room(uint64_t id) const;
+
+  /// `append` for a token of that draft, which the step has computed. No other becomes part of a prefix.
+  void accept(uint64_t id, int32_t token);
 
   /// Ends or cancels it. Its pages stay as a prefix.
   void remove(uint64_t id);
@@ -65,16 +71,17 @@ class Scheduler {
 
   int pages_missing(const Sequence& sequence) const;
   bool is_long(const Sequence& sequence) const;
+  int first_page_in_reach(const Sequence& sequence) const;
   int near_pages_needed(const Sequence& sequence) const;
   int near_pages_reserved() const;
   bool is_likely_start(const Sequence& sequence, int page) const;
-  void release_near_pages(Sequence& sequence, int before_token);
+  void release_near_pages(Sequence& sequence, int end_page);
   void hold_near_pages(Sequence& sequence, int end_token);
   void set_aside(size_t index);
   void take_pages(Sequence& sequence);
   void give_up_pages(Sequence& sequence);
   void continue_partial(Sequence& sequence, const KnownPrefix& known, StepPlan& plan);
-  bool admit(Sequence& sequence, StepPlan& plan);
+  bool admit(Sequence& sequence, int near_pages_left, StepPlan& plan);
   void advance(Sequence& sequence, int tokens);
 
   StepLimits limits_;

@@ -98,6 +98,7 @@ struct EngineSettings {
   int slots = 1;
   int prefill_capacity = 64;  ///< max_prefill_predict_length
   int ar_capacity = 64;       ///< max_target_length less that
+  int draft_room = 0;         ///< the most drafted tokens in a step. It changes no result
 
   /// With the prompt's own length, this chooses LongRoPE's frequencies. If it is not set, the two capacities
   /// do.

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <utility>
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "inference/tokens.h"
 
@@ -27,8 +28,12 @@ TokenScore score_of(std::span<const float> logits, int32_t token, int count) {
 
 }  // namespace
 
-Batcher::Batcher(Executor& executor, const Tokenizer& tokenizer, int vocab)
-    : executor_(executor), tokenizer_(tokenizer), vocab_(vocab), scheduler_(executor.limits()) {
+Batcher::Batcher(Executor& executor, const Tokenizer& tokenizer, int vocab, Speculator* speculator)
+    : executor_(executor),
+      tokenizer_(tokenizer),
+      vocab_(vocab),
+      speculator_(speculator),
+      scheduler_(executor.limits()) {
   for (int32_t token = 0; token < vocab; ++token) {
     if (tokenizer.is_end(token)) end_tokens_.push_back(token);
   }
@@ -95,12 +100,45 @@ void Batcher::take_logits(Active& active, const Piece& piece, int index) const {
       choose_token(active, logits);
     }
   }
+  // A drafted token's logits count only if the token before them, chosen as ever, is that one.
+  for (int i = 0; i < std::ssize(piece.draft); ++i) {
+    if (active.next.finish != Finish::not_yet || active.next.token->token != piece.draft[i]) break;
+    active.ready.push_back(std::exchange(active.next, {}));
+    choose_token(active, executor_.logits(index, piece.wanted + i));
+  }
 }
 
-void Batcher::run(const StepPlan& plan) {
+// None in a full batch, whose step is bound by arithmetic.
+std::vector<std::vector<int32_t>> Batcher::drafts_for(const StepPlan& plan) {
+  const bool is_full = plan.ids.size() > 1 && std::ssize(plan.ids) == executor_.limits().sequences;
+  std::vector<DraftWish> wishes;
+  for (const uint64_t id : plan.ids) {
+    const Active& active = active_.at(id);
+    const int useful = is_full || active.made == 0 ? 0 : active.asked.max_tokens - active.made - 1;
+    wishes.push_back({id, std::min(useful, scheduler_.draft_room(id))});
+  }
+  return speculator_->draft(std::move(wishes));
+}
+
+void Batcher::run(StepPlan& plan) {
+  // A prompt fills the step as a full batch does.
+  const bool may_draft = speculator_ != nullptr && std::ranges::all_of(plan.pieces, [](const Piece& piece) {
+                           return piece.tokens.size() == 1;
+                         });
+  const auto drafts = may_draft ? drafts_for(plan) : std::vector<std::vector<int32_t>>();
+  int drafted = 0;
+  for (size_t i = 0; i < drafts.size(); ++i) {
+    plan.pieces[i].draft = drafts[i];
+    drafted += static_cast<int>(drafts[i].size());
+  }
   for (const PageCopy& copy : plan.copies) executor_.copy_page(copy);
+  const double start = now_seconds();
   executor_.step(plan.pieces);
-  executor_.run_tasks(static_cast<int>(plan.ids.size()), [&](int index) {
+  const int count = static_cast<int>(plan.ids.size());
+  if (may_draft) speculator_->add_step(count, drafted, now_seconds() - start);
+
+  std::vector<int> accepted(count);
+  executor_.run_tasks(count, [&](int index) {
     Active& active = active_.at(plan.ids[index]);
     try {
       take_logits(active, plan.pieces[index], index);
@@ -109,35 +147,51 @@ void Batcher::run(const StepPlan& plan) {
     } catch (const std::exception& error) {
       active.next = {.finish = Finish::error, .error = error.what()};
     }
+    if (!active.next.token && active.next.finish == Finish::not_yet) return;  // still in its prompt
+    accepted[index] = static_cast<int>(active.ready.size());
+    active.next.drafts = count_draft(std::ssize(plan.pieces[index].draft), accepted[index] + 1);
+    active.ready.push_back(std::exchange(active.next, {}));
   });
+  if (drafted > 0) executor_.accept_drafts(accepted);
 }
 
 void Batcher::deliver(uint64_t id) {
   Active& active = active_.at(id);
-  if (!active.next.token && active.next.finish == Finish::not_yet) return;  // still in its prompt
-  active.next.reused_tokens = scheduler_.reused_tokens(id);
-  const Increment increment = std::exchange(active.next, {});
-  active.asked.deliver(increment);
-  if (increment.finish == Finish::not_yet) return scheduler_.append(id, increment.token->token);
+  std::vector<Increment> ready = std::exchange(active.ready, {});
+  for (Increment& increment : ready) {
+    increment.reused_tokens = scheduler_.reused_tokens(id);
+    active.asked.deliver(increment);
+    if (increment.finish != Finish::not_yet) return forget(id);
+    const int32_t token = increment.token->token;
+    &increment == &ready.back() ? scheduler_.append(id, token) : scheduler_.accept(id, token);
+    if (speculator_ == nullptr) continue;
+    if (active.made == 1) speculator_->drafter().add(id, active.asked.prompt);
+    speculator_->drafter().append(id, token);
+  }
+}
+
+void Batcher::forget(uint64_t id) {
   scheduler_.remove(id);
+  if (speculator_ != nullptr) speculator_->drafter().remove(id);
   active_.erase(id);
 }
 
 bool Batcher::step() {
-  std::erase_if(active_, [&](const auto& entry) {
-    const bool is_cancelled = entry.second.asked.is_cancelled && entry.second.asked.is_cancelled();
-    if (is_cancelled) scheduler_.remove(entry.first);
-    return is_cancelled;
-  });
-  const StepPlan plan = scheduler_.next_step();
+  for (auto next = active_.begin(); next != active_.end();) {
+    const auto& [id, active] = *next++;
+    if (active.asked.is_cancelled && active.asked.is_cancelled()) forget(id);
+  }
+  StepPlan plan = scheduler_.next_step();
   if (plan.ids.empty()) return false;
   try {
     run(plan);
   } catch (const RunError& error) {
+    while (!active_.empty()) {
+      active_.begin()->second.asked.deliver({.finish = Finish::error, .error = error.what()});
+      forget(active_.begin()->first);
+    }
     // The pages may be half written, so nothing that they hold is kept.
     scheduler_ = Scheduler(executor_.limits());
-    for (const auto& [id, active] : std::exchange(active_, {}))
-      active.asked.deliver({.finish = Finish::error, .error = error.what()});
     return true;
   }
   for (const uint64_t id : plan.ids) deliver(id);

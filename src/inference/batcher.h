@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "engine/scheduler.h"
+#include "engine/speculator.h"
 #include "engine/token_choice.h"
 #include "text/chat/stop_scanner.h"
 #include "text/grammar/grammar.h"
@@ -20,12 +21,13 @@ struct TokenScore {
 
 enum class Finish { not_yet, stop, length, error };
 
-/// What one step adds to a request. The last has a `finish`.
+/// What one token adds to a request. The last has a `finish`.
 struct Increment {
   std::optional<TokenScore> token;
   std::string text;                       ///< whole characters, and no part of a stop text
   std::vector<TokenScore> prompt_scores;  ///< in the first, of all the prompt's tokens after its first
   int reused_tokens = 0;
+  DraftCounts drafts;  ///< of a step, in the last increment that it made
   Finish finish = Finish::not_yet;
   std::string error;
   bool is_own_fault = false;  ///< the request would fail again
@@ -54,7 +56,8 @@ struct Generation {
 /// One thread at a time.
 class Batcher {
  public:
-  Batcher(Executor& executor, const Tokenizer& tokenizer, int vocab);
+  /// Without a speculator, nothing is drafted.
+  Batcher(Executor& executor, const Tokenizer& tokenizer, int vocab, Speculator* speculator = nullptr);
 
   void add(Generation generation);
 
@@ -72,17 +75,21 @@ class Batcher {
     std::unique_ptr<TokenFilter> filter;
     int made = 0;
     Increment next;
+    std::vector<Increment> ready;  ///< of this step; all but the last are accepted drafted tokens
   };
 
   bool ends_at(const Active& active, int32_t token) const;
   void take_logits(Active& active, const Piece& piece, int index) const;
   void choose_token(Active& active, std::span<const float> logits) const;
-  void run(const StepPlan& plan);
+  std::vector<std::vector<int32_t>> drafts_for(const StepPlan& plan);
+  void run(StepPlan& plan);
   void deliver(uint64_t id);
+  void forget(uint64_t id);
 
   Executor& executor_;
   const Tokenizer& tokenizer_;
   int vocab_;
+  Speculator* speculator_;
   std::vector<int32_t> end_tokens_;
   Scheduler scheduler_;
   std::map<uint64_t, Active> active_;

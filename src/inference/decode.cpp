@@ -4,11 +4,13 @@
 #include <memory>
 #include <nlohmann/json.hpp>
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/json.h"
 #include "base/log.h"
+#include "base/numbers.h"
 #include "base/text.h"
-#include "inference/session.h"
+#include "inference/paged_model.h"
 #include "inference/tokens.h"
 #include "text/chat/chat_template.h"
 #include "text/chat/stop_scanner.h"
@@ -66,8 +68,23 @@ EngineSettings settings_for_request(const Config& config, int64_t prompt_size, i
   return settings;
 }
 
-void generate_text(Engine& engine, const Tokenizer& tokenizer, int64_t limit, StopScanner stops,
-                   Decoded& decoded, const std::function<void(std::string_view)>& on_text) {
+// The tokens of one step, of which there may be up to `most`.
+std::vector<DrawnToken> take_step(Engine& engine, Speculator* speculator, int64_t most, DraftCounts& counts) {
+  if (speculator == nullptr) {
+    const int32_t token = engine.generate()[0];
+    return {{token, engine.logits(0)}};
+  }
+  const std::vector<int32_t> draft = speculator->draft({{0, static_cast<int>(most - 1)}}).front();
+  const double start = now_seconds();
+  std::vector<DrawnToken> drawn = engine.generate_along(0, draft);
+  speculator->add_step(1, static_cast<int>(draft.size()), now_seconds() - start);
+  counts += count_draft(std::ssize(draft), std::ssize(drawn));
+  return drawn;
+}
+
+void generate_text(Engine& engine, Speculator* speculator, const Tokenizer& tokenizer, int64_t limit,
+                   StopScanner stops, Decoded& decoded,
+                   const std::function<void(std::string_view)>& on_text) {
   const auto emit = [&](const std::string& chunk) {
     decoded.text += chunk;
     on_text(chunk);
@@ -75,11 +92,17 @@ void generate_text(Engine& engine, const Tokenizer& tokenizer, int64_t limit, St
   const std::unique_ptr<Prefix> prefix = engine.make_prefix();
   engine.prefill(decoded.prompt_tokens, *prefix);
   engine.insert(*prefix, 0);
+  if (speculator != nullptr) speculator->drafter().add(0, decoded.prompt_tokens);
   TextStream stream(tokenizer);
+  std::vector<DrawnToken> drawn = {{prefix->first_token(), prefix->logits()}};
+  size_t taken = 0;
   for (int64_t made = 0; made < limit; ++made) {
-    const int32_t token = made == 0 ? prefix->first_token() : engine.generate()[0];
-    decoded.logprobs.push_back(
-        finite_log_probability(made == 0 ? prefix->logits() : engine.logits(0), token));
+    if (taken == drawn.size()) {
+      drawn = take_step(engine, speculator, limit - made, decoded.drafts);
+      taken = 0;
+    }
+    const auto [token, logits] = drawn[taken++];
+    decoded.logprobs.push_back(finite_log_probability(logits, token));
     decoded.tokens.push_back(token);
     if (tokenizer.is_end(token)) {
       decoded.stop_reason = StopReason::end_token;
@@ -90,7 +113,9 @@ void generate_text(Engine& engine, const Tokenizer& tokenizer, int64_t limit, St
       decoded.stop_reason = StopReason::stop_text;
       break;
     }
+    if (speculator != nullptr) speculator->drafter().append(0, token);
   }
+  decoded.drafts.accepted -= static_cast<int64_t>(drawn.size() - taken);  // those past the end saved nothing
   emit(stops.push(stream.finish()));
   emit(stops.finish());
 }
@@ -161,9 +186,15 @@ Decoded decode(const Config& config, const DecodeSettings& settings,
   }
   warn_past_trained_context(prompt_size + limit - 1, session.model());
 
-  const std::unique_ptr<Engine> engine =
-      session.open(config, settings_for_request(config, prompt_size, limit));
-  generate_text(*engine, *tokenizer, limit, StopScanner(settings.stops), decoded, on_text);
+  EngineSettings engine_settings = settings_for_request(config, prompt_size, limit);
+  Speculation speculation(config, DraftMethod::off, session, *tokenizer, 1);
+  engine_settings.draft_room = speculation.room();
+  const std::unique_ptr<Engine> engine = session.open(config, engine_settings);
+  const auto longest = static_cast<int>(std::min<int64_t>(prompt_size + limit, INT32_MAX - kPageTokens));
+  speculation.start(ceil_div(longest, kPageTokens), longest);
+  decoded.speculation = speculation.method();
+  generate_text(*engine, speculation.speculator(), *tokenizer, limit, StopScanner(settings.stops), decoded,
+                on_text);
   decoded.engine = engine->info();
   return decoded;
 }

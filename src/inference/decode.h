@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "config/config.h"
-#include "engine/engine.h"
+#include "inference/speculation.h"
 
 namespace stridewise {
 
@@ -34,6 +34,8 @@ struct Decoded {
   std::string text;              ///< an end token left out
   StopReason stop_reason = StopReason::length;
   EngineInfo engine;
+  DraftMethod speculation = DraftMethod::off;
+  DraftCounts drafts;
 };
 
 /// Continues the prompt in one slot of the config's model. `on_text` gets the text as it comes, in chunks of

@@ -8,30 +8,11 @@
 #include "base/numbers.h"
 #include "base/text.h"
 #include "config/keys.h"
-#include "engine/cache_sizes.h"
 #include "inference/estimate.h"
 #include "inference/tokens.h"
 
 namespace stridewise {
 namespace {
-
-bool is_open(const Config& config, std::string_view key) {
-  return config.origin(key) == Origin::builtin || config.origin(key) == Origin::derived;
-}
-
-// A config that says anything of precision or layout, as `tune`'s does, has its precision taken as it is.
-Overrides fast_cpu_settings(const Config& config) {
-  const auto open = [&](const char* key) { return is_open(config, key); };
-  const bool orders_are_open = std::ranges::all_of(
-      std::array{kArOrderKeys.cache, kArOrderKeys.keys, kArOrderKeys.values, kPrefillOrderKeys.cache}, open);
-  Overrides chosen;
-  if (orders_are_open && open("dtype") && open("weight_dtype") && open("quantization")) {
-    if (is_float(find_model(config).stored_type)) chosen.emplace_back("quantization", "int8");
-    chosen.emplace_back("dtype", "float16");
-  }
-  if (orders_are_open) chosen.emplace_back(kArOrderKeys.cache, "0,2,1,3");
-  return chosen;
-}
 
 int64_t longest_sequence(const Config& config, const Model& model, int64_t most) {
   const Architecture& architecture = model.architecture;
@@ -46,33 +27,11 @@ int64_t longest_sequence(const Config& config, const Model& model, int64_t most)
   return given;
 }
 
-constexpr int kUsualPages = 2048 / kPageTokens;
-
-// The bytes of a page and of a near page.
-std::array<int64_t, 2> page_bytes(const ServedModel& served) {
-  const Architecture& architecture = served.session->architecture();
-  std::array<int64_t, 2> bytes{};
-  for (const LayerSpec& layer : architecture.layers)
-    bytes[layer.reach() > 0 ? 1 : 0] +=
-        kPageTokens * entry_bytes(layer, served.settings) + state_bytes(architecture, layer);
-  return bytes;
-}
-
-// A pool of so many pages. It has near pages for every sequence and a few more, from which prefixes resume.
-PoolShape pool_of(const ServedModel& served, int pages) {
-  PoolShape pool = pool_for(served.session->architecture(), {pages, kPageTokens});
-  if (pool.reach == 0) return pool;
-  const int64_t sequences = std::min(served.settings.slots, pages / kUsualPages);
-  const int64_t for_one = pool.near_pages_for(kLongestChunk + served.settings.slots);
-  pool.near_pages =
-      static_cast<int>(std::min<int64_t>(pages, 2 * for_one + sequences * pool.near_pages_for(1)));
-  return pool;
-}
-
 // By default, what usual sequences fill, within half of what the weights leave.
 PoolShape choose_pool(const Config& config, ServedModel& served) {
   constexpr int64_t kMostPages = 1 << 20;
-  const int64_t spare = served.session->available_bytes() - served.session->weight_sizes().bytes;
+  const int64_t spare = served.session->available_bytes() - served.session->weight_sizes().bytes -
+                        served.speculation->weight_bytes();
   const double limit = config.number("max_memory_gb") * 1e9;
   if (limit > static_cast<double>(spare))
     throw OutOfMemory("max_memory_gb asks for {}, and {} is available beside the weights", bytes_text(limit),
@@ -82,15 +41,15 @@ PoolShape choose_pool(const Config& config, ServedModel& served) {
   const int64_t slots = served.settings.slots;
   const int64_t filled =
       std::max(slots * std::min<int64_t>(longest, kUsualPages), std::min<int64_t>(slots, 2) * longest);
-  const auto bytes_of = [&, each = page_bytes(served)](int pages) {
-    return saturating_product({pages, each[0]}) +
-           saturating_product({pool_of(served, pages).near_pages, each[1]});
+  const auto bytes_of = [&](int pages) {
+    return pool_bytes(served.session->architecture(), served.settings, pages) +
+           served.speculation->cache_bytes(pages);
   };
   const int pages = largest_fitting(
       static_cast<int>(limit < 0 ? std::min(filled, kMostPages) : kMostPages),
       [&](int tried) { return bytes_of(tried) <= (limit < 0 ? spare / 2 : static_cast<int64_t>(limit)); });
   served.cache_bytes = bytes_of(std::max(pages, 1));
-  return pool_of(served, limit < 0 ? std::max(pages, 1) : pages);
+  return pool_of(served.session->architecture(), served.settings, limit < 0 ? std::max(pages, 1) : pages);
 }
 
 void open_pages(const Config& config, ServedModel& served) {
@@ -108,6 +67,7 @@ void open_pages(const Config& config, ServedModel& served) {
          kPrefillOrderKeys.cache);
   served.settings.ar_capacity = served.longest - served.settings.prefill_capacity;
   served.executor = served.session->open_paged(config, served.settings, pool);
+  served.speculation->start(pool.pages, served.longest);
 }
 
 // A slot must have room for the longest prompt and for the longest reply.
@@ -134,12 +94,16 @@ ServedModel open_served_model(const Config& given, int sequences) {
   ServedModel served{std::make_unique<Session>(config), open_tokenizer(config)};
   served.settings =
       run_settings(config.with({{"max_prefill_predict_length", "1"}, {"max_target_length", "2"}}));
+  served.speculation = std::make_unique<Speculation>(given, DraftMethod::lookup, *served.session,
+                                                     *served.tokenizer, served.settings.slots);
+  served.settings.draft_room = served.speculation->room();
   (on_cpu ? open_pages : open_slots)(config, served);
   if (is_open(given, "max_target_length"))
     chosen.emplace_back("max_target_length", std::to_string(served.longest));
   if (!chosen.empty())
     note("chosen: {}",
          join(chosen, " ", [](const auto& setting) { return setting.first + '=' + setting.second; }));
+  note("speculation: {}", served.speculation->description());
   return served;
 }
 

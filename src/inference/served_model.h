@@ -1,20 +1,20 @@
 // A model made ready for requests of any length: what `serve` and `chat` run on.
 #pragma once
 
-#include "inference/session.h"
+#include "inference/paged_model.h"
+#include "inference/speculation.h"
 #include "text/tokenizer/tokenizer.h"
 
 namespace stridewise {
-
-inline constexpr int kPageTokens = 128;
 
 struct ServedModel {
   std::unique_ptr<Session> session;
   std::unique_ptr<Tokenizer> tokenizer;
   std::unique_ptr<Executor> executor;
+  std::unique_ptr<Speculation> speculation;
   EngineSettings settings;
   int longest = 0;          ///< tokens in a sequence, its prompt included
-  int64_t cache_bytes = 0;  ///< what all pages take
+  int64_t cache_bytes = 0;  ///< what all pages take, a draft model's too
 
   int vocab() const { return session->architecture().vocab; }
 };

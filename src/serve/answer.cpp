@@ -126,7 +126,10 @@ Json Answer::document(Json choices, bool with_usage) const {
     whole["usage"] = {{"prompt_tokens", prompt_tokens_},
                       {"completion_tokens", made_tokens_},
                       {"total_tokens", prompt_tokens_ + made_tokens_},
-                      {"prompt_tokens_details", {{"cached_tokens", reused_tokens_}}}};
+                      {"prompt_tokens_details", {{"cached_tokens", reused_tokens_}}},
+                      {"completion_tokens_details",
+                       {{"accepted_prediction_tokens", drafts_.accepted},
+                        {"rejected_prediction_tokens", drafts_.drafted - drafts_.accepted}}}};
   }
   return whole;
 }
@@ -146,6 +149,7 @@ void Answer::take(size_t index, const Increment& increment) {
   const bool is_finished = increment.finish != Finish::not_yet;
   if (is_first) begin(index, increment);
   if (increment.token) ++made_tokens_;
+  drafts_ += increment.drafts;
   if (increment.token && completion_.choices[index].likeliest) add_score(choice, *increment.token, true);
   append_parts(choice.parts, choice.parser.push(increment.text));
   if (is_finished) append_parts(choice.parts, choice.parser.finish());

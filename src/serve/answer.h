@@ -44,6 +44,7 @@ class Answer {
   int64_t prompt_tokens_ = 0;
   int64_t reused_tokens_ = 0;
   int64_t made_tokens_ = 0;
+  DraftCounts drafts_;
   bool has_streamed_ = false;
   bool has_failed_ = false;
 };

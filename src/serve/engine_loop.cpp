@@ -43,6 +43,7 @@ Generation EngineLoop::generation_of(const std::shared_ptr<Answer>& answer, size
         metrics_.reused_tokens += increment.reused_tokens;
       }
       if (increment.token) ++metrics_.made_tokens;
+      metrics_.drafts += increment.drafts;
       if (increment.finish != Finish::not_yet)
         ++(increment.finish == Finish::error ? metrics_.failed : metrics_.finished);
       if (increment.finish != Finish::not_yet && increment.token && gaps > 0)

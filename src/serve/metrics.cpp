@@ -42,6 +42,10 @@ std::string prometheus_text(const Metrics& metrics) {
   figure("prompt_tokens_total", metrics.prompt_tokens, "Tokens of prompts.");
   figure("prompt_tokens_reused_total", metrics.reused_tokens, "Those that an earlier prefix already held.");
   figure("output_tokens_total", metrics.made_tokens, "Tokens made.");
+  figure("spec_decode_num_drafts_total", metrics.drafts.drafts,
+         "Times that a sequence's step checked a draft.");
+  figure("spec_decode_num_draft_tokens_total", metrics.drafts.drafted, "Tokens of those drafts.");
+  figure("spec_decode_num_accepted_tokens_total", metrics.drafts.accepted, "Those that were accepted.");
   histogram("time_to_first_token_seconds", metrics.first_token,
             "From a request's arrival to its first token.");
   histogram("time_per_output_token_seconds", metrics.per_token, "The mean gap between a sequence's tokens.");

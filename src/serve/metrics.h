@@ -5,6 +5,7 @@
 #include <string>
 
 #include "engine/scheduler.h"
+#include "engine/speculator.h"
 
 namespace stridewise::serve {
 
@@ -30,6 +31,7 @@ struct Metrics {
   int64_t prompt_tokens = 0;
   int64_t reused_tokens = 0;
   int64_t made_tokens = 0;
+  DraftCounts drafts;
   Histogram first_token;
   Histogram per_token;
 };

@@ -56,7 +56,7 @@ void run_server(const Config& config, const std::function<void(const Listening&)
        limits.reads_any_past ? fmt::format("; the cache grows to {} tokens ({})", with_thousands(tokens),
                                            bytes_text(served.cache_bytes))
                              : "");
-  Batcher batcher(*served.executor, *served.tokenizer, served.vocab());
+  Batcher batcher(*served.executor, *served.tokenizer, served.vocab(), served.speculation->speculator());
   service.is_ready = true;
   on_ready(
       {server.url(), service.model.name, service.model.chat_template.has_value(), !service.api_key.empty()});

@@ -34,6 +34,54 @@ class Decode : public ::testing::Test {
   ScratchFolder folder;
 };
 
+TEST_F(Decode, DraftsChangeNoTokenOrLogProbabilityAndAreReported) {
+  const std::string own_model = "draft_model=" + folder.path().string();
+  for (const char* family : {"gemma2", "qwen3_5"}) {
+    for (const char* strategy : {"decode_sampling_strategy=greedy", "decode_sampling_strategy=weighted"}) {
+      const Arguments arguments =
+          arguments_for("decode", family) +
+          Arguments{"prompt=abcabcabcabc", "max_new_tokens=150", "quantization=int8", strategy};
+      const Json plain = run_json(arguments);
+      EXPECT_FALSE(plain.contains("speculation"));
+      for (const std::string& method : {std::string("speculation=lookup"), own_model}) {
+        const Json drafted = run_json(arguments + Arguments{method});
+        EXPECT_EQ(drafted.at("tokens"), plain.at("tokens"));
+        EXPECT_EQ(drafted.at("logprobs"), plain.at("logprobs"));
+        const Json& counts = drafted.at("speculation");
+        EXPECT_EQ(counts.at("method"), method == own_model ? "draft" : "lookup");
+        EXPECT_GE(counts.at("drafted_tokens"), method == own_model ? 1 : 0);
+        EXPECT_LE(counts.at("accepted_tokens"), counts.at("drafted_tokens"));
+      }
+    }
+  }
+  EXPECT_THAT(
+      run_program(arguments_for("decode") + Arguments{own_model, "draft_tokens=1", "max_new_tokens=3"}).err,
+      ::testing::HasSubstr("speculation=draft: 1 of 1 drafted token accepted (100%)"));
+}
+
+TEST_F(Decode, RefusesDraftsThatCannotBe) {
+  const Arguments arguments = arguments_for("decode") + Arguments{"max_new_tokens=2"};
+  expect_failure(arguments + Arguments{"speculation=draft"}, 2, {"needs draft_model"});
+  expect_failure(arguments + Arguments{"speculation=lookup", "draft_model=x"}, 2,
+                 {"draft_model=x contradicts"});
+  expect_failure(arguments + Arguments{"speculation=off", "draft_tokens=4"}, 2,
+                 {"draft_tokens=4 contradicts"});
+
+  const ScratchFolder other;
+  copy_tiny_model("llama", other);
+  Json tokenizer = read_json(folder.path() / "tokenizer.json");
+  std::swap(tokenizer["model"]["vocab"]["a"], tokenizer["model"]["vocab"]["b"]);
+  other.write("tokenizer.json", tokenizer.dump());
+  const std::string draft_model = "draft_model=" + other.path().string();
+  expect_failure(arguments + Arguments{draft_model}, 2, {draft_model, "vocabulary", "token 65"});
+
+  // An argument may turn off what a file asks for.
+  const std::string file = other.write("drafting.yml", "draft_model: x\n").string();
+  const Arguments from_file =
+      Arguments{"decode", file, "speculation=off"} + Arguments(arguments.begin() + 1, arguments.end());
+  EXPECT_FALSE(run_json(from_file).contains("speculation"));
+}
+
 TEST_F(Decode, PrintsMaxTextsLineAndAgreesWithScore) {
   const Arguments arguments = arguments_for("decode") + Arguments{"prompt=A b"} + length_arguments(8, 20);
   const Json result = run_json(arguments);

@@ -28,6 +28,7 @@ class PageModel {
 
   int64_t times_set_aside() const { return scheduler_.load().times_set_aside; }
   int64_t reused = 0;
+  int64_t accepted = 0;
 
  private:
   struct Known {
@@ -100,10 +101,13 @@ class PageModel {
     }
     size_t tokens = 0;
     std::set<int> held;
+    std::map<uint64_t, Places> places;
     for (size_t i = 0; i < plan.ids.size(); ++i) {
       const Piece& piece = plan.pieces[i];
       tokens += piece.tokens.size();
       step_near_pages(piece, live_.at(plan.ids[i]));
+      places[plan.ids[i]] = {{piece.pages.begin(), piece.pages.end()},
+                             {piece.near_pages.begin(), piece.near_pages.end()}};
       held.insert(piece.pages.begin(), piece.pages.end());
       visit_cells(piece, live_.at(plan.ids[i]), [&](int position, uint64_t& cell, uint64_t hash) {
         cell = position >= piece.start ? hash : cell;
@@ -125,8 +129,31 @@ class PageModel {
       if (known.next_logits == known.longest) {
         remove(id);
       } else if (known.next_logits == std::ssize(known.tokens)) {
+        check_draft(id, known, places.at(id));
         scheduler_.append(id, known.tokens.emplace_back(below(5) / 4));
       }
+    }
+  }
+
+  struct Places {
+    std::vector<int> pages;
+    std::vector<int> near_pages;
+  };
+
+  // The rest of the room is spoilt, as by rejected tokens.
+  void check_draft(uint64_t id, Known& known, const Places& places) {
+    const int start = known.next_logits;
+    const int room = std::min(scheduler_.draft_room(id), known.longest - start - 1);
+    for (int position = start; position < start + room; ++position)
+      cells_.at(places.pages.at(position / size_) * size_ + position % size_) = 0;
+    for (int left = below(room + 1); left > 0; --left, ++accepted) {
+      scheduler_.accept(id, known.tokens.emplace_back(below(5) / 4));
+      const Piece piece = {std::span(known.tokens).last(1), known.next_logits++, places.pages, 1,
+                           places.near_pages};
+      step_near_pages(piece, known);
+      visit_cells(piece, known, [&](int position, uint64_t& cell, uint64_t hash) {
+        cell = position == piece.start ? hash : cell;
+      });
     }
   }
 
@@ -144,14 +171,17 @@ class PageModel {
 TEST(Scheduler, EverySequenceSeesItsOwnPastAndEndsAndNoPageLeaks) {
   int64_t set_aside = 0;
   int64_t reused = 0;
+  int64_t accepted = 0;
   for (uint64_t seed = 0; seed < 500; ++seed) {
     PageModel model(seed);
     ASSERT_NO_FATAL_FAILURE(model.run()) << "seed " << seed;
     set_aside += model.times_set_aside();
     reused += model.reused;
+    accepted += model.accepted;
   }
   EXPECT_GT(set_aside, 100);
   EXPECT_GT(reused, 1000);
+  EXPECT_GT(accepted, 1000);
 }
 
 TEST(Scheduler, DropsThePrefixThatWasUnusedForLongestAndSetsNothingAsideForIt) {

@@ -7,31 +7,16 @@
 #include "inference/logits.h"
 #include "inference/plain_model.h"
 #include "inference/served_model.h"
-#include "support/configs.h"
-#include "support/files.h"
+#include "inference/tiny_models.h"
 
 namespace stridewise::testing {
 namespace {
-
-using Tokens = std::vector<int32_t>;
-
-class NoText final : public Tokenizer {
-  Tokens encode(std::string_view /*text*/, bool /*add_special*/) const override { return {}; }
-  std::string token_bytes(int32_t /*token*/) const override { return ""; }
-  bool is_end(int32_t /*token*/) const override { return false; }
-};
 
 struct Made {
   Tokens tokens;
   std::vector<double> logprobs;  // of the prompt, if they were asked for, and then of the tokens
   int reused = 0;
 };
-
-Config exact_config(std::vector<std::string> arguments) {
-  arguments.insert(arguments.begin(),
-                   {"dtype=float32", "weight_dtype=float32", "per_device_batch_size=5", "threads=2"});
-  return config_of(arguments);
-}
 
 struct Crowd {
   Crowd(const std::vector<std::string>& arguments, const PoolShape& pool)
@@ -79,8 +64,6 @@ struct Crowd {
   Batcher batcher{*executor, tokenizer, session.architecture().vocab};
 };
 
-std::string tiny(const std::string& family) { return "model=" + data_path("tiny-models/" + family).string(); }
-
 // Prompts that share beginnings of all lengths, in a pool that cannot hold them all.
 double worst_error_in_a_crowd(const std::vector<std::string>& arguments) {
   Crowd crowd(arguments, {14, 7});
@@ -101,11 +84,7 @@ double worst_error_in_a_crowd(const std::vector<std::string>& arguments) {
 }
 
 TEST(PagedSteps, EveryFamilyScoresAPromptAsTransformersDoesAndGoesOnRightInACrowd) {
-  for (const std::string family :
-       {"llama",         "llama3.1",  "mistral",     "mixtral",     "qwen2",  "qwen3",      "gemma",
-        "gemma2",        "gpt2",      "qwen3_5",     "qwen3_5_moe", "gemma4", "gemma4_moe", "gpt_oss",
-        "gpt_oss_mxfp4", "qwen3_moe", "deepseek_v3", "gemma3",      "lfm2",   "glm4_moe",   "phi3_short",
-        "granite",       "granite4",  "ministral3",  "olmo3",       "smollm3"}) {
+  for (const std::string family : kTinyFamilies) {
     const Json expected = read_json(data_path("tiny-models/" + family + "/expected.json"));
     const Made made = Crowd({tiny(family)}, {8, 7}).run({expected["tokens"].get<Tokens>()}, 0, true).front();
     EXPECT_THAT(made.logprobs, ::testing::Pointwise(::testing::DoubleNear(2e-4),

@@ -92,6 +92,44 @@ TEST_F(Server, EvenARandomModelKeepsToASchemaAndCallsARequiredTool) {
               ::testing::MatchesRegex(R"(\{"unit":"[cf]"\})"));
 }
 
+TEST_F(Server, DraftsByDefaultAndCountsWhatItAccepts) {
+  start();
+  const Json answer =
+      complete({{"prompt", std::string(40, 'a')}, {"max_tokens", 60}, {"logit_bias", {{"65", 100}}}}).json();
+  EXPECT_EQ(answer["choices"][0]["text"], std::string(60, 'a'));
+  const Json& details = answer["usage"]["completion_tokens_details"];
+  EXPECT_GT(details["accepted_prediction_tokens"], 8);
+  EXPECT_EQ(details["rejected_prediction_tokens"], 0);
+  EXPECT_EQ(details["accepted_prediction_tokens"], metric("spec_decode_num_accepted_tokens_total"));
+  EXPECT_EQ(details["accepted_prediction_tokens"], metric("spec_decode_num_draft_tokens_total"));
+  EXPECT_GT(metric("spec_decode_num_drafts_total"), 0);
+}
+
+TEST_F(Server, ADraftModelServesACrowdAndChangesNoText) {
+  start({"draft_model=" + folder.path().string()});
+  const Json prompts = {"a", "private", "b c"};
+  const Json choices =
+      complete({{"prompt", prompts}, {"max_tokens", 40}, {"ignore_eos", false}}).json()["choices"];
+  for (size_t i = 0; i < prompts.size(); ++i) {
+    EXPECT_EQ(choices.at(i)["text"],
+              run_json(Arguments{"decode", "max_new_tokens=40", "prompt=" + prompts[i].get<std::string>()} +
+                       model_arguments())["text"]);
+  }
+  EXPECT_GT(metric("spec_decode_num_accepted_tokens_total"), 0);
+}
+
+TEST_F(Server, OnXlaDraftsAreRefusedOrSaidToBeOff) {
+  SKIP_WITHOUT_PLUGIN(xla::Platform::cpu);
+  const Arguments on_xla = Arguments{"backend=xla", "max_target_length=32"} + model_arguments();
+  const ProgramResult refused = run_program(Arguments{"serve", "port=0", "speculation=lookup"} + on_xla);
+  EXPECT_EQ(refused.status, 2);
+  EXPECT_THAT(refused.err, HasSubstr("speculation=lookup needs backend=cpu"));
+  const ChildResult chat =
+      run_child(Arguments{"sh", "-c", R"("$@" < /dev/null)", "sh", STRIDEWISE_PROGRAM, "chat"} + on_xla,
+                {.capture = true});
+  EXPECT_THAT(chat.err, HasSubstr("speculation: off, since the xla back end"));
+}
+
 TEST_F(Server, DescribesItsModelAndTokenizer) {
   start();
   EXPECT_EQ(get("/v1/models").json()["data"][0]["max_model_len"], 256);

@@ -29,6 +29,9 @@ struct StateRun {
   int tokens;
   const float* from;  ///< the state before them; null at the start of a sequence
   float* state;
+  /// Set for drafted tokens. They go one at a time, as in steps of their own, and their inputs are kept here,
+  /// so that the accepted ones can go again on the sequence's own state.
+  FloatRows kept_inputs;
 };
 
 /// All calls are about `runtime.layer`. Tokens are numbered as in the forward pass's input.

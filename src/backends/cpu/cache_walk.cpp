@@ -63,6 +63,10 @@ CacheWalk plan_walk(int kv_heads, const CacheShape& shape, AttentionChoice atten
   return walk;
 }
 
+bool has_lanes_of_slots(const CacheOrders& orders) {
+  return is_innermost_pair_axis(orders.keys, kBatchAxis) || is_innermost_pair_axis(orders.values, kBatchAxis);
+}
+
 std::string walk_text(const CacheWalk& walk, const CacheShape& shape, int kv_heads) {
   const std::string keys = lanes_text(shape.orders.keys, shape.slots, kv_heads);
   const std::string values = lanes_text(shape.orders.values, shape.slots, kv_heads);

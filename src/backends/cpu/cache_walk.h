@@ -32,6 +32,9 @@ struct CacheWalk {
 
 CacheWalk plan_walk(int kv_heads, const CacheShape& shape, AttentionChoice attention, int vector_lanes);
 
+/// Whether slots share vectors, so that the order of a sum depends on how many a cache has.
+bool has_lanes_of_slots(const CacheOrders& orders);
+
 /// What the vector lanes run along, for results: "dim", "seq", "seq*head", "dim*head*batch", "seq for keys
 /// and dim for values".
 std::string walk_text(const CacheWalk& walk, const CacheShape& shape, int kv_heads);

@@ -1,6 +1,8 @@
 // What the parts of a layer share: the buffers, and the tokens that are on their way through it.
 #pragma once
 
+#include <span>
+
 #include "backends/cpu/attention.h"
 #include "backends/cpu/experts.h"
 #include "backends/cpu/linear.h"
@@ -80,6 +82,9 @@ void add_branch(const Chunk& chunk, Role post_norm, const AddTo& add_to) {
 Activations mix_by_attention(const Chunk& chunk, int skipped, Attention& attention);
 Activations mix_by_latent_attention(const Chunk& chunk, int skipped, Attention& attention);
 Activations mix_by_recurrence(const Chunk& chunk, int skipped, const Attention& attention);
+
+/// Advances states by the inputs that drafted tokens have left.
+void replay_states(const Chunk& chunk, std::span<const StateRun> runs);
 
 /// The MLP and the experts, and then the side input's branch.
 void feed_forward(const Chunk& chunk);

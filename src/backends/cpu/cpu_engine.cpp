@@ -63,10 +63,10 @@ class CpuEngine final : public InstrumentedEngine {
             fmt::format("prefill cache {}, ar cache {}", lanes_of(kPrefillCache), lanes_of(kArCache)))),
         slots_(settings.slots),
         slot_of_token_(settings.slots),
-        runs_(2 * slots_.size()),
-        first_runs_(slots_.size() + 1),
-        inputs_(settings.slots),
-        positions_(std::max(settings.slots, settings.prefill_capacity)),
+        inputs_(slots_.size() + settings.draft_room),
+        runs_(2 * inputs_.size()),
+        first_runs_(inputs_.size() + 1),
+        positions_(std::max<size_t>(inputs_.size(), settings.prefill_capacity)),
         results_(settings.slots) {
     while (std::ssize(samplers_) < settings.threads)
       samplers_.emplace_back(settings.sampling, model.architecture.vocab);
@@ -118,10 +118,7 @@ class CpuEngine final : public InstrumentedEngine {
     std::ranges::fill(results_, -1);
     const int tokens = begin_step();
     if (tokens == 0) return results_;
-    StepAttention attention(buffers_.step, basis_, {caches_, runs_, runs_},
-                            std::span(first_runs_).first(tokens + 1));
-    forward(runtime_, model_.weights, buffers_.forward,
-            {std::span(inputs_).first(tokens), positions_, tokens, tokens}, attention, buffers_.logits);
+    run_step(tokens, {});
     const TraceScope scope(runtime_, "sample");
     model_.pool.run(tokens, [&](int token, int thread) {
       const int slot = slot_of_token_[token];
@@ -130,6 +127,33 @@ class CpuEngine final : public InstrumentedEngine {
           samplers_[thread].sample(logits(slot), state.request, state.position());
     });
     return results_;
+  }
+
+  std::vector<DrawnToken> generate_along(int slot, std::span<const int32_t> draft) override {
+    check_slot(slot, settings_);
+    SlotState& state = slots_[slot];
+    const int drafted = static_cast<int>(draft.size());
+    if (!state.occupied || drafted > settings_.draft_room) throw std::logic_error("no room for this draft");
+    if (state.lengths[kArCache] + drafted >= settings_.ar_capacity) throw full_slot_error(slot, settings_);
+    for (const int32_t token : draft) check_token(token, model_.architecture.vocab);
+    for (SlotState& other : slots_) other.token = -1;
+
+    SlotState ahead = state;
+    for (int token = 0; token <= drafted; ++token) {
+      if (token > 0) ahead.next_input = draft[token - 1];
+      line_up(token, slot, ahead);
+    }
+    const DraftRun run = {1, drafted};
+    const StepAttention attention = run_step(drafted + 1, {&run, drafted > 0 ? 1U : 0U});
+    std::vector<DrawnToken> drawn;
+    do {
+      ++state.token;
+      ++state.lengths[kArCache];
+      state.next_input = samplers_[0].sample(logits(slot), state.request, state.position());
+      drawn.push_back({state.next_input, logits(slot)});
+    } while (state.token < drafted && state.next_input == draft[state.token]);
+    accept_in_states(runtime_, model_.weights, buffers_.forward, attention, {&state.token, 1});
+    return drawn;
   }
 
   void set_next_token(int slot, int32_t token) override {
@@ -183,14 +207,27 @@ class CpuEngine final : public InstrumentedEngine {
       SlotState& state = slots_[slot];
       if (!state.occupied) continue;
       slot_of_token_[tokens] = slot;
-      inputs_[tokens] = state.next_input;
-      positions_[tokens] = place_of(state.position(), state.lengths[kPrefillCache]);
-      runs_[2 * tokens] = {kPrefillCache, slot, 0, state.lengths[kPrefillCache]};
-      runs_[2 * tokens + 1] = {kArCache, slot, state.lengths[kPrefillCache], ++state.lengths[kArCache]};
-      state.token = tokens++;
-      first_runs_[tokens] = 2 * tokens;
+      line_up(tokens++, slot, state);
     }
     return tokens;
+  }
+
+  // Makes the slot's next input this token of the step, and counts it in `state`.
+  void line_up(int token, int slot, SlotState& state) {
+    inputs_[token] = state.next_input;
+    positions_[token] = place_of(state.position(), state.lengths[kPrefillCache]);
+    runs_[2 * token] = {kPrefillCache, slot, 0, state.lengths[kPrefillCache]};
+    runs_[2 * token + 1] = {kArCache, slot, state.lengths[kPrefillCache], ++state.lengths[kArCache]};
+    first_runs_[token + 1] = 2 * token + 2;
+    state.token = token;
+  }
+
+  StepAttention run_step(int tokens, std::span<const DraftRun> drafts) {
+    StepAttention attention(buffers_.step, basis_, {caches_, runs_, runs_},
+                            std::span(first_runs_).first(tokens + 1), drafts);
+    forward(runtime_, model_.weights, buffers_.forward,
+            {std::span(inputs_).first(tokens), positions_, tokens, tokens}, attention, buffers_.logits);
+    return attention;
   }
 
   ModelParts model_;
@@ -205,9 +242,9 @@ class CpuEngine final : public InstrumentedEngine {
   std::vector<Sampler> samplers_;  ///< by thread
   std::vector<SlotState> slots_;
   std::vector<int> slot_of_token_;
+  std::vector<int32_t> inputs_;  ///< by token
   std::vector<CacheRun> runs_;
   std::vector<int> first_runs_;
-  std::vector<int32_t> inputs_;        ///< by token
   std::vector<TokenPlace> positions_;  ///< by token
   std::vector<int32_t> results_;       ///< by slot
   std::array<int, 2> filled_{};

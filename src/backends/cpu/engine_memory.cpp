@@ -13,9 +13,10 @@ std::array<CacheShape, 2> cache_shapes(const EngineSettings& settings) {
 std::array<KvCache, 2> take_caches(Arena& arena, const Architecture& architecture,
                                    const EngineSettings& settings, int vector_lanes) {
   const auto shapes = cache_shapes(settings);
-  return {
-      take_cache(arena, architecture, settings, shapes[kPrefillCache], CacheUse::slots, vector_lanes),
-      take_cache(arena, architecture, settings, shapes[kArCache], CacheUse::slots_but_states, vector_lanes)};
+  return {take_cache(arena, architecture, settings, shapes[kPrefillCache], CacheUse::slots, vector_lanes),
+          take_cache(arena, architecture, settings, shapes[kArCache],
+                     settings.draft_room > 0 ? CacheUse::slots_with_drafts : CacheUse::slots_but_states,
+                     vector_lanes)};
 }
 
 int64_t scratch_floats(const Architecture& architecture, int key_tile,
@@ -33,10 +34,11 @@ int64_t scratch_floats(const Architecture& architecture, int key_tile,
 EngineBuffers take_engine_buffers(Arena& arena, const Architecture& architecture,
                                   const EngineSettings& settings, int vector_lanes) {
   const int prompt_chunk = std::min(chunk_tokens_of(architecture), settings.prefill_capacity);
+  const int64_t step_tokens = int64_t{settings.slots} + settings.draft_room;
   EngineBuffers buffers;
   buffers.forward =
-      take_forward_buffers(arena, architecture, std::max(settings.prefill_capacity, settings.slots),
-                           std::max(prompt_chunk, settings.slots));
+      take_forward_buffers(arena, architecture, std::max<int64_t>(settings.prefill_capacity, step_tokens),
+                           std::max<int64_t>(prompt_chunk, step_tokens));
   buffers.prompt = take_prompt_buffers(arena, architecture, settings, prompt_chunk);
   int64_t scratch = 0;
   int64_t spans = 0;
@@ -50,8 +52,9 @@ EngineBuffers take_engine_buffers(Arena& arena, const Architecture& architecture
           most, cache.layers[layer].walk.spans + (architecture.layers[layer].attention.window > 0 ? 1 : 0));
     spans += most;
   }
-  buffers.step = take_step_buffers(arena, architecture, settings.slots, spans);
-  buffers.logits = take_rows(arena, settings.slots, architecture.vocab);
+  buffers.step = take_step_buffers(arena, architecture, step_tokens, spans);
+  buffers.step.drafts = take_draft_buffers(arena, architecture, 1, settings.draft_room);
+  buffers.logits = take_rows(arena, step_tokens, architecture.vocab);
   buffers.scratch = {arena.take<float>({settings.threads, scratch}), scratch};
   return buffers;
 }
@@ -67,7 +70,8 @@ EngineBytes engine_bytes(const Architecture& architecture, const EngineSettings&
   EngineBytes bytes;
   for (const LayerSpec& layer : architecture.layers) {
     const int64_t positions =
-        tokens_seen(layer, settings.prefill_capacity) + tokens_seen(layer, settings.ar_capacity);
+        tokens_seen(layer, settings.prefill_capacity) +
+        (settings.draft_room > 0 ? settings.ar_capacity : tokens_seen(layer, settings.ar_capacity));
     const int64_t slot_bytes =
         saturating_product({positions, entry_bytes(layer, settings)}) + state_bytes(architecture, layer);
     bytes.cache = saturating_product({bytes.cache + saturating_product({settings.slots, slot_bytes})});

@@ -210,4 +210,15 @@ void forward(Runtime& runtime, const Weights& weights, const ForwardBuffers& buf
     write_logits({runtime, buffers, weights.outer, nullptr, first_wanted, rows}, logits);
 }
 
+void accept_in_states(Runtime& runtime, const Weights& weights, const ForwardBuffers& buffers,
+                      const StepAttention& attention, std::span<const int> counts) {
+  for (runtime.layer = 0; runtime.layer < runtime.architecture.depth(); ++runtime.layer) {
+    if (!runtime.spec().is_recurrent()) continue;
+    const StateRun* end = attention.list_accepted_runs(runtime, counts, buffers.state_runs);
+    replay_states({runtime, buffers, weights.layers[runtime.layer], nullptr, 0, 0},
+                  {buffers.state_runs, end});
+  }
+  runtime.layer = -1;
+}
+
 }  // namespace stridewise::cpu

@@ -4,6 +4,7 @@
 #include <span>
 
 #include "backends/cpu/chunk.h"
+#include "backends/cpu/step_attention.h"
 
 namespace stridewise::cpu {
 
@@ -28,5 +29,9 @@ struct ForwardInput {
 /// Writes a row of logits for each token that needs one, unless they are null.
 void forward(Runtime& runtime, const Weights& weights, const ForwardBuffers& buffers,
              const ForwardInput& input, Attention& attention, FloatRows logits);
+
+/// After a pass with this attention: lets the first `counts` tokens of each of its drafts advance the states.
+void accept_in_states(Runtime& runtime, const Weights& weights, const ForwardBuffers& buffers,
+                      const StepAttention& attention, std::span<const int> counts);
 
 }  // namespace stridewise::cpu

@@ -70,14 +70,15 @@ CacheShape shape_in_layer(const LayerSpec& layer, CacheShape shape) {
 }
 
 LayerCache take_planes(Arena& arena, const LayerSpec& layer, const EngineSettings& settings,
-                       const CacheShape& shape, int vector_lanes) {
+                       const CacheShape& shape, int ring, int vector_lanes) {
   const AttentionSpec& spec = layer.attention;
   const auto take = [&](CacheType type, const AxisOrder& order) {
     return take_plane(arena, {.type = type, .heads = spec.kv_heads, .head_dim = spec.head_dim}, shape, order,
                       settings.scale_axis == CacheScaleAxis::dkv);
   };
   const CachePlane keys = take(settings.key_type, shape.orders.keys);
-  return {shape, plan_walk(spec.kv_heads, shape, settings.attention, vector_lanes), keys,
+  return {shape, ring,
+          plan_walk(spec.kv_heads, {shape.slots, ring, shape.orders}, settings.attention, vector_lanes), keys,
           layer.cache_planes() == 1 ? keys : take(settings.value_type, shape.orders.values)};
 }
 
@@ -108,11 +109,12 @@ KvCache take_cache(Arena& arena, const Architecture& architecture, const EngineS
     LayerCache& held = cache.layers[index];
     if (layer.owns_cache()) {
       CacheShape own = shape_in_layer(layer, shape);
-      if (!is_paged) own.positions = static_cast<int>(tokens_seen(layer, shape.positions));
-      held = take_planes(arena, layer, settings, own, vector_lanes);
+      const int ring = is_paged ? shape.positions : static_cast<int>(tokens_seen(layer, shape.positions));
+      if (use != CacheUse::slots_with_drafts) own.positions = ring;
+      held = take_planes(arena, layer, settings, own, ring, vector_lanes);
     } else if (!layer.is_recurrent()) {
       held = cache.layers[layer.attention.cache_owner];
-    } else if (use != CacheUse::slots_but_states) {
+    } else if (is_paged || use == CacheUse::slots) {
       const int64_t floats = state_floats(architecture, layer);
       held = {.shape = shape, .states = {arena.take<float>({shape.slots, floats}), floats}};
     }

@@ -12,6 +12,7 @@ namespace stridewise::cpu {
 /// A layer that reads another's cache has a copy of that one's. In latent attention the two planes are one.
 struct LayerCache {
   CacheShape shape;  ///< positions past its last wrap around
+  int ring = 0;      ///< spans are cut as if they wrapped around here
   CacheWalk walk;
   CachePlane keys;
   CachePlane values;
@@ -30,6 +31,7 @@ struct KvCache {
 enum class CacheUse {
   slots,               ///< all; a windowed layer has room for only its window
   slots_but_states,    ///< likewise, but for the recurrent ones
+  slots_with_drafts,   ///< like the last, but nothing wraps around, since a draft must overwrite nothing
   pages,               ///< those that read all earlier tokens
   pages_within_reach,  ///< the others
 };

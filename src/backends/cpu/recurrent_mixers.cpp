@@ -84,21 +84,46 @@ void apply_delta_runs(const Chunk& chunk, StateRuns runs) {
   runtime.pool.run(count * delta.value_heads, [&](int task, int thread) {
     const StateRun& run = runs[task % count];
     const int head = task / count;
-    const int row = run.first - chunk.first;
-    const FloatRows queries =
-        buffers.queries.from_row(row).from_column(delta.key_head_of(head) * delta.key_dim);
-    runtime.kernels.apply_delta_rule(
-        {.queries = queries,
-         .keys = queries.from_column(delta.key_width()),
-         .values = buffers.queries.from_row(row).from_column(2 * delta.key_width() + head * delta.value_dim),
-         .strengths = buffers.keys.from_row(row).from_column(head),
-         .decays = buffers.values.from_row(row).from_column(head),
-         .tokens = run.tokens,
-         .key_dim = delta.key_dim,
-         .value_dim = delta.value_dim,
-         .state = run.state + history_floats + head * head_floats},
-        runtime.scratch.row(thread));
+    const int at_once = run.kept_inputs.data != nullptr ? 1 : run.tokens;
+    for (int done = 0; done < run.tokens; done += at_once) {
+      const int row = run.first - chunk.first + done;
+      const FloatRows queries =
+          buffers.queries.from_row(row).from_column(delta.key_head_of(head) * delta.key_dim);
+      runtime.kernels.apply_delta_rule({.queries = queries,
+                                        .keys = queries.from_column(delta.key_width()),
+                                        .values = buffers.queries.from_row(row).from_column(
+                                            2 * delta.key_width() + head * delta.value_dim),
+                                        .strengths = buffers.keys.from_row(row).from_column(head),
+                                        .decays = buffers.values.from_row(row).from_column(head),
+                                        .tokens = at_once,
+                                        .key_dim = delta.key_dim,
+                                        .value_dim = delta.value_dim,
+                                        .state = run.state + history_floats + head * head_floats},
+                                       runtime.scratch.row(thread));
+    }
   });
+}
+
+void advance_round(const Chunk& chunk, StateRuns round) {
+  carry_states(chunk.runtime, round);
+  convolve_runs(chunk, round, chunk.buffers.queries);
+  if (chunk.runtime.spec().mixer == Mixer::delta_rule) apply_delta_runs(chunk, round);
+}
+
+// Calls `visit(input, kept, floats)` for each part of the input of each drafted token.
+template <typename Visit>
+void each_kept_input(const Chunk& chunk, StateRuns runs, const Visit& visit) {
+  const int channels = chunk.runtime.architecture.channels(chunk.runtime.spec());
+  const int heads = chunk.runtime.spec().delta.value_heads;
+  for (const StateRun& run : runs) {
+    for (int token = 0; run.kept_inputs.data != nullptr && token < run.tokens; ++token) {
+      const int row = run.first - chunk.first + token;
+      float* kept = run.kept_inputs.row(token);
+      visit(chunk.buffers.queries.row(row), kept, channels);
+      visit(chunk.buffers.keys.row(row), kept + channels, heads);
+      visit(chunk.buffers.values.row(row), kept + channels + heads, heads);
+    }
+  }
 }
 
 void advance_states(const Chunk& chunk, const Attention& attention) {
@@ -108,9 +133,9 @@ void advance_states(const Chunk& chunk, const Attention& attention) {
   while (begin != end) {
     const StateRuns round(
         begin, std::find_if(begin, end, [&](const StateRun& run) { return run.round != begin->round; }));
-    carry_states(chunk.runtime, round);
-    convolve_runs(chunk, round, chunk.buffers.queries);
-    if (chunk.runtime.spec().mixer == Mixer::delta_rule) apply_delta_runs(chunk, round);
+    each_kept_input(chunk, round,
+                    [](const float* input, float* kept, int floats) { std::copy_n(input, floats, kept); });
+    advance_round(chunk, round);
     begin += round.size();
   }
 }
@@ -135,6 +160,12 @@ int gate_output(const Chunk& chunk, int token, float* out) {
 }
 
 }  // namespace
+
+void replay_states(const Chunk& chunk, std::span<const StateRun> runs) {
+  each_kept_input(chunk, runs,
+                  [](float* input, const float* kept, int floats) { std::copy_n(kept, floats, input); });
+  advance_round(chunk, runs);
+}
 
 Activations mix_by_recurrence(const Chunk& chunk, int skipped, const Attention& attention) {
   const Runtime& runtime = chunk.runtime;

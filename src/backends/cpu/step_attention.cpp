@@ -19,24 +19,39 @@ void each_visible_span(const Runtime& runtime, const SequenceRuns& input, std::s
   for (const CacheRun& run : runs) {
     for (int position = std::max(oldest - run.start, 0); position < run.length;) {
       const LayerCache& cache = input.cache_of(runtime, run.cache);
+      const int in_ring = position % cache.ring;
+      const int length = std::min(std::min(round_up(in_ring + 1, cache.walk.span), cache.ring) - in_ring,
+                                  run.length - position);
       const int begin = position % cache.shape.positions;
-      const int end = std::min(
-          {round_up(begin + 1, cache.walk.span), cache.shape.positions, begin + run.length - position});
-      visit(run, begin / cache.walk.span, begin, end);
-      position += end - begin;
+      visit(run, begin / cache.walk.span, begin, begin + length);
+      position += length;
     }
   }
 }
 
 }  // namespace
 
-StepBuffers take_step_buffers(Arena& arena, const Architecture& architecture, int tokens, int64_t spans) {
+StepBuffers take_step_buffers(Arena& arena, const Architecture& architecture, int64_t tokens, int64_t spans) {
   const int64_t reads = saturating_product({tokens, architecture.kv_heads(), spans});
   const int64_t floats = architecture.most([](const LayerSpec& layer) {
     return int64_t{layer.attention.query_heads} * (layer.attention.head_dim + 2);
   });
-  return {arena.take<SpanRead>({reads}), arena.take<SpanTask>({reads}),
-          arena.take<int>({int64_t{tokens} + 1}), arena.take<float>({tokens, spans, floats})};
+  return {arena.take<SpanRead>({reads}), arena.take<SpanTask>({reads}), arena.take<int>({tokens + 1}),
+          arena.take<float>({tokens, spans, floats})};
+}
+
+DraftBuffers take_draft_buffers(Arena& arena, const Architecture& architecture, int drafts, int tokens) {
+  int64_t state = 0;
+  int input = 0;
+  for (const LayerSpec& layer : architecture.layers) {
+    if (!layer.is_recurrent()) continue;
+    state = std::max(state, state_floats(architecture, layer));
+    input = std::max(input, architecture.channels(layer) + 2 * layer.delta.value_heads);
+  }
+  if (tokens == 0 || input == 0) return {};
+  return {{arena.take<float>({std::min(drafts, tokens), state}), state},
+          take_rows(arena, int64_t{architecture.depth()} * tokens, input),
+          tokens};
 }
 
 int64_t step_scratch_floats(const AttentionSpec& attention, const CacheWalk& walk) {
@@ -53,14 +68,46 @@ void StepAttention::take_token(const Runtime& runtime, int token, const TokenHea
 }
 
 // A state lies with the last run whose cache has states, and moves on when a page begins.
+StateRun StepAttention::state_run(const Runtime& runtime, int token) const {
+  const std::span<const CacheRun> own = runs_of(runtime, token);
+  float* last = input_.state_of(runtime, own.back());
+  const bool goes_on = last != nullptr && own.back().length > 1;
+  float* before = goes_on ? last : own.size() > 1 ? input_.state_of(runtime, own.end()[-2]) : nullptr;
+  return {0, token, 1, before, last != nullptr ? last : before};
+}
+
+FloatRows StepAttention::kept_inputs(const Runtime& runtime, size_t draft) const {
+  int row = runtime.layer * buffers_.drafts.tokens;
+  for (const DraftRun& earlier : drafts_.first(draft)) row += earlier.tokens;
+  return buffers_.drafts.inputs.from_row(row);
+}
+
 StateRun* StepAttention::list_state_runs(const Runtime& runtime, int first, int tokens,
                                          StateRun* runs) const {
-  for (int token = 0; token < tokens; ++token) {
-    const std::span<const CacheRun> own = runs_of(runtime, token);
-    float* last = input_.state_of(runtime, own.back());
-    const bool goes_on = last != nullptr && own.back().length > 1;
-    float* before = goes_on ? last : own.size() > 1 ? input_.state_of(runtime, own.end()[-2]) : nullptr;
-    *runs++ = {0, first + token, 1, before, last != nullptr ? last : before};
+  size_t draft = 0;
+  for (int token = 0; token < tokens; token += runs++->tokens) {
+    *runs = state_run(runtime, token);
+    if (draft < drafts_.size() && drafts_[draft].first_token == token) {
+      *runs = {1,
+               token,
+               drafts_[draft].tokens,
+               runs->from,
+               buffers_.drafts.states.row(static_cast<int>(draft)),
+               kept_inputs(runtime, draft)};
+      ++draft;
+    }
+    runs->first += first;
+  }
+  return runs;
+}
+
+StateRun* StepAttention::list_accepted_runs(const Runtime& runtime, std::span<const int> counts,
+                                            StateRun* runs) const {
+  for (size_t draft = 0; draft < drafts_.size(); ++draft) {
+    if (counts[draft] == 0) continue;
+    *runs = state_run(runtime, drafts_[draft].first_token);
+    runs->tokens = counts[draft];
+    runs++->kept_inputs = kept_inputs(runtime, draft);
   }
   return runs;
 }
@@ -77,10 +124,10 @@ std::span<SpanRead> StepAttention::list_reads(const Runtime& runtime) const {
             const int pair =
                 walk.heads_inside ? run.slot * heads + head : head * cache.shape.slots + run.slot;
             buffers_.reads[count] = {{run.cache, pair / walk.period, span, pair % walk.period / walk.lanes},
+                                     begin,
                                      0,
                                      pair,
                                      token,
-                                     begin,
                                      end,
                                      buffers_.partials + count * partial_floats(runtime.attention())};
             ++count;
@@ -91,24 +138,28 @@ std::span<SpanRead> StepAttention::list_reads(const Runtime& runtime) const {
   return {buffers_.reads, count};
 }
 
-// In memory order. A pair has one lane of a task, so tokens that share a page take turns.
+// In memory order. A pair has one lane of a task, so tokens that share a page take turns, while it is in the
+// processor's cache. Reads that begin apart get tasks apart, since the beginning decides the order of sums.
 void StepAttention::list_tasks(std::span<SpanRead> reads) {
   const auto place = [](const SpanRead& read) {
-    return std::tie(read.bundle, read.turn, read.pair, read.token);
+    return std::tie(read.bundle, read.begin, read.turn, read.pair, read.token);
+  };
+  const auto follows_alike = [&](int i) {
+    return i > 0 && reads[i].bundle == reads[i - 1].bundle && reads[i].begin == reads[i - 1].begin;
   };
   std::ranges::sort(reads, {}, place);
-  for (size_t i = 1; i < reads.size(); ++i) {
-    if (reads[i].bundle == reads[i - 1].bundle && reads[i].pair == reads[i - 1].pair)
-      reads[i].turn = reads[i - 1].turn + 1;
+  for (int i = 1; i < std::ssize(reads); ++i) {
+    if (follows_alike(i) && reads[i].pair == reads[i - 1].pair) reads[i].turn = reads[i - 1].turn + 1;
   }
   if (!std::ranges::is_sorted(reads, {}, place)) std::ranges::sort(reads, {}, place);
   task_count_ = 0;
   for (int i = 0; i < std::ssize(reads); ++i) {
     const SpanRead& read = reads[i];
-    if (i == 0 || read.bundle != reads[i - 1].bundle || read.turn != reads[i - 1].turn)
+    if (!follows_alike(i) || read.turn != reads[i - 1].turn)
       buffers_.tasks[task_count_++] = {i, 0, read.begin, read.end};
     SpanTask& task = buffers_.tasks[task_count_ - 1];
-    task = {task.first_read, task.reads + 1, std::min(task.begin, read.begin), std::max(task.end, read.end)};
+    ++task.reads;
+    task.end = std::max(task.end, read.end);
   }
 }
 

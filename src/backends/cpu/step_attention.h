@@ -5,7 +5,7 @@
 #include <span>
 
 #include "backends/cpu/cache_basis.h"
-#include "backends/cpu/cache_walk.h"
+#include "backends/cpu/kv_cache.h"
 
 namespace stridewise::cpu {
 

@@ -41,6 +41,9 @@ class LoadedModel {
                                                const PoolShape& /*pool*/) {
     return nullptr;
   }
+
+  /// For a model of the same back end that runs in turns with this one. Call it before opening anything.
+  virtual void use_threads_of(LoadedModel& /*other*/) {}
 };
 
 /// The type in which each tensor of a model is stored.

@@ -60,6 +60,7 @@ LoadedModel& Session::loaded_for(const EngineSettings& settings) {
         model_.architecture, [&](const TensorId& id) { return source->type(id); }, weight_settings_);
     require_memory(settings);
     loaded_ = backend_->load(model_.architecture, *source, weight_settings_, settings.threads);
+    if (partner_ != nullptr) loaded_->use_threads_of(*partner_->loaded_);
   }
   return *loaded_;
 }

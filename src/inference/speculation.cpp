@@ -95,7 +95,8 @@ void Speculation::find_draft_model(const Config& config, const Session& target, 
   own = own.with(fast_cpu_settings(own));
   model_ =
       std::make_unique<DraftModel>(DraftModel{own, Session(own), run_settings(with_smallest_engine(own))});
-  const Session& session = model_->session;
+  Session& session = model_->session;
+  session.run_beside(target);
   check_same_vocabulary(target.model(), tokenizer, session.model(), *open_tokenizer(own));
   model_->settings.slots = sequences;
   model_->settings.draft_room = room_;

@@ -29,6 +29,8 @@ class CpuModel final : public LoadedModel {
                                basis_for(settings));
   }
 
+  void use_threads_of(LoadedModel& other) override { pools_ = dynamic_cast<CpuModel&>(other).pools_; }
+
  private:
   ModelParts parts_for(const EngineSettings& settings) {
     if (settings.attention == AttentionChoice::cudnn_flash_te) {
@@ -54,12 +56,12 @@ class CpuModel final : public LoadedModel {
   }
 
   // Engines share a pool, so that the threads of one do not spin while another is timed.
-  ThreadPool& pool_of(int threads) { return pools_.try_emplace(threads, threads).first->second; }
+  ThreadPool& pool_of(int threads) { return pools_->try_emplace(threads, threads).first->second; }
 
   Architecture architecture_;
   const Kernels& kernels_;
   bool huge_pages_;
-  std::map<int, ThreadPool> pools_;
+  std::shared_ptr<std::map<int, ThreadPool>> pools_ = std::make_shared<std::map<int, ThreadPool>>();
   Weights weights_;
   KeyStatistics key_statistics_;  ///< measured when an int4 cache first needs them
 };

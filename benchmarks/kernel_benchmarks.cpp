@@ -47,7 +47,7 @@ void matrix_product(benchmark::State& state, const Kernels* kernels, MatrixForma
     kernels->pack_blocks(block, format, {}, matrix.data + format.header_at(i));
   const Activations input = take_input(arena, *kernels, format, tokens);
   const FloatRows out = {arena.take<float>({tokens, kPanelRows}), kPanelRows};
-  while (state.KeepRunning()) kernels->product_for(format)(matrix, 0, input, tokens, out, false);
+  while (state.KeepRunning()) kernels->product_for(format)(matrix, 0, input, tokens, {out});
   count_operations(state, 1.0 * tokens * kPanelRows * kWidth);
 }
 

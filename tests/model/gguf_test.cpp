@@ -63,16 +63,18 @@ TEST(Gguf, EveryQuantizedTypeDecodesAsGgufPyDoes) {
               ElementsAre("bf16", "f32", "q4_0", "q4_1", "q4_k", "q5_0", "q5_1", "q5_k", "q6_k", "q8_0"));
 }
 
-void expect_blocks_to_give(const std::vector<WeightBlock>& blocks, const float* expected, int limit) {
+void expect_blocks_to_give(const std::vector<WeightBlock>& blocks, const float* expected, int lowest,
+                           int bits) {
   for (const WeightBlock& block : blocks) {
-    for (const int8_t code : block.codes) {
-      ASSERT_TRUE(code >= -limit && code < limit);
-      ASSERT_NEAR(block.scale * code + block.offset, *expected++, 1e-7);
+    for (int i = 0; i < WeightBlock::kSize; ++i) {
+      ASSERT_TRUE(block.codes[i] >= lowest && block.codes[i] < lowest + (1 << bits));
+      ASSERT_NEAR(block.scale * (block.steps[i / 16] * block.codes[i]) + block.offset * block.lifts[i / 16],
+                  *expected++, 1e-7);
     }
   }
 }
 
-TEST(Gguf, BlocksHaveCentredCodesAndStartAtAnyRow) {
+TEST(Gguf, BlocksKeepTheWidthOfTheirCodesAndStartAtAnyRow) {
   const OpenModel quantized(gguf_fixture("quantized"));
   const OpenModel decoded(data_path("gguf/quantized"));
   for (const auto& [id, type] : quantized.model.tensor_types) {
@@ -82,7 +84,8 @@ TEST(Gguf, BlocksHaveCentredCodesAndStartAtAnyRow) {
     std::vector<WeightBlock> blocks((shape.rows - 3) * shape.columns / WeightBlock::kSize);
     quantized.weights->read_blocks(id, 3, shape.rows - 3, blocks.data());
     const int bits = type_name(type)[1] - '0';
-    expect_blocks_to_give(blocks, &decoded.values(id)[3 * shape.columns], 1 << (bits - 1));
+    expect_blocks_to_give(blocks, &decoded.values(id)[3 * shape.columns],
+                          type_name(type).ends_with("_k") ? 0 : -(1 << (bits - 1)), bits);
   }
 }
 

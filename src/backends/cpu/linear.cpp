@@ -9,6 +9,9 @@ namespace {
 // A group's inputs are read again for each panel, so they should stay in L2 while the weights pass through.
 constexpr int kGroupInputBytes = 640 << 10;
 
+// Two panels at once take fewer loads. With fewer tokens than this, small tasks matter more.
+constexpr int kFewestTokensForPairs = 48;
+
 // A task is a panel with a group of tokens. Where it can, each thread gets a group of its own, the one that
 // it has in every other job: then activations never cross between cores. More groups make up for few panels.
 template <typename Body>
@@ -29,13 +32,34 @@ void for_each_panel(const Runtime& runtime, int panels, const Activations& input
   });
 }
 
+void multiply(const Kernels& kernels, const Linear& linear, const Activations& input, const PanelTask& task,
+              const PanelOutputs& to) {
+  kernels.product_for(linear.matrix.format)(linear.matrix, task.panel, input.from_token(task.first_token),
+                                            task.tokens, to);
+}
+
+void add_bias(const Kernels& kernels, const Linear& linear, const PanelTask& task, FloatRows out) {
+  for (int token = 0; linear.bias != nullptr && token < task.tokens; ++token)
+    kernels.add_scaled(out.row(token), linear.bias + task.panel * kPanelRows, 1, task.panels * kPanelRows);
+}
+
 void apply_panel(const Kernels& kernels, const Linear& linear, const Activations& input,
                  const PanelTask& task, FloatRows out, bool accumulate) {
-  kernels.product_for(linear.matrix.format)(linear.matrix, task.panel, input.from_token(task.first_token),
-                                            task.tokens, out, accumulate);
-  for (int token = 0; linear.bias != nullptr && token < task.tokens; ++token) {
-    kernels.add_scaled(out.row(token), linear.bias + task.panel * kPanelRows, 1, kPanelRows);
+  multiply(kernels, linear, input, task, {out, accumulate, task.panels});
+  add_bias(kernels, linear, task, out);
+}
+
+// Each panel of `up` follows that of `gate` in memory, so in one format they are multiplied as a pair.
+void apply_gate_and_up(const Kernels& kernels, const MlpWeights& mlp, const Activations& input,
+                       const PanelTask& task, FloatRows gates, FloatRows ups) {
+  if (mlp.gate.matrix.format == mlp.up.matrix.format && mlp.gate.matrix.gap > 0) {
+    multiply(kernels, mlp.gate, input, task, {gates, false, 2, ups.data - gates.data});
+  } else {
+    multiply(kernels, mlp.gate, input, task, {gates});
+    multiply(kernels, mlp.up, input, task, {ups});
   }
+  add_bias(kernels, mlp.gate, task, gates);
+  add_bias(kernels, mlp.up, task, ups);
 }
 
 // Another core last read what a task is about to write. Taking those lines now hides the wait behind the
@@ -96,14 +120,21 @@ void project_panel(const Runtime& runtime, const Activations& input, const Panel
 
 void project(const Runtime& runtime, const Activations& input, int tokens,
              std::initializer_list<Projection> projections) {
+  const auto step = [&](const PackedMatrix& matrix) {
+    return tokens >= kFewestTokensForPairs && matrix.gap == 0 ? 2 : 1;
+  };
   std::array<int, 4> all_sizes{};
   const std::span<int> sizes = std::span(all_sizes).first(projections.size());
-  std::ranges::transform(projections, sizes.begin(),
-                         [](const Projection& one) { return one.linear.matrix.panels; });
+  std::ranges::transform(projections, sizes.begin(), [&](const Projection& one) {
+    return ceil_div(one.linear.matrix.panels, step(one.linear.matrix));
+  });
   for_each_panel(runtime, std::reduce(sizes.begin(), sizes.end()), input, tokens, [&](PanelTask task) {
-    const auto [matrix, panel] = find_panel(runtime.pool.placement(), sizes, task.panel);
-    task.panel = panel;
-    project_panel(runtime, input, task, projections.begin()[matrix]);
+    const auto [index, place] = find_panel(runtime.pool.placement(), sizes, task.panel);
+    const Projection& projection = projections.begin()[index];
+    const PackedMatrix& matrix = projection.linear.matrix;
+    task.panel = place * step(matrix);
+    task.panels = std::min(step(matrix), matrix.panels - task.panel);
+    project_panel(runtime, input, task, projection);
   });
 }
 
@@ -148,9 +179,12 @@ void expand_panel(const Runtime& runtime, const MlpWeights& mlp, const Activatio
   const FloatRows factors = values.from_row(task.tokens);
   for (int block = 0; block < blocks; ++block) {
     const PanelTask part = {first_block + block, task.first_token, task.tokens};
-    apply_panel(kernels, gated ? mlp.gate : mlp.up, input, part, values.from_column(block * kPanelRows),
-                false);
-    if (gated) apply_panel(kernels, mlp.up, input, part, factors.from_column(block * kPanelRows), false);
+    const int column = block * kPanelRows;
+    if (gated) {
+      apply_gate_and_up(kernels, mlp, input, part, values.from_column(column), factors.from_column(column));
+    } else {
+      apply_panel(kernels, mlp.up, input, part, values.from_column(column), false);
+    }
   }
   if (architecture.swiglu_limit > 0) {
     kernels.clamped_swiglu(values.data, factors.data, architecture.swiglu_limit, architecture.swiglu_alpha,

@@ -41,12 +41,13 @@ inline int expand_panels(const MlpWeights& mlp) {
   return mlp.up.matrix.panels / std::max(mlp.down.matrix.format.rotated_blocks(), 1);
 }
 
-/// A panel with a group of tokens.
+/// A panel, or two that are neighbours in memory, with a group of tokens.
 struct PanelTask {
   int panel;
   int first_token;
   int tokens;
-  float* scratch;
+  float* scratch = nullptr;
+  int panels = 1;
 };
 
 // One task of each of the two.

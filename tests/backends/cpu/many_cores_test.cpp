@@ -46,8 +46,11 @@ TEST(NodeShares, AThreadStartsOnWeightsThatItsNodeHolds) {
     PackedMatrix& matrix = matrices.emplace_back(PackedMatrix{{WeightFormat::q8}, nullptr, panels, 128});
     matrix.data = arena.take<uint8_t>({panels, matrix.panel_bytes()});
   }
-  for (const auto& [page_bytes, least_share] : {std::pair{kPageBytes, 1.0}, {kHugePageBytes, 0.85}}) {
-    const auto page_of = [bytes = page_bytes](const uint8_t* byte) { return reinterpret_cast<uintptr_t>(byte) / bytes; };
+  // Each of the six shares may lose half a page to its neighbour, of 27 MB in all.
+  for (const auto& [page_bytes, least_share] : {std::pair{kPageBytes, 1.0}, {kHugePageBytes, 0.75}}) {
+    const auto page_of = [bytes = page_bytes](const uint8_t* byte) {
+      return reinterpret_cast<uintptr_t>(byte) / bytes;
+    };
     const std::vector<std::vector<uint8_t*>> pages = pages_by_node(placement, matrices, page_bytes);
     std::map<uintptr_t, int> holders;
     for (const int node : {0, 1}) {
@@ -57,7 +60,10 @@ TEST(NodeShares, AThreadStartsOnWeightsThatItsNodeHolds) {
     for (int task = 0; task < 192; ++task) {
       const auto [matrix, panel] = find_panel(placement, sizes, task);
       const int thread = task / 3;
-      local += holders[page_of(matrices[matrix].panel(panel) + matrices[matrix].panel_bytes() / 2)] == thread / 32 ? 1 : 0;
+      local +=
+          holders[page_of(matrices[matrix].panel(panel) + matrices[matrix].panel_bytes() / 2)] == thread / 32
+              ? 1
+              : 0;
     }
     EXPECT_GE(local / 192.0, least_share) << "with pages of " << page_bytes;
   }
@@ -77,8 +83,8 @@ TEST(ManyCores, AStepOfAn8BModelKeeps64ThreadsBusy) {
   architecture.layers[0].mlp_width = 14336;
   architecture.width = 4096;
   architecture.vocab = 4096;
-  const auto model =
-      backend().load(architecture, *random_weights(architecture, ElementType::bf16, 0), testing::quantized("int8"), 2);
+  const auto model = backend().load(architecture, *random_weights(architecture, ElementType::bf16, 0),
+                                    testing::quantized("int8"), 2);
   const auto engine = model->open({.prefill_capacity = kContext, .ar_capacity = 1, .threads = kThreads});
   engine->fill(kContext - 1);
   std::vector<TraceSpan> spans;
@@ -95,7 +101,8 @@ TEST(ManyCores, AStepOfAn8BModelKeeps64ThreadsBusy) {
     ASSERT_NE(span, spans.end()) << operation;
     EXPECT_GE(span->tasks, kThreads) << operation;
     busy += size;
-    spent += size * static_cast<double>(round_up<int64_t>(span->tasks, kThreads)) / static_cast<double>(span->tasks);
+    spent += size * static_cast<double>(round_up<int64_t>(span->tasks, kThreads)) /
+             static_cast<double>(span->tasks);
   }
   EXPECT_GT(busy / spent, 0.85);
   RecordProperty("busy_share", std::to_string(busy / spent));

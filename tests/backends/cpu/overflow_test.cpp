@@ -54,7 +54,7 @@ std::vector<float> twice(const std::vector<float>& once) {
 void check_exact(const Kernels& kernels, const PackedMatrix& matrix, const std::vector<float>& values) {
   const TestInput input(kernels, matrix, values);
   std::vector<float> out(kPanelRows);
-  kernels.multiply_int8(matrix, 0, input.activations, 1, {out.data(), kPanelRows}, false);
+  kernels.multiply_int8(matrix, 0, input.activations, 1, {{out.data(), kPanelRows}});
   for (int row = 0; row < kPanelRows; ++row) {
     double expected = 0;
     double size = 0;

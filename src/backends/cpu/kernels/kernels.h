@@ -24,6 +24,15 @@ struct NormWeights {
   const float* bias = nullptr;  ///< null for an RMS norm; with one, the input is centred first
 };
 
+/// Where the products of one panel go, or of two. The second is the one that follows the first in memory, and
+/// has its format.
+struct PanelOutputs {
+  FloatRows rows;
+  bool accumulate = false;
+  int panels = 1;
+  int64_t second = kPanelRows;  ///< from a token's first 32 outputs to its other 32
+};
+
 /// What shapes attention scores.
 struct ScoreRule {
   float scale = 1;
@@ -173,7 +182,7 @@ struct Kernels {
   /// out[token, 0:32] = or += the panel's rows times each token's input. A token's result has the same bits
   /// however many others there are.
   using PanelProduct = void(const PackedMatrix& matrix, int panel, const Activations& input, int tokens,
-                            FloatRows out, bool accumulate);
+                            const PanelOutputs& to);
   PanelProduct* multiply_int8;
   PanelProduct* multiply_float;
   PanelProduct* product_for(const MatrixFormat& format) const {

@@ -111,10 +111,9 @@ HWY_INLINE void unpack_block(const MatrixFormat& format, const uint8_t* block, f
 
 /// Several tokens: a slice of the panel is unpacked into L1 once, and all of them run over it.
 template <WeightFormat kType>
-void multiply_float_panel(const PackedMatrix& matrix, int panel, const Activations& input, int tokens,
-                          FloatRows out, bool accumulate) {
-  if (tokens == 1)
-    return multiply_float_token<kType>(matrix, matrix.panel(panel), input.floats, out.data, accumulate);
+void multiply_float_panel(const PackedMatrix& matrix, const uint8_t* panel, const Activations& input,
+                          int tokens, FloatRows out, bool accumulate) {
+  if (tokens == 1) return multiply_float_token<kType>(matrix, panel, input.floats, out.data, accumulate);
   constexpr int kFloatSliceBlocks = 4;
   constexpr int kBlockFloats = kBlockColumns * kPanelRows;
   alignas(kCacheLine) float unpacked[kFloatSliceBlocks * kBlockFloats];
@@ -122,7 +121,7 @@ void multiply_float_panel(const PackedMatrix& matrix, int panel, const Activatio
   const int64_t block_bytes = matrix.format.block_bytes();
   for (int first = 0; first < matrix.blocks; first += kFloatSliceBlocks) {
     const int count = std::min(kFloatSliceBlocks, matrix.blocks - first);
-    const uint8_t* slice = matrix.panel(panel) + first * block_bytes;
+    const uint8_t* slice = panel + first * block_bytes;
     for (int i = 0; i < count; ++i) {
       unpack_block<kType>(matrix.format, slice + i * block_bytes, unpacked + i * kBlockFloats,
                           scales + i * kPanelRows);
@@ -142,12 +141,16 @@ void multiply_float_panel(const PackedMatrix& matrix, int panel, const Activatio
 }
 
 inline void multiply_float(const PackedMatrix& matrix, int panel, const Activations& input, int tokens,
-                           FloatRows out, bool accumulate) {
+                           const PanelOutputs& to) {
   constexpr std::array kByFormat = {
       multiply_float_panel<WeightFormat::f32>, multiply_float_panel<WeightFormat::f16>,
       multiply_float_panel<WeightFormat::bf16>, multiply_float_panel<WeightFormat::q8>,
       multiply_float_panel<WeightFormat::q4>};
-  kByFormat[static_cast<int>(matrix.format.type)](matrix, panel, input, tokens, out, accumulate);
+  for (int index = 0; index < to.panels; ++index) {
+    kByFormat[static_cast<int>(matrix.format.type)](
+        matrix, matrix.panel(panel) + index * matrix.panel_bytes(), input, tokens,
+        to.rows.from_column(index * to.second), to.accumulate);
+  }
 }
 
 }  // namespace stridewise::cpu::STRIDEWISE_ISA

@@ -10,16 +10,25 @@ namespace stridewise::cpu::STRIDEWISE_ISA {
 /// With 16 it is 8 integer sums, and the float ones, touched once a block, stay in L1.
 inline constexpr int kInt8TileTokens = kRegisters == 32 ? 6 : kRegisters / 4;
 
-/// Blocks that are unpacked at once. With their factors they fill two thirds of an L1 cache of 48 KB.
-inline constexpr int kSliceBlocks = 24;
+/// Over two panels it is four vectors by half as many. That takes a seventh fewer loads, of which Ice Lake
+/// does only one a cycle at 512 bits.
+inline constexpr bool kTakesPairs = kLanes == 16;
 
-/// Weights to ask for during a pass over a slice: `lines` cache lines with each integer sum.
+/// Blocks of all panels that are unpacked at once. With their factors they nearly fill an L1 cache of 48 KB.
+inline constexpr int kSliceBlocks = kTakesPairs ? 36 : 24;
+
+/// Weights to ask for during a pass over a slice: `lines` cache lines of each panel with each integer sum.
+template <int kPanels>
 struct Lookahead {
   uintptr_t address;
   int lines;
+  int64_t panel_bytes;
 
   HWY_INLINE void ask() {
-    for (int line = 0; line < lines; ++line, address += kCacheLine) prefetch(address);
+    for (int line = 0; line < lines; ++line, address += kCacheLine) {
+      prefetch(address);
+      if (kPanels > 1) prefetch(address + panel_bytes);
+    }
   }
 };
 
@@ -27,8 +36,9 @@ struct Int8Tile {
   const ActivationBlock* input;
   int64_t stride;  ///< from one token's blocks to the next's
   int blocks;
-  const float* carried;  ///< [token, 32]: the sums of earlier slices; null in the first
+  const float* carried;  ///< [token, row]: the sums of earlier slices; null in the first
   FloatRows out;
+  int64_t second_out;  ///< from the first panel's outputs to the second's
   bool accumulate;
 };
 
@@ -72,7 +82,7 @@ HWY_INLINE void add_groups(const Panel& panel, int row, const TileInputs<kTokens
   for (int index = 0; index < kGroups; ++index) {
     Ints weights[kVectors];
     STRIDEWISE_UNROLL
-    for (int v = 0; v < kVectors; ++v) weights[v] = panel.weights(first + index, row + v * kLanes);
+    for (int v = 0; v < kVectors; ++v) weights[v] = held(panel.weights(first + index, row + v * kLanes));
     STRIDEWISE_UNROLL
     for (int t = 0; t < kTokens; ++t) {
       const Ints codes = splat_bytes(inputs.codes(t, first + index));
@@ -129,7 +139,8 @@ HWY_INLINE void add_groups_in_squares(const Panel& panel, int row, const TileInp
 template <typename Dot>
 HWY_INLINE Floats scaled_sum(Ints dot, const RunFactors& factors) {
   if constexpr (Dot::kZero == kBitsOfRounder) {
-    return hn::MulAdd(hn::BitCast(kFloats, dot), factors.scales, factors.bases);
+    // The second product is exact, since a scale has at most 19 bits, and a tile's tokens share it.
+    return hn::MulAdd(hn::BitCast(kFloats, dot), factors.scales, factors.scales * splat(-kRounder));
   } else {
     return hn::ConvertTo(kFloats, Dot::finish(dot)) * factors.scales;
   }
@@ -170,9 +181,10 @@ HWY_INLINE void add_run(const Panel& panel, int row, const TileInputs<kTokens>& 
 }
 
 /// Rows [row, row + kVectors * kLanes) of the panel, for kTokens tokens.
-template <int kVectors, int kTokens, typename Panel>
-HWY_NOINLINE void multiply_int8_tile(const Panel& start, const Int8Tile& tile, int row, Lookahead ahead) {
-  if constexpr (kVectors == kPanelVectors) row = 0;
+template <int kVectors, int kTokens, typename Panel, int kPanels>
+HWY_INLINE void multiply_int8_tile(const Panel& start, const Int8Tile& tile, int row,
+                                   Lookahead<kPanels> ahead) {
+  if constexpr (kVectors >= kPanelVectors) row = 0;
   Floats storage[kTokens][kVectors];
   auto* sums = storage;
   // Where they cannot all have registers, hiding their address makes the compiler leave the float sums in
@@ -190,7 +202,7 @@ HWY_NOINLINE void multiply_int8_tile(const Panel& start, const Int8Tile& tile, i
     STRIDEWISE_UNROLL
     for (int i = 0; i < kTokens * kVectors; ++i)
       sums[i / kVectors][i % kVectors] =
-          load(tile.carried + i / kVectors * kPanelRows + row + i % kVectors * kLanes);
+          load(tile.carried + i / kVectors * kPanels * kPanelRows + row + i % kVectors * kLanes);
   }
 
   constexpr int64_t kInputBytes = Panel::kBlocksPerSum * sizeof(ActivationBlock);
@@ -211,78 +223,110 @@ HWY_NOINLINE void multiply_int8_tile(const Panel& start, const Int8Tile& tile, i
   STRIDEWISE_UNROLL
   for (int t = 0; t < kTokens; ++t, out = opaque(out + local.out.stride)) {
     STRIDEWISE_UNROLL
-    for (int v = 0; v < kVectors; ++v)
-      store(local.accumulate ? load(out + v * kLanes) + sums[t][v] : sums[t][v], out + v * kLanes);
+    for (int v = 0; v < kVectors; ++v) {
+      float* to = out + v % kPanelVectors * kLanes + v / kPanelVectors * local.second_out;
+      store(local.accumulate ? load(to) + sums[t][v] : sums[t][v], to);
+    }
   }
 }
 
-/// All tokens over one slice. The passes over it share out the fetching of the next.
-template <typename Packed>
-void multiply_int8_slice(Packed packed, Int8Tile tile, int tokens) {
-  constexpr int kSumLines = ceil_div(Packed::kBlocksPerSum * Packed::kFormat.block_bytes(), kCacheLine);
+/// All tokens over the next slice of each panel. The passes over it share out the fetching of the one after,
+/// which `ahead` points at.
+template <typename Packed, int kPanels>
+void multiply_int8_slice(std::array<Packed, kPanels>& panels, Int8Tile tile, int tokens,
+                         Lookahead<kPanels> ahead) {
+  constexpr int kVectors = 2 * kPanels;
+  constexpr int kTokens = kInt8TileTokens / kPanels;
   UnpackedSum<Packed> unpacked[kSliceBlocks / Packed::kBlocksPerSum];
-  const UnpackedSlice<Packed> slice = {packed, unpacked};
+  const UnpackedSlice<Packed, kPanels> slice = {panels, unpacked};
   const int sums = tile.blocks / Packed::kBlocksPerSum;
-  const int tiles = ceil_div(tokens, kInt8TileTokens);
+  const int tiles = ceil_div(tokens, kTokens);
   int passes = tiles * kPanelVectors / 2 + (slice.kHoldsCodes ? 1 : 0);
-  int lines_left = kSumLines;
-  uintptr_t next = address_of(packed.header) + int64_t{tile.blocks} * Packed::kFormat.block_bytes();
+  int lines_left = ceil_div(Packed::kBlocksPerSum * Packed::kFormat.block_bytes(), kCacheLine);
   const auto next_share = [&] {
-    const Lookahead share = {next, ceil_div(lines_left, passes--)};
-    next += int64_t{share.lines} * kCacheLine * sums;
-    lines_left -= share.lines;
-    return share;
+    ahead.address += int64_t{ahead.lines} * kCacheLine * sums;
+    ahead.lines = lines_left <= passes ? std::min(lines_left, 1) : ceil_div(lines_left, passes);
+    lines_left -= ahead.lines;
+    --passes;
+    return ahead;
   };
 
-  Lookahead ahead = slice.kHoldsCodes ? next_share() : Lookahead{};
-  for (int sum = 0; sum < sums; ++sum, packed.advance()) {
-    ahead.ask();
-    unpacked[sum].unpack(packed);
+  Lookahead<kPanels> while_unpacking = slice.kHoldsCodes ? next_share() : ahead;
+  std::array<Packed, kPanels> cursors = panels;  // a copy that the stores cannot alias
+  for (int sum = 0; sum < sums; ++sum) {
+    while_unpacking.ask();
+    STRIDEWISE_UNROLL
+    for (int panel = 0; panel < kPanels; ++panel) {
+      unpacked[sum * kPanels + panel].unpack(cursors[panel]);
+      cursors[panel].advance();
+    }
   }
+  panels = cursors;
   const int few = tokens / tiles;  // tiles are even, since a very small one would be slow
   const int fuller_tiles = tokens % tiles;
   for (int index = 0; index < tiles; ++index) {
     const int count = few + (index < fuller_tiles ? 1 : 0);
-    for (int t = 0; t < count; ++t) {  // these will be written when the tile ends
-      prefetch<kIntoL1>(address_of(tile.out.row(t)));
-      prefetch<kIntoL1>(address_of(tile.out.row(t)) + kCacheLine);
+    for (int t = 0; tile.accumulate && t < count; ++t) {  // these are read when the tile ends
+      STRIDEWISE_UNROLL
+      for (int line = 0; line < 2 * kPanels; ++line)
+        prefetch<kIntoL1>(address_of(tile.out.row(t) + line / 2 * tile.second_out) + line % 2 * kCacheLine);
     }
-    for (int row = 0; row < kPanelRows; row += 2 * kLanes) {
-      with_constant<kInt8TileTokens, kRegisters == 8 ? 1 : 2>(count, [&](auto constant) HWY_ATTR {
-        multiply_int8_tile<2, decltype(constant)::value>(slice, tile, row, next_share());
+    for (int row = 0; row < kPanels * kPanelRows; row += kVectors * kLanes) {
+      with_constant<kTokens, kInt8TileTokens == 2 ? 1 : 2>(count, [&](auto constant) HWY_ATTR {
+        multiply_int8_tile<kVectors, decltype(constant)::value>(slice, tile, row, next_share());
       });
     }
     tile.input += count * tile.stride;
     tile.out.data = tile.out.row(count);
-    if (tile.carried != nullptr) tile.carried += count * kPanelRows;
+    if (tile.carried != nullptr) tile.carried += count * kPanels * kPanelRows;
+  }
+}
+
+/// For two tokens or more.
+template <typename Packed, int kPanels>
+void multiply_int8_slices(const PackedMatrix& matrix, const uint8_t* data, const Int8Tile& whole,
+                          int tokens) {
+  alignas(kCacheLine) float carried[kMostTokensPerTask * kPanels * kPanelRows];
+  const int64_t panel_bytes = matrix.panel_bytes();
+  std::array<Packed, kPanels> panels;
+  for (int panel = 0; panel < kPanels; ++panel)
+    panels[panel] = {data + panel * panel_bytes, matrix.format.levels};
+  const int slice_blocks = round_up(ceil_div(matrix.blocks, ceil_div(matrix.blocks, kSliceBlocks / kPanels)),
+                                    Packed::kBlocksPerSum);
+  for (int first = 0; first < matrix.blocks; first += slice_blocks) {
+    const int end = std::min(first + slice_blocks, matrix.blocks);
+    const bool is_last = end == matrix.blocks;
+    const Int8Tile tile = {whole.input + first,
+                           whole.stride,
+                           end - first,
+                           first > 0 ? carried : nullptr,
+                           is_last ? whole.out : FloatRows{carried, kPanels * kPanelRows},
+                           is_last ? whole.second_out : kPanelRows,
+                           is_last && whole.accumulate};
+    const int64_t next = is_last ? kPanels * panel_bytes : int64_t{end} * Packed::kFormat.block_bytes();
+    multiply_int8_slice<Packed, kPanels>(panels, tile, tokens, {address_of(data) + next, 0, panel_bytes});
   }
 }
 
 template <typename Packed>
-void multiply_int8_panel(const PackedMatrix& matrix, int panel, const Activations& input, int tokens,
-                         FloatRows out, bool accumulate) {
+void multiply_int8_panels(const PackedMatrix& matrix, int panel, const Activations& input, int tokens,
+                          const PanelOutputs& to) {
   const uint8_t* data = matrix.panel(panel);
-  if (tokens == 1) {
-    constexpr int kVectors = std::min(kPanelVectors, 4);
-    const Int8Tile tile = {input.quantized, input.blocks, matrix.blocks, nullptr, out, accumulate};
-    for (int row = 0; row < kPanelRows; row += kVectors * kLanes)
-      multiply_int8_tile<kVectors, 1>(Packed{data, matrix.format.levels}, tile, row, {});
-    return;
+  Int8Tile tile = {input.quantized, input.blocks, matrix.blocks, nullptr, to.rows, to.second, to.accumulate};
+  if constexpr (kTakesPairs) {
+    if (to.panels == 2 && tokens > kInt8TileTokens)
+      return multiply_int8_slices<Packed, 2>(matrix, data, tile, tokens);
   }
-  alignas(kCacheLine) float carried[kMostTokensPerTask * kPanelRows];
-  const int even_slice = ceil_div(matrix.blocks, ceil_div(matrix.blocks, kSliceBlocks));
-  for (int first = 0, blocks = 0; first < matrix.blocks; first += blocks) {
-    blocks = std::min(round_up(even_slice, Packed::kFormat.bodies), matrix.blocks - first);
-    const bool is_last = first + blocks == matrix.blocks;
-    multiply_int8_slice(Packed{data + Packed::kFormat.header_at(first), matrix.format.levels},
-                        {input.quantized + first, input.blocks, blocks, first > 0 ? carried : nullptr,
-                         is_last ? out : FloatRows{carried, kPanelRows}, is_last && accumulate},
-                        tokens);
+  for (int done = 0; done < to.panels; ++done, data += matrix.panel_bytes(), tile.out.data += to.second) {
+    constexpr int kVectors = std::min(kPanelVectors, 4);
+    if (tokens > 1) multiply_int8_slices<Packed, 1>(matrix, data, tile, tokens);
+    for (int row = 0; tokens == 1 && row < kPanelRows; row += kVectors * kLanes)
+      multiply_int8_tile<kVectors, 1>(Packed{data, matrix.format.levels}, tile, row, Lookahead<1>{});
   }
 }
 
 template <typename Dot, WeightFormat kType, bool kOffsets = false, int kBodies = 1>
-inline constexpr auto kProductOf = multiply_int8_panel<PackedPanel<Dot, kType, kOffsets, kBodies>>;
+inline constexpr auto kProductOf = multiply_int8_panels<PackedPanel<Dot, kType, kOffsets, kBodies>>;
 
 inline Kernels::PanelProduct* int8_product_for(const MatrixFormat& format) {
   using enum WeightFormat;
@@ -305,8 +349,8 @@ inline Kernels::PanelProduct* int8_product_for(const MatrixFormat& format) {
 }
 
 inline void multiply_int8(const PackedMatrix& matrix, int panel, const Activations& input, int tokens,
-                          FloatRows out, bool accumulate) {
-  int8_product_for(matrix.format)(matrix, panel, input, tokens, out, accumulate);
+                          const PanelOutputs& to) {
+  int8_product_for(matrix.format)(matrix, panel, input, tokens, to);
 }
 
 }  // namespace stridewise::cpu::STRIDEWISE_ISA

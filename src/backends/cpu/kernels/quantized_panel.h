@@ -30,7 +30,6 @@ HWY_INLINE Ints load_signed_bytes(const uint8_t* from) {
 /// What turns a run's integer sums into floats, for a vector of rows.
 struct RunFactors {
   Floats scales;
-  Floats bases;  ///< -kRounder * scales. Exact, since a scale has at most 19 bits
   Floats offsets;
 };
 
@@ -42,8 +41,8 @@ struct PackedPanel {
   static constexpr int kRuns = runs_of(kType);
   static constexpr int kBlocksPerSum = kType == WeightFormat::q8 && !kNarrowSums ? kBodies : 1;
 
-  const uint8_t* header;
-  const int8_t* levels;
+  const uint8_t* header = nullptr;
+  const int8_t* levels = nullptr;
   const uint8_t* body = header + kFormat.header_bytes();
 
   HWY_INLINE void advance() {
@@ -82,7 +81,7 @@ struct PackedPanel {
       offsets *= hn::ConvertTo(
           kFloats, kRuns == 2 ? hn::ShiftRight<4>(steps) & nibble : load_signed_bytes(bytes + kPanelRows));
     }
-    return {scales, scales * splat(-kRounder), offsets};
+    return {scales, offsets};
   }
 };
 
@@ -90,7 +89,7 @@ struct PackedPanel {
 template <typename Packed>
 struct UnpackedSum {
   static constexpr int kGroups = Packed::kFormat.type == WeightFormat::q8 ? 0 : kBlockGroups;
-  static constexpr int kFactors = Packed::kFormat.has_offsets ? 3 : 2;
+  static constexpr int kFactors = Packed::kFormat.has_offsets ? 2 : 1;
 
   alignas(kCacheLine) float factors[Packed::kRuns][kFactors][kPanelRows];
   std::array<int32_t, size_t{kGroups} * kPanelRows> codes;
@@ -110,14 +109,14 @@ struct UnpackedSum {
       for (int run = 0; run < Packed::kRuns; ++run) {
         const RunFactors own = from.factors(run, row);
         store(own.scales, &factors[run][0][row]);
-        store(own.bases, &factors[run][1][row]);
-        if constexpr (kFactors > 2) store(own.offsets, &factors[run][2][row]);
+        if constexpr (kFactors > 1) store(own.offsets, &factors[run][1][row]);
       }
     }
   }
 };
 
-template <typename Packed>
+/// Of one panel, or of two whose rows are counted on.
+template <typename Packed, int kPanels>
 struct UnpackedSlice {
   using Dot = typename Packed::Dot;
   static constexpr bool kIsPacked = false;
@@ -126,23 +125,29 @@ struct UnpackedSlice {
   static constexpr int kBlocksPerSum = Packed::kBlocksPerSum;
   static constexpr bool kHoldsCodes = UnpackedSum<Packed>::kGroups > 0;
 
-  Packed packed;
-  const UnpackedSum<Packed>* sum;
+  std::array<Packed, kPanels> packed;
+  const UnpackedSum<Packed>* sums;  ///< by panel
 
   HWY_INLINE void advance() {
-    packed.advance();
-    ++sum;
+    STRIDEWISE_UNROLL
+    for (Packed& panel : packed) panel.advance();
+    sums += kPanels;
   }
 
   HWY_INLINE Ints weights(int group, int row) const {
-    if constexpr (kHoldsCodes) return hn::LoadU(kInts, &sum->codes[group * kPanelRows + row]);
-    return packed.weights(group, row);
+    const int panel = kPanels == 1 ? 0 : row / kPanelRows;
+    if constexpr (kHoldsCodes)
+      return hn::LoadU(kInts, &sums[panel].codes[(group - panel) * kPanelRows + row]);
+    return packed[panel].weights(group, row - panel * kPanelRows);
   }
 
   HWY_INLINE RunFactors factors(int run, int row) const {
-    const auto& stored = sum->factors[run];
-    return {load(&stored[0][row]), load(&stored[1][row]),
-            load(&stored[UnpackedSum<Packed>::kFactors - 1][row])};
+    const int panel = kPanels == 1 ? 0 : row / kPanelRows;
+    const auto& stored = sums[panel].factors[run];
+    return {held(load(&stored[0][row - panel * kPanelRows])),
+            kFormat.has_offsets
+                ? held(load(&stored[UnpackedSum<Packed>::kFactors - 1][row - panel * kPanelRows]))
+                : splat(0)};
   }
 };
 

@@ -188,6 +188,15 @@ HWY_INLINE T opaque(T value) {
   return value;
 }
 
+/// Likewise for a vector that was loaded, which GCC would rather load again for each use.
+template <typename Vector>
+HWY_INLINE Vector held(Vector value) {
+#if HWY_TARGET == HWY_AVX3
+  asm("" : "+v"(value.raw));
+#endif
+  return value;
+}
+
 /// Calls `body` with `count`, from kLeast to kMost, as a compile-time constant.
 template <int kMost, int kLeast = 1, typename Body>
 HWY_INLINE void with_constant(int count, const Body& body) {

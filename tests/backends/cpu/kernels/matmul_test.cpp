@@ -86,7 +86,7 @@ TEST_P(MatrixKernels, RotationKeepsTheProductAndTamesAnOutlier) {
     const TestInput input(*kernels, panel.matrix, values);
     EXPECT_LT(input.blocks[0].scale, 100.0 / 127 / 1.5);
     std::vector<float> out(32);
-    kernels->product_for(panel.matrix.format)(panel.matrix, 0, input.activations, 1, {out.data(), 32}, false);
+    kernels->product_for(panel.matrix.format)(panel.matrix, 0, input.activations, 1, {{out.data(), 32}});
     EXPECT_TRUE(all_near(out.data(), expected, 8));  // the products are about 200
   }
 }
@@ -117,7 +117,7 @@ TEST_P(MatrixKernels, EveryFormatAndTileMatchesThePlainProduct) {
         }
       }
       kernels->product_for(panel.matrix.format)(panel.matrix, 0, input.activations, tokens,
-                                                {out.data(), kStride}, accumulate);
+                                                {{out.data(), kStride}, accumulate});
       ASSERT_TRUE(all_near(out.data(), expected, 1e-4))
           << bits_of(format.type) << " bits, " << tokens << " tokens";
     }
@@ -125,18 +125,28 @@ TEST_P(MatrixKernels, EveryFormatAndTileMatchesThePlainProduct) {
 }
 
 TEST_P(MatrixKernels, ATokenHasTheSameBitsInAnyCompany) {
-  constexpr int kColumns = 26 * 32;  // more than one slice
+  constexpr int kBlocks = 38;  // more than one slice
+  constexpr int kColumns = kBlocks * 32;
   constexpr int kTokens = 7;
+  constexpr int kStride = 80;
+  constexpr int kSecond = 40;
   for (const MatrixFormat& format : all_formats()) {
-    const TestPanel panel(*kernels, format, normal(kColumns * 32));
-    const TestInput input(*kernels, panel.matrix, normal(kTokens * kColumns));
-    std::vector<float> together = normal(kTokens * 32);
-    std::vector<float> alone = together;
+    const TestPanel both(*kernels, format, normal(2 * kColumns * 32));
+    const PackedMatrix matrix = {format, both.matrix.data, 2, kBlocks};
+    const TestInput input(*kernels, matrix, normal(kTokens * kColumns));
+    std::vector<float> alone = normal(kTokens * kStride);
+    std::vector<float> together = alone;
+    std::vector<float> as_a_pair = alone;
     const auto multiply = kernels->product_for(format);
-    multiply(panel.matrix, 0, input.activations, kTokens, {together.data(), 32}, true);
-    for (int token = 0; token < kTokens; ++token)
-      multiply(panel.matrix, 0, input.activations.from_token(token), 1, {&alone[token * 32], 32}, true);
+    multiply(matrix, 0, input.activations, kTokens, {{as_a_pair.data(), kStride}, true, 2, kSecond});
+    for (int panel = 0; panel < 2; ++panel) {
+      multiply(matrix, panel, input.activations, kTokens, {{&together[panel * kSecond], kStride}, true});
+      for (int token = 0; token < kTokens; ++token)
+        multiply(matrix, panel, input.activations.from_token(token), 1,
+                 {{&alone[token * kStride + panel * kSecond]}, true});
+    }
     ASSERT_EQ(together, alone) << bits_of(format.type) << " bits";
+    ASSERT_EQ(as_a_pair, alone) << bits_of(format.type) << " bits";
   }
 }
 

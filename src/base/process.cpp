@@ -71,6 +71,23 @@ void change_environment(const EnvironmentChanges& changes) {
   }
 }
 
+std::vector<std::string> environment_after(const EnvironmentChanges& changes) {
+  std::vector<std::string> entries;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    if (!changes.contains(std::string(*entry, std::strcspn(*entry, "=")))) entries.emplace_back(*entry);
+  }
+  for (const auto& [name, value] : changes) {
+    if (value) entries.push_back(fmt::format("{}={}", name, *value));
+  }
+  return entries;
+}
+
+// In the bundle that a job sends, the kernel started the loader beside the program.
+fs::path own_program() {
+  const fs::path started = fs::read_symlink("/proc/self/exe");
+  return started.filename() == "ld.so" ? started.parent_path().parent_path() / "bin/stridewise" : started;
+}
+
 std::optional<fs::path> find_program(const std::string& name) {
   if (name.find('/') != std::string::npos) {
     return is_program(name) ? std::optional<fs::path>(name) : std::nullopt;

@@ -40,6 +40,12 @@ std::string environment_value(const char* name);
 
 void change_environment(const EnvironmentChanges& changes);
 
+/// For `exec`: this process's variables with those changes, as `NAME=value`.
+std::vector<std::string> environment_after(const EnvironmentChanges& changes);
+
+/// What starts this program again.
+fs::path own_program();
+
 /// The first program of this name on PATH.
 std::optional<fs::path> find_program(const std::string& name);
 

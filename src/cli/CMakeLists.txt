@@ -1,4 +1,4 @@
-stridewise_module(commands stridewise_fusion stridewise_report stridewise_tuning stridewise_jobs stridewise_serve)
+stridewise_module(commands stridewise_fusion stridewise_report stridewise_servers stridewise_jobs stridewise_serve)
 pkg_check_modules(line_editor REQUIRED IMPORTED_TARGET libedit)
 target_link_libraries(stridewise_commands PRIVATE PkgConfig::line_editor)
 

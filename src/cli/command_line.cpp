@@ -64,7 +64,7 @@ void echo_config_on_request(const Config& config) {
 void run_and_upload(const Command& command, bool as_alias, Config config, Output& output) {
   // A sweep may resume in an earlier folder, so it makes its own claim.
   const bool writes_folder =
-      command.name == "tune" || config.flag("save_config_to_gcs") ||
+      command.name == "tune" || command.name == "load" || config.flag("save_config_to_gcs") ||
       (command.name == "bench" && (config.flag("gcs_metrics") || !config.text("profiler").empty()));
   if (writes_folder && command.name != "sweep")
     config = config.with({{"run_name", claim_run_name(run_files(config))}});
@@ -109,6 +109,8 @@ void dispatch(const ProgramOptions& options, const std::vector<std::string>& wor
   }
   if (!config.text("sweep_shard").empty() && (command.name != "sweep" || !config.text("target").empty()))
     throw InputError("only a sweep that measures has shards; leave sweep_shard out");
+  if (command.uses("server") && config.names_a_server() && !config.text("target").empty())
+    throw InputError("a server is measured where it runs; leave target out");
   name_unused_keys(command, config);
   run_and_upload(command, words.front() == command.alias, config, output);
 }

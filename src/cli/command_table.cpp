@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "config/keys.h"
+#include "lab/load/server_command.h"
 
 namespace stridewise {
 
@@ -22,6 +23,8 @@ std::span<const Command> commands() {
   const Names sampling = {"decode_sampling_strategy", "decode_sampling_temperature",
                           "decode_sampling_nucleus_p", "decode_sampling_top_k"};
   const Names timing = plus(plus(running, sampling), {"Benchmarks and sweeps", "Output", "-add_bos"});
+  const Names loading = {kLoadGroup,     "api_key",       "speculation",       "draft_model",
+                         "draft_tokens", "prefill_chunk", "chat_template_file"};
   const std::string model = "model=HuggingFaceTB/SmolLM2-135M-Instruct ";
 
   static const std::vector<Command> table = {
@@ -41,7 +44,8 @@ std::span<const Command> commands() {
        .run = run_serve,
        .keys = {"model", "host", "port", "api_key", "quantization", "per_device_batch_size",
                 "max_target_length", "max_memory_gb", "chat_template_file", "speculation"},
-       .more_keys = plus(running, {"draft_model", "draft_tokens", "-max_prefill_predict_length"})},
+       .more_keys =
+           plus(running, {"draft_model", "draft_tokens", "prefill_chunk", "-max_prefill_predict_length"})},
       {.name = "chat",
        .summary = "Talk with a model in the terminal",
        .examples = {model + "max_new_tokens=200"},
@@ -79,20 +83,32 @@ std::span<const Command> commands() {
        .alias = "inference_microbenchmark_sweep",
        .summary = "Run bench at every point of the sweep.KEY=a:b:c axes, and rank the points",
        .examples = {model + "sweep.ar_cache_axis_order=all",
-                    "model.gguf sweep.threads=1:2:4 sweep.quantize_kvcache=false:true"},
+                    "model.gguf sweep.threads=1:2:4 sweep.quantize_kvcache=false:true",
+                    "server='llama-server -m model.gguf --port {port} -t {t}' sweep.server.t=4:8"},
        .run = run_sweep,
        .run_as_alias = run_maxtext_sweep,
        .keys = {"model", "quantization", "per_device_batch_size", "max_target_length",
                 "inference_metadata_file", "compare_exact", "max_kl", "run_name", "target"},
-       .more_keys = plus(timing, {"goal"})},
+       .more_keys = plus(plus(timing, loading), {"goal", "max_memory_gb"})},
       {.name = "tune",
        .summary = "Find the fastest settings within a time budget, and confirm the gain",
-       .examples = {model + "per_device_batch_size=8 budget=60", "model.gguf goal=latency max_memory_gb=4"},
+       .examples = {model + "per_device_batch_size=8 budget=60", "model.gguf goal=latency max_memory_gb=4",
+                    "model.gguf server=stridewise concurrency=8 max_tpot_ms=50 budget=300"},
        .run = run_tune,
        .keys = {"model", "budget", "goal", "max_memory_gb", "max_step_ms", "max_kl", "per_device_batch_size",
                 "max_target_length", "run_name"},
-       .more_keys = plus(timing, {"prompt", "-sweep_shard", "-profiler", "-gcs_metrics",
-                                  "-inference_microbenchmark_log_file_path"})},
+       .more_keys = plus(plus(timing, loading), {"prompt", "-sweep_shard", "-profiler", "-gcs_metrics",
+                                                 "-inference_microbenchmark_log_file_path"})},
+      {.name = "load",
+       .summary = "Put any OpenAI-compatible server under a workload, or find the most that it carries",
+       .examples = {"url=http://127.0.0.1:8000 concurrency=16",
+                    "server=stridewise " + model + "max_ttft_ms=1000 max_tpot_ms=50"},
+       .run = run_load,
+       .keys = {"url", "server", "api_key", "concurrency", "request_rate", "requests", "prompt_tokens",
+                "output_tokens", "dataset_file", "max_ttft_ms", "max_tpot_ms"},
+       .more_keys = plus(plus(running, loading), {"budget", "max_memory_gb", "decode_sampling_temperature",
+                                                  "run_name", "base_output_directory", "history_file",
+                                                  "-check_output", "-max_prefill_predict_length"})},
       {.name = "estimate",
        .summary = "Give a model's sizes and whether it fits in memory, without loading weights",
        .examples = {"model_name=llama3.1-8b weight_dtype=bfloat16 per_device_batch_size=1",
@@ -148,10 +164,7 @@ bool Command::uses(std::string_view key) const {
     return std::ranges::count(keys, word) + std::ranges::count(more_keys, word) > 0;
   };
   if (is_compiler_flag(key)) return lists("XLA") || lists("compile_xla_flags");
-  return lists(key) ||
-         (!lists("-" + std::string(key)) && std::ranges::any_of(key_groups(), [&](const KeyGroup& group) {
-           return lists(group.title) && std::ranges::count(group.keys, key, &Key::name) > 0;
-         }));
+  return lists(key) || (!lists("-" + std::string(key)) && lists(group_of_key(key)));
 }
 
 void name_unused_key(const Command& command, const std::string& key) {
@@ -168,7 +181,37 @@ void name_unused_key(const Command& command, const std::string& key) {
        join(users, ", "));
 }
 
+namespace {
+
+// `sweep` and `tune` measure either an engine or a server, and only our own server takes the engine's keys.
+void name_keys_of_the_other_kind(const Command& command, const Config& config) {
+  const bool starts_own = config.text("server") == load::kOwnServer || config.sweeps("server");
+  for (const std::string& key : config.demanded_keys()) {
+    const std::string_view group = group_of_key(key);
+    if (!command.uses(key)) continue;
+    if (!config.names_a_server()) {
+      if (command.name != "load" && (group == kLoadGroup || group == "Chat and serving" ||
+                                     (key == "max_memory_gb" && command.name == "sweep"))) {
+        if (config.sweeps(key)) throw InputError("sweep.{} is for a server; add server= or url=", key);
+        warn("{} has no effect on {} without server= or url=", key, command.name);
+      }
+    } else if (load::is_serving_key(key)) {
+      if (!starts_own && !config.sweeps(key) &&
+          !is_among(key, {"model", "tokenizer_path", "hf_access_token"}))
+        warn("{} has no effect on this server; only server=stridewise takes the engine's keys", key);
+    } else if (group != kLoadGroup &&
+               !is_among(key, {"api_key", "budget", "goal", "max_kl", "sweep_shard",
+                               "decode_sampling_temperature"}) &&
+               group != "Output") {
+      warn("{} has no effect on a server", key);
+    }
+  }
+}
+
+}  // namespace
+
 void name_unused_keys(const Command& command, const Config& config) {
+  if (command.uses("server")) name_keys_of_the_other_kind(command, config);
   const std::vector<std::string> given = config.demanded_keys();
   const bool saves_config = command.run != nullptr && config.flag("save_config_to_gcs");
   for (const std::string& key : given) {
@@ -177,13 +220,10 @@ void name_unused_keys(const Command& command, const Config& config) {
   const auto is_given = [&](const char* key) {
     return command.uses(key) && std::ranges::count(given, key) > 0;
   };
-  const auto is_swept = [&](const char* key) {
-    return std::ranges::count(config.sweep_axes(), key, &SweepAxis::key) > 0;
-  };
   const auto needs = [&](const char* key, const char* other, const char* value) {
     const bool is_neutral =
-        !is_swept(key) && (config.text(key).empty() || config.text(key) == find_key(key)->default_value);
-    const bool may_vary = command.name == "tune" || is_swept(other);
+        !config.sweeps(key) && (config.text(key).empty() || config.text(key) == find_key(key)->default_value);
+    const bool may_vary = command.name == "tune" || config.sweeps(other);
     if (is_given(key) && !is_neutral && !may_vary &&
         std::ranges::count(split(config.text(other), ','), value) == 0)
       warn("{} has no effect without {}={}", key, other, to_lower(value));
@@ -198,7 +238,8 @@ void name_unused_keys(const Command& command, const Config& config) {
   if (config.text("inference_microbenchmark_stages") == "generate")
     needs("inference_microbenchmark_prefill_lengths", "inference_microbenchmark_stages", "prefill");
   for (const OrderKeys& names : {kPrefillOrderKeys, kArOrderKeys}) {
-    if (is_given(names.cache) && !is_swept(names.cache) && is_given(names.keys) && is_given(names.values))
+    if (is_given(names.cache) && !config.sweeps(names.cache) && is_given(names.keys) &&
+        is_given(names.values))
       warn("{} has no effect beside {} and {}", names.cache, names.keys, names.values);
   }
 }

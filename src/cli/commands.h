@@ -15,6 +15,7 @@ void run_chat(const Config& config, Output& output);
 void run_tokenize(const Config& config, Output& output);
 void run_score(const Config& config, Output& output);
 void run_bench(const Config& config, Output& output);
+void run_load(const Config& config, Output& output);
 void run_sweep(const Config& config, Output& output);
 void run_maxtext_sweep(const Config& config, Output& output);
 void run_estimate(const Config& config, Output& output);

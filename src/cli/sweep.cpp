@@ -11,6 +11,7 @@
 #include "lab/report/report.h"
 #include "lab/rows/row_json.h"
 #include "lab/search/ranking_text.h"
+#include "lab/search/servers/server_sweep.h"
 #include "lab/search/target_ranking_text.h"
 #include "lab/search/target_sweep.h"
 #include "lab/search/worker.h"
@@ -56,7 +57,8 @@ void print_maxtext_lines(const SweepResult& result, Output& output) {
 }
 
 void run_measured_sweep(const Config& config, Output& output, bool as_maxtext) {
-  const SweepResult result = sweep_surviving_aborts(config);
+  const SweepResult result =
+      config.names_a_server() ? load::sweep_servers(config) : sweep_surviving_aborts(config);
   const std::vector<Standing> standings = rank_rows(result.rows);
   output.set_document(rows_json(result.rows));
   if (as_maxtext) print_maxtext_lines(result, output);

@@ -79,6 +79,22 @@ bool Config::demanded(std::string_view key) const {
 
 const std::vector<SweepAxis>& Config::sweep_axes() const { return resolved_.axes; }
 
+bool Config::sweeps(std::string_view key) const {
+  return std::ranges::count(resolved_.axes, key, &SweepAxis::key) > 0;
+}
+
+bool Config::names_a_server() const {
+  return !value("server").empty() || !value("url").empty() || sweeps("server") || sweeps("url");
+}
+
+Overrides Config::server_values() const {
+  Overrides values;
+  for (const auto& [name, setting] : resolved_.settings) {
+    if (is_server_value(name)) values.emplace_back(name, setting.value);
+  }
+  return values;
+}
+
 Overrides Config::compiler_flags() const {
   Overrides flags;
   for (const auto& [name, setting] : resolved_.settings) {
@@ -127,6 +143,7 @@ Json Config::to_json() const {
     if (origin(key.name) != Origin::builtin) object[key.name] = value_as_json(key, value(key.name));
   }
   for (const auto& [name, setting] : compiler_flags()) object[name] = setting;
+  for (const auto& [name, setting] : server_values()) object[name] = setting;
   return object;
 }
 

@@ -68,6 +68,11 @@ class Config {
   const std::vector<SweepAxis>& sweep_axes() const;
   /// The keys that are compiler flags and were set, by name.
   Overrides compiler_flags() const;
+  /// Likewise each `server.NAME`, empty ones included.
+  Overrides server_values() const;
+  bool sweeps(std::string_view key) const;
+  /// Whether what is measured is a server, by `server` or `url`.
+  bool names_a_server() const;
 
   /// The keys that an argument or an `M_` variable sets or sweeps.
   std::vector<std::string> demanded_keys() const;

@@ -130,13 +130,46 @@ std::vector<Key> serving_keys() {
                        "Where drafts come from. If empty, `lookup`, but `off` in `decode`")),
       later(path_key("draft_model", "A smaller model with the same vocabulary, for `speculation=draft`")),
       later(integer_key("draft_tokens", "32", 1, "The most tokens guessed for a sequence in a step", 64)),
+      later(integer_key("prefill_chunk", "0", 0,
+                        "The most prompt tokens in a step of `serve`; 0 for 192, or 512 with experts", 512)),
       later({"host", KeyType::word, "127.0.0.1", "The address that `serve` listens on; `0.0.0.0` for all"}),
       later(integer_key("port", "8000", 0, "Its port; 0 for any that is free", 65535)),
       {.name = "api_key",
        .type = KeyType::word,
-       .help = "The bearer token that clients must send. Never printed or saved",
+       .help = "The bearer token that clients must send, and `load` does. Never printed or saved",
        .use = KeyUse::secret},
   };
+}
+
+std::vector<Key> load_keys() {
+  constexpr double kMostRequests = 1e6;
+  std::vector<Key> keys = {
+      {"url", KeyType::word, "", "The root of a server that runs already, with or without `/v1`"},
+      {"server", KeyType::text, "",
+       "A command that starts one, with `{port}` and any `{NAME}` for `server.NAME`; or `stridewise`"},
+      integer_key("concurrency", "0", 0, "Requests in flight; 0 for 8, or under `request_rate` for no limit",
+                  1e5),
+      number_key("request_rate", "0.0", 0, "Poisson arrivals a second; 0 for each as soon as there is room",
+                 3e4),
+      integer_key("requests", "0", 0, "How many are timed; 0 for six waves, or 30 seconds of arrivals",
+                  kMostRequests),
+      integer_key("prompt_tokens", "512", 1, "The length of a made-up prompt", kLargestDimension),
+      integer_key("output_tokens", "128", 1, "The length of an answer. If given, it replaces a dataset's",
+                  kLargestDimension),
+      number_key("shared_prefix", "0.0", 0, "The share of a made-up prompt that all have in common", 1),
+      path_key("dataset_file", "Real requests, as ShareGPT's JSON or OpenAI's requests a line each"),
+      choice_key("endpoint", "auto", "auto|chat|completions",
+                 "`auto` is `chat` only for a dataset of conversations"),
+      number_key("max_ttft_ms", "-1.0", -1, "The target for the time to the first token; -1 for none"),
+      number_key("max_tpot_ms", "-1.0", -1, "The target for the time of each later token; -1 for none"),
+      integer_key("warmup_requests", "-1", -1,
+                  "Short requests that come first and are not timed; -1 for one wave", kMostRequests),
+      number_key("stall_seconds", "120.0", 0.1, "A request fails after so long without an event"),
+      number_key("startup_seconds", "900.0", 0.1, "How long a server may take to become healthy"),
+      flag_key("check_output", true, "Compare each server's greedy answers with the anchor's"),
+  };
+  for (Key& key : keys) key = later(key);
+  return keys;
 }
 
 std::vector<Key> measuring_keys() {
@@ -349,6 +382,7 @@ std::span<const KeyGroup> key_groups() {
       {"Decoding and scoring", text_keys()},
       {"Chat and serving", serving_keys()},
       {"Benchmarks and sweeps", measuring_keys()},
+      {kLoadGroup, load_keys()},
       {"Tuning", tuning_keys()},
       {"Output", output_keys()},
       {"Machine", machine_keys()},

@@ -24,13 +24,15 @@ const std::unordered_map<std::string_view, const Key*>& keys_by_name() {
   return index;
 }
 
-/// Compiler flags are too many to list, so each gets its key when it is first named.
-const Key* compiler_flag_key(std::string_view name) {
+/// Compiler flags and the values of a server cannot be listed, so each gets its key when it is first named.
+const Key* unlisted_key(std::string_view name) {
   static std::mutex mutex;
   static std::map<std::string, Key> keys;
   const std::lock_guard lock(mutex);
   const auto [entry, added] = keys.try_emplace(std::string(name));
-  if (added) entry->second = {entry->first, KeyType::text, "", "A compiler flag"};
+  if (added)
+    entry->second = {entry->first, KeyType::text, "",
+                     is_compiler_flag(name) ? "A compiler flag" : "A value in `server`"};
   return &entry->second;
 }
 
@@ -51,8 +53,22 @@ bool is_compiler_flag(std::string_view name) {
          name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_") == std::string_view::npos;
 }
 
+bool is_server_value(std::string_view name) {
+  if (!name.starts_with(kServerValuePrefix)) return false;
+  const std::string rest = to_lower(name.substr(kServerValuePrefix.size()));
+  return rest.find_first_of("abcdefghijklmnopqrstuvwxyz") == 0 &&
+         rest.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_-") == std::string::npos;
+}
+
+std::string_view group_of_key(std::string_view name) {
+  for (const KeyGroup& group : key_groups()) {
+    if (std::ranges::count(group.keys, name, &Key::name) > 0) return group.title;
+  }
+  return is_server_value(name) ? kLoadGroup : "";
+}
+
 const Key* find_key(std::string_view name) {
-  if (is_compiler_flag(name)) return compiler_flag_key(name);
+  if (is_compiler_flag(name) || is_server_value(name)) return unlisted_key(name);
   const auto found = keys_by_name().find(name);
   return found == keys_by_name().end() ? nullptr : found->second;
 }

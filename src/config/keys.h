@@ -89,6 +89,16 @@ std::vector<std::string_view> mesh_keys();
 /// such name is a text key that is empty by default; xla/options knows which ones exist.
 bool is_compiler_flag(std::string_view name);
 
+inline constexpr std::string_view kServerValuePrefix = "server.";
+
+/// Whether it is `server.NAME`: a text key whose value fills `{NAME}` in the command of `server`.
+bool is_server_value(std::string_view name);
+
+inline constexpr std::string_view kLoadGroup = "Loads on a server";
+
+/// The title of a documented key's group, or else nothing. Every `server.NAME` is in kLoadGroup.
+std::string_view group_of_key(std::string_view name);
+
 /// Null for an unknown name.
 const Key* find_key(std::string_view name);
 

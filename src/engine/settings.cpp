@@ -134,6 +134,7 @@ EngineSettings engine_settings(const Config& config, int devices) {
       .slots = slot_count(config, devices),
       .prefill_capacity = prefill,
       .ar_capacity = target - prefill,
+      .prefill_chunk = static_cast<int>(config.integer("prefill_chunk")),
       .dtype = float_type_named(config.text("dtype")),
       .key_type = cache_type_named(cache_types.front()),
       .value_type = cache_type_named(cache_types.back()),

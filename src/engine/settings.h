@@ -99,6 +99,8 @@ struct EngineSettings {
   int prefill_capacity = 64;  ///< max_prefill_predict_length
   int ar_capacity = 64;       ///< max_target_length less that
   int draft_room = 0;         ///< the most drafted tokens in a step. It changes no result
+  int prefill_chunk =
+      0;  ///< the most tokens of prompts in a step of an Executor; 0 for the model's usual number
 
   /// With the prompt's own length, this chooses LongRoPE's frequencies. If it is not set, the two capacities
   /// do.

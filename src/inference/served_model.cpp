@@ -75,6 +75,8 @@ void open_slots(const Config& config, ServedModel& served) {
   constexpr int kLongestByDefault = 2048;
   if (config.number("max_memory_gb") >= 0)
     note("max_memory_gb has no effect on the xla back end, whose slots are allocated whole");
+  if (served.settings.prefill_chunk > 0)
+    note("prefill_chunk has no effect on the xla back end, which takes a prompt whole");
   served.longest = static_cast<int>(longest_sequence(config, served.session->model(), kLongestByDefault));
   served.settings.prefill_capacity = served.settings.ar_capacity = served.longest;
   served.settings.planned_length = 0;  // the scheduler prefills a sequence again when it becomes long

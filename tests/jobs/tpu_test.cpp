@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "jobs/job_test.h"
+#include "support/stand_in_server.h"
 
 namespace stridewise::testing {
 namespace {
@@ -35,6 +36,19 @@ class TpuJob : public JobTest {
     EXPECT_EQ(table("job_history")[0]["job_status"], job_status);
   }
 };
+
+TEST_F(TpuJob, SweepsServersInShardsWithoutAPlugin) {
+  const Json sweep = {{"server", stand_in_server("--mode {mode}")},
+                      {"server.mode", "right"},
+                      {"sweep.server.mode", "right:no_scores"},
+                      {"output_tokens", 4}};
+  const ProgramResult result = run(tpu_job({{"shards", 2}, {"model_configs", sweep}}));
+  ASSERT_EQ(result.status, 0) << result.err;
+  const std::vector<Json> rows = report_of(result.json());
+  EXPECT_THAT(dimensions_of(rows, "server.mode"), ElementsAre("right", "no_scores"));
+  for (const Json& row : rows) EXPECT_GT(row["metrics"].value("anchor_speedup", 0.0), 0);
+  EXPECT_THAT(resources(), IsEmpty());
+}
 
 TEST_F(TpuJob, WaitsRunsThisBuildInShardsAndDeletes) {
   play({{"states", {"ACCEPTED", "WAITING_FOR_RESOURCES", "PROVISIONING", "ACTIVE"}}});

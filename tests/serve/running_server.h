@@ -13,6 +13,7 @@
 
 #include "base/files.h"
 #include "support/program.h"
+#include "support/tiny_chat_model.h"
 
 namespace stridewise::testing {
 
@@ -68,29 +69,12 @@ inline std::string http_request(const std::string& path, const std::string& body
                      headers, body.size(), body);
 }
 
-/// The model has a token for each character, with the ASCII code less 32 as its id. `|` is its end token
-/// instead.
 class Server : public ::testing::Test {
  protected:
-  static constexpr int kEnd = '|' - ' ';
+  static constexpr int kEnd = kTinyChatEnd;
 
   Arguments model_arguments() const {
-    fs::copy(data_path("tiny-models/llama"), folder.path(),
-             fs::copy_options::overwrite_existing | fs::copy_options::recursive);
-    Json vocab = {{"Ġ", 0}, {"Ċ", 95}};
-    for (int id = 1; id < 95; ++id)
-      vocab[id == kEnd ? "<|end|>" : std::string(1, static_cast<char>(' ' + id))] = id;
-    const Json byte_level = {{"type", "ByteLevel"}, {"add_prefix_space", false}};
-    folder.write("tokenizer.json",
-                 Json{{"pre_tokenizer", byte_level},
-                      {"decoder", byte_level},
-                      {"model", {{"type", "BPE"}, {"vocab", vocab}, {"merges", Json::array()}}}}
-                     .dump());
-    folder.write("tokenizer_config.json", R"({"eos_token": "<|end|>"})");
-    folder.write("generation_config.json", Json{{"eos_token_id", kEnd}}.dump());
-    folder.write("chat_template.jinja",
-                 "{% if tools %}<tool_call>{% endif %}{% for m in messages %}{{ m.role }}:{{ m.content }}{{ "
-                 "eos_token }}{% endfor %}assistant:");
+    write_tiny_chat_model(folder);
     return {"model=" + folder.path().string(), "dtype=float32", "threads=2"};
   }
 

@@ -43,7 +43,9 @@ class PagedExecutor final : public Executor {
         basis_(std::move(basis)),
         limits_{.pool = pool,
                 .sequences = settings.slots,
-                .step_tokens = chunk_tokens_of(model.architecture) + settings.slots,
+                .step_tokens = (settings.prefill_chunk > 0 ? settings.prefill_chunk
+                                                           : chunk_tokens_of(model.architecture)) +
+                               settings.slots,
                 .short_context = model.architecture.short_context(),
                 .drafted_tokens = settings.draft_room},
         block_pages_(std::min({settings.slots, kMostPagesInBlock, pool.pages})),

@@ -35,17 +35,6 @@ Descriptor open_stream(const fs::path& file, int flags) {
   return stream;
 }
 
-Words environment_after(const EnvironmentChanges& changes) {
-  Words entries;
-  for (const auto& [name, value] : process_environment()) {
-    if (!changes.contains(name)) entries.push_back(fmt::format("{}={}", name, value));
-  }
-  for (const auto& [name, value] : changes) {
-    if (value) entries.push_back(fmt::format("{}={}", name, *value));
-  }
-  return entries;
-}
-
 // Other threads may hold locks at the fork, so everything is allocated before it.
 pid_t spawn(const fs::path& program, const Words& words, const Words& environment,
             std::array<int, 3> streams) {

@@ -21,6 +21,7 @@
 #include "lab/measure/metadata.h"
 #include "lab/measure/plan.h"
 #include "lab/rows/run_files.h"
+#include "lab/search/servers/contest.h"
 #include "model/model.h"
 #include "xla/options/in_force.h"
 
@@ -207,7 +208,11 @@ Config check_and_complete(PlannedJob& planned) {
   const xla::Target target = worker_target(job, config);
   check_compiler_flags(recipe, config, target);
   recipe.points = job.own_sweep ? sweep_points(config, pairs) : points_for_commands(config, pairs);
-  if (job.own_sweep) check_points(planned, config);
+  if (job.own_sweep && config.names_a_server()) {
+    for (const SweepPoint& point : recipe.points) load::check_server_points(config, {&point.settings, 1});
+  } else if (job.own_sweep) {
+    check_points(planned, config);
+  }
   plan_workers(planned, config);
   return config;
 }

@@ -5,14 +5,11 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "jobs/spec/model_configs.h"
+#include "lab/load/server_command.h"
 #include "xla/pjrt/plugin_file.h"
 
 namespace stridewise::jobs {
 namespace {
-
-bool is_swept(const Config& config, std::string_view key) {
-  return std::ranges::count(config.sweep_axes(), key, &SweepAxis::key) > 0;
-}
 
 bool asks_for_processor(const Config& config) {
   return config.text("backend") == "cpu" || config.text("hardware") == "cpu";
@@ -20,7 +17,7 @@ bool asks_for_processor(const Config& config) {
 
 // A worker that finds other devices than were rented must refuse, and not measure those.
 void demand_devices(Recipe& recipe, const Config& config, const xla::Target& target) {
-  if (target.platform == xla::Platform::cpu || target.devices == 0 || is_swept(config, "backend")) return;
+  if (target.platform == xla::Platform::cpu || target.devices == 0 || config.sweeps("backend")) return;
   const Overrides demands =
       target.platform == xla::Platform::tpu
           ? Overrides{{"hardware", "tpu"}}
@@ -43,9 +40,9 @@ Words plugin_packages(xla::Platform platform, bool nightly) {
 }
 
 bool needs_plugin(const Config& config, const xla::Target& target) {
-  if (!config.text("pjrt_plugin").empty() || is_swept(config, "pjrt_plugin")) return false;
+  if (!config.text("pjrt_plugin").empty() || config.sweeps("pjrt_plugin")) return false;
   return target.platform != xla::Platform::cpu || config.text("backend") == "xla" || target.devices > 1 ||
-         is_swept(config, "backend") || is_swept(config, "device_count");
+         config.sweeps("backend") || config.sweeps("device_count");
 }
 
 void divide_points(Job& job, size_t points) {
@@ -100,7 +97,8 @@ std::vector<SweepPoint> points_for_commands(const Config& config, const std::vec
 
 void plan_workers(PlannedJob& planned, const Config& config) {
   auto& [job, recipe] = planned;
-  if (job.own_sweep) {
+  // Another server brings its own libraries, and finds its own devices.
+  if (job.own_sweep && (!config.names_a_server() || config.text("server") == load::kOwnServer)) {
     const xla::Target target = worker_target(job, config);
     demand_devices(recipe, config, target);
     if (recipe.install_plugin && needs_plugin(config, target))

@@ -23,13 +23,31 @@ Json run_info_json(const RunInfo& run) {
           {"machine", run.machine}};
 }
 
-Listing table_listing(const TextRows& rows, const char* noun, Json items, const PointCounts& counts) {
-  std::string text = items.empty() ? "" : aligned_table(rows) + '\n';
+Listing table_listing(const std::string& table, const char* noun, Json items, const PointCounts& counts) {
+  std::string text = items.empty() ? "" : table + '\n';
   text += fmt::format("{} in {}", count_text(counts.points, "point"), count_text(counts.runs, "run"));
   if (std::ssize(items) < (noun == std::string_view("runs") ? counts.runs : counts.points))
     text += fmt::format("; these are the latest {} {}, and limit=0 shows all", items.size(), noun);
   return {text + '\n',
           {{"total_runs", counts.runs}, {"total_points", counts.points}, {noun, std::move(items)}}};
+}
+
+// Lines that fit a terminal. A word that would not is cut short; --json has all of it.
+std::string wrapped_words(std::span<const std::string> words, std::string_view first_indent,
+                          std::string_view indent) {
+  constexpr size_t kColumns = 80;
+  std::string text;
+  size_t used = kColumns;
+  for (const std::string& whole : words) {
+    const size_t room = kColumns - indent.size();
+    const std::string word =
+        printable(whole.size() <= room ? whole : fmt::format("{:.{}}...", whole, room - 3));
+    const bool fits = used + 2 + word.size() <= kColumns;
+    const std::string_view before = fits ? "  " : text.empty() ? first_indent : indent;
+    text += fmt::format("{}{}{}", fits || text.empty() ? "" : "\n", before, word);
+    used = (fits ? used : 0) + before.size() + word.size();
+  }
+  return text.empty() ? "" : text + '\n';
 }
 
 std::vector<std::string> keys_that_vary(const std::vector<StoredSeries>& series) {
@@ -106,7 +124,7 @@ Listing run_listing(const Database& database, const PointFilter& filter, int64_t
     item.update({{"command", run.command}, {"points", run.points}, {"failed", run.failed}});
     items.push_back(std::move(item));
   }
-  return table_listing(rows, "runs", std::move(items), count_points(database, filter));
+  return table_listing(aligned_table(rows), "runs", std::move(items), count_points(database, filter));
 }
 
 Listing point_listing(const Database& database, const PointFilter& filter, int64_t limit) {
@@ -117,27 +135,30 @@ Listing point_listing(const Database& database, const PointFilter& filter, int64
   for (const StoredPoint& point : points) series.push_back(stored_series(database, point.series));
   const std::vector<std::string> keys = keys_that_vary(series);
 
-  TextRows rows = {{"run", "name", "point", "status"}};
-  for (const auto& [id, metric] : metrics) rows.front().push_back(metric);
+  std::string text;
   Json items = Json::array();
   for (size_t i = 0; i < points.size(); ++i) {
     const RunInfo run = stored_run(database, points[i].run).info;
-    std::map<uint32_t, std::string> figures;
+    std::vector<std::string> figures;
     Json timings = Json::object();
     for (const auto [id, value] : points[i].timings) {
-      figures[id] = fmt::format("{:.5g}", value);
+      figures.push_back(fmt::format("{}={:.5g}", metrics.at(id), value));
       timings[metrics.at(id)] = std::stod(fmt::format("{}", value));  // without the digits that a float lacks
     }
-    rows.push_back(
-        {short_id(run), run.name, settings_text(series[i].settings, keys), status_name(points[i].status)});
-    for (const auto& [id, metric] : metrics) rows.back().push_back(figures[id]);
+    if (i == 0 || points[i].run != points[i - 1].run)
+      text += fmt::format("{}run {}  {}\n", i == 0 ? "" : "\n", short_id(run), printable(run.name));
+    std::vector<std::string> words = {status_name(points[i].status)};
+    for (const std::string& key : keys) {
+      if (series[i].settings.contains(key)) words.push_back(key + "=" + series[i].settings.at(key));
+    }
+    text += wrapped_words(words, "  ", "     ") + wrapped_words(figures, "      ", "      ");
     items.push_back({{"uuid", points[i].job_uuid},
                      {"run", run_info_json(run)},
                      {"settings", series[i].settings},
                      {"status", status_name(points[i].status)},
                      {"timings", std::move(timings)}});
   }
-  return table_listing(rows, "points", std::move(items), count_points(database, filter));
+  return table_listing(text, "points", std::move(items), count_points(database, filter));
 }
 
 Listing check_listing(const Database& database, const HistoryCheck& check, double threshold) {

@@ -28,7 +28,7 @@ bool is_setting(std::string_view name) {
       "build", "row_format", "run", "run_name", "run_tag", "job_name", "test_name", "benchmark_id", "uuid",
       "id", "owner", "user", "project", "branch", "version", "time", "date", "datetime", "timestamp",
       "prev_start_date_success", "repeat", "repetition", "rep", "sample", "trial", "iteration", "attempt",
-      "round", "seed", "note", "comment", "anchor",
+      "round", "seed", "note", "comment", "anchor", "anchor_measure", "request_text",
       // How it went, and what a build made of the settings.
       "status", "reason", "oom", "attention_kernel", "matmul_kernel", "cache_format", "fallbacks",
       "no_effect", "quality_reference", "check_reference", "fusion_verdict", "prefill_fusion",
@@ -38,7 +38,9 @@ bool is_setting(std::string_view name) {
       "add_bos", "prompt", "autoregressive_decode_assert", "windows", "compare_exact", "budget", "goal",
       "max_kl", "max_memory_gb", "max_step_ms", "save_config_to_gcs", "gcs_metrics", "log_config", "hardware",
       "max_new_tokens", "stop", "use_chat_template", "port", "allow_fallback", "applied_preset",
-      "override_model_config", "init_weights_seed", "pjrt_plugin", "dump_hlo"};
+      "override_model_config", "init_weights_seed", "pjrt_plugin", "dump_hlo", "stall_seconds",
+      "startup_seconds", "check_output"};
+  if (is_server_value(key)) return true;
   if (key == "quant_cfg_path") return true;
   const auto starts = [&](const char* prefix) { return key.starts_with(prefix); };
   const auto ends = [&](const char* suffix) { return key.ends_with(suffix); };

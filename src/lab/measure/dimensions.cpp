@@ -41,8 +41,10 @@ Overrides maxtext_dimensions(const Config& config, const SweepPoint& point) {
 
 }  // namespace
 
+Overrides format_dimensions() { return {{"row_format", kRowFormat}, {"build", std::string(build_name())}}; }
+
 Overrides build_dimensions(const Config& config) {
-  Overrides dimensions = {{"row_format", kRowFormat}, {"build", std::string(build_name())}};
+  Overrides dimensions = format_dimensions();
   copy_keys(dimensions, config, {"model", "dtype", "kv_quant_dtype"});
   return dimensions;
 }

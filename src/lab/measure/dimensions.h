@@ -20,4 +20,7 @@ Overrides run_dimensions(const BenchSetup& setup, const Measurement& measurement
 Row labelled_row(const Config& config, const SweepPoint& point, const Overrides& labels, const Overrides& own,
                  const std::optional<Fault>& fault);
 
+/// The format of the row, and the build that wrote it.
+Overrides format_dimensions();
+
 }  // namespace stridewise

@@ -65,6 +65,15 @@ std::string orders_tag(const CacheOrders& orders) {
   return order_digits(orders.keys) + (orders.are_apart() ? "." + order_digits(orders.values) : "");
 }
 
+// MaxText's id of the two orders, and the orders.
+std::string layout_tag(SweepPoint& point, const Config& config) {
+  const CacheOrders prefill = orders_at(point, config, kPrefillOrderKeys);
+  const CacheOrders autoregressive = orders_at(point, config, kArOrderKeys);
+  if (point.pair_id.empty()) point.pair_id = std::to_string(order_pair_id(prefill.keys, autoregressive.keys));
+  return fmt::format("{}-{}-{}", point.key_value_id.empty() ? point.pair_id : point.key_value_id,
+                     orders_tag(prefill), orders_tag(autoregressive));
+}
+
 void name_points(std::vector<SweepPoint>& points, const Config& config) {
   constexpr size_t kLongestFolderName = 200;
   for (const OrderKeys& names : {kPrefillOrderKeys, kArOrderKeys}) {
@@ -75,14 +84,11 @@ void name_points(std::vector<SweepPoint>& points, const Config& config) {
   }
   std::map<std::string, int> uses;
   for (SweepPoint& point : points) {
-    const CacheOrders prefill = orders_at(point, config, kPrefillOrderKeys);
-    const CacheOrders autoregressive = orders_at(point, config, kArOrderKeys);
-    if (point.pair_id.empty())
-      point.pair_id = std::to_string(order_pair_id(prefill.keys, autoregressive.keys));
-    point.run_tag = fmt::format("{}-{}-{}", point.key_value_id.empty() ? point.pair_id : point.key_value_id,
-                                orders_tag(prefill), orders_tag(autoregressive));
+    const bool is_load = config.names_a_server();
+    point.run_tag = is_load ? "load" : layout_tag(point, config);
     for (const auto& [key, value] : point.settings) {
-      if (!is_order_key(key) && !is_part_order_key(key)) point.run_tag += fmt::format("-{}={}", key, value);
+      if (is_load || (!is_order_key(key) && !is_part_order_key(key)))
+        point.run_tag += fmt::format("-{}={}", key, value);
     }
     point.folder = point.run_tag.substr(0, kLongestFolderName);
     std::ranges::replace_if(
@@ -111,6 +117,10 @@ std::vector<SweepPoint> sweep_points(const Config& config, const std::vector<Lay
   const std::vector<SweepAxis>& axes = config.sweep_axes();
   std::vector<SweepPoint> points;
   std::ranges::transform(pairs, std::back_inserter(points), point_of_pair);
+  if (config.names_a_server() && (axes.empty() || !pairs.empty()))
+    throw InputError(
+        "a sweep of a server takes its points from axes, such as sweep.concurrency=1:8 or "
+        "sweep.server.NAME=a:b");
   if (pairs.empty() && axes.empty()) {
     note(
         "no sweep.KEY= axis or inference_metadata_file is given: sweeping the 24 orders, for both caches at "

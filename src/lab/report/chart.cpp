@@ -89,6 +89,8 @@ void Chart::line(const std::vector<std::pair<double, double>>& corners, std::str
 }
 
 void Chart::mark(double x, double y, Mark kind, std::string_view tip_text) {
+  const double radius = kind == Mark::chosen ? 8 : 5;
+  marks_.push_back({x_at(x) - radius, x_at(x) + radius, y_at(y) - radius, y_at(y) + radius});
   svg_ += fmt::format(R"svg(<g transform="translate({:.1f} {:.1f})"><title>{}</title>)svg", x_at(x), y_at(y),
                       escaped(tip_text));
   switch (kind) {
@@ -100,23 +102,40 @@ void Chart::mark(double x, double y, Mark kind, std::string_view tip_text) {
   svg_ += "</g>\n";
 }
 
-void Chart::label(double x, double y, std::string_view text, double lift) {
-  constexpr double kLetterWidth = 6.5;
-  constexpr double kLineHeight = 13;
-  const bool to_the_left = x_.share(x) > 0.6;
-  const double at = x_at(x) + (to_the_left ? -11 : 11);
-  const double width = kLetterWidth * static_cast<double>(text.size());
-  const Box box{to_the_left ? at - width : at, to_the_left ? at : at + width, y_at(y) + 4 - lift};
-  const bool covers_another = std::ranges::any_of(label_boxes_, [&](const Box& other) {
-    return box.left < other.right && other.left < box.right &&
-           std::abs(box.baseline - other.baseline) < kLineHeight;
-  });
-  if (covers_another) return;
-  label_boxes_.push_back(box);
-  labels_ += fmt::format("<text class=label x={:.1f} y={:.1f} text-anchor={}>{}</text>\n", at, box.baseline,
-                         to_the_left ? "end" : "start", escaped(text));
+void Chart::label(double x, double y, std::string_view text, bool is_above) {
+  labels_.push_back({x_at(x), y_at(y), std::string(text), is_above});
 }
 
-std::string Chart::svg() const { return svg_ + labels_ + "</svg>\n"; }
+std::string Chart::svg() const {
+  constexpr double kLetterWidth = 7;
+  constexpr double kLineHeight = 13;
+  constexpr double kGap = 9;
+  std::string svg = svg_;
+  std::vector<Box> taken = marks_;
+  const auto is_free = [&](const Box& box) {
+    return box.left >= kPlotLeft && box.right <= kChartWidth && box.top >= 0 && box.bottom <= kPlotBottom &&
+           std::ranges::none_of(taken, [&](const Box& other) {
+             return box.left < other.right && other.left < box.right && box.top < other.bottom &&
+                    other.top < box.bottom;
+           });
+  };
+  for (const Label& label : labels_) {
+    const double width = kLetterWidth * static_cast<double>(label.text.size());
+    std::vector<Box> places;
+    for (const double rise : {9.0, -9.0, 0.0, 17.0, -17.0, 28.0, -28.0}) {
+      const double top = label.y - kLineHeight / 2 - (label.is_above ? rise : -rise);
+      for (const double left : {label.x + kGap, label.x - kGap - width, label.x - width / 2})
+        places.push_back({left, left + width, top, top + kLineHeight});
+    }
+    const auto place = std::ranges::find_if(places, is_free);
+    if (place == places.end()) continue;
+    taken.push_back(*place);
+    const bool ends_at_mark = place->right < label.x;
+    svg += fmt::format("<text class=label x={:.1f} y={:.1f} text-anchor={}>{}</text>\n",
+                       ends_at_mark ? place->right : place->left, place->bottom - 3,
+                       ends_at_mark ? "end" : "start", escaped(label.text));
+  }
+  return svg + "</svg>\n";
+}
 
 }  // namespace stridewise::report

@@ -38,14 +38,20 @@ class Chart {
   void line(const std::vector<std::pair<double, double>>& corners, std::string_view style);
   /// The kinds differ in shape as well as in colour.
   void mark(double x, double y, Mark kind, std::string_view tip_text);
-  /// Beside the place, on the side with more room. It is left out if it would cover another.
-  void label(double x, double y, std::string_view text, double lift = 0);
+  /// Beside the place, where it covers no mark and no earlier label; `is_above` is tried first. It is left
+  /// out if there is no such room.
+  void label(double x, double y, std::string_view text, bool is_above = true);
 
   std::string svg() const;
 
  private:
   struct Box {
-    double left, right, baseline;
+    double left, right, top, bottom;
+  };
+  struct Label {
+    double x, y;
+    std::string text;
+    bool is_above;
   };
 
   double x_at(double value) const;
@@ -54,8 +60,8 @@ class Chart {
   Scale x_;
   Scale y_;
   std::string svg_;
-  std::string labels_;
-  std::vector<Box> label_boxes_;
+  std::vector<Label> labels_;
+  std::vector<Box> marks_;
 };
 
 }  // namespace stridewise::report

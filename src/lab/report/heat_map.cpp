@@ -17,10 +17,39 @@ constexpr double kGroupGap = 5;
 constexpr double kGridLeft = 212;
 constexpr double kGridTop = 166;
 
-double cell_left(int column) {
-  return kGridLeft + column * kCellWidth + std::floor(column / 6.0) * kGroupGap;
+// The rows, or the columns, that are drawn.
+struct Shown {
+  std::vector<int> places;
+
+  // From the grid's edge. Orders with another innermost axis stand a little apart.
+  double offset(int place, double size) const {
+    double at = 0;
+    for (size_t i = 0; i < places.size() && places[i] < place; ++i)
+      at += size + (i + 1 < places.size() && places[i + 1] / 6 != places[i] / 6 ? kGroupGap : 0);
+    return at;
+  }
+};
+
+// Only the orders that some point tried.
+struct Frame {
+  Shown rows;
+  Shown columns;
+
+  double left(int column) const { return kGridLeft + columns.offset(column, kCellWidth); }
+  double top(int row) const { return kGridTop + rows.offset(row, kCellHeight); }
+  double middle() const { return (kGridLeft + left(kOrders)) / 2; }
+};
+
+Frame frame_of(const LayoutGrid& grid) {
+  Frame frame;
+  const auto is_tried = [](const LayoutCell& cell) { return cell.point != nullptr; };
+  for (int place = 0; place < kOrders; ++place) {
+    if (std::ranges::any_of(grid.cells[place], is_tried)) frame.rows.places.push_back(place);
+    if (std::ranges::any_of(grid.cells, [&](const auto& row) { return is_tried(row[place]); }))
+      frame.columns.places.push_back(place);
+  }
+  return frame;
 }
-double cell_top(int row) { return kGridTop + row * kCellHeight + std::floor(row / 6.0) * kGroupGap; }
 
 // Viridis, whose lightness rises evenly: it reads in grey, and with any colour blindness.
 std::string heat_colour(double share) {
@@ -63,11 +92,11 @@ HeatRange range_of(const LayoutGrid& grid, const Point* recommended) {
   return range;
 }
 
-std::string cell_svg(const Points& points, const LayoutGrid& grid, const HeatRange& range, int row,
-                     int column) {
+std::string cell_svg(const Points& points, const LayoutGrid& grid, const HeatRange& range, const Frame& frame,
+                     int row, int column) {
   const LayoutCell& cell = grid.cells[row][column];
-  const double x = cell_left(column);
-  const double y = cell_top(row);
+  const double x = frame.left(column);
+  const double y = frame.top(row);
   const auto box = [&](const std::string& paint, const std::string& tip) {
     return fmt::format(
         "<rect x={} y={} width={} height={} rx=2 {}><title>prefill {}, autoregressive {}: {}</title></rect>",
@@ -90,28 +119,31 @@ std::string cell_svg(const Points& points, const LayoutGrid& grid, const HeatRan
          text(share < 0.45 ? "on-dark" : "on-light", fmt::format("{:.0f}", 100 * score / range.best));
 }
 
-std::string axes_svg(const LayoutGrid& grid, const HeatRange& range) {
+std::string axes_svg(const LayoutGrid& grid, const HeatRange& range, const Frame& frame) {
   std::string svg = fmt::format(
       R"svg(<text class=title x={} y=14 text-anchor=middle>Autoregressive cache</text>)svg"
       R"svg(<text class=title transform="translate(14 {}) rotate(-90)" text-anchor=middle>Prefill cache</text>)svg",
-      cell_left(kOrders / 2), cell_top(kOrders / 2));
-  for (int place = 0; place < kOrders; ++place) {
+      frame.middle(), (kGridTop + frame.top(kOrders)) / 2);
+  for (const int place : frame.rows.places) {
     const AxisOrder& order = grid.orders[place];
     svg += fmt::format(R"(<text class="{}" x={} y={} text-anchor=end>{} {}</text>)",
-                       place == range.best_row ? "lead" : "", kGridLeft - 7, cell_top(place) + 14,
+                       place == range.best_row ? "lead" : "", kGridLeft - 7, frame.top(place) + 14,
                        order_names(order), order_digits(order));
+  }
+  for (const int place : frame.columns.places) {
+    const AxisOrder& order = grid.orders[place];
     svg += fmt::format(R"svg(<text class="{}" transform="translate({} {}) rotate(-48)">{} {}</text>)svg",
-                       place == range.best_column ? "lead" : "", cell_left(place) + 14, kGridTop - 5,
+                       place == range.best_column ? "lead" : "", frame.left(place) + 14, kGridTop - 5,
                        order_digits(order), order_names(order));
   }
   return svg;
 }
 
-std::string legend_svg(const Points& points, const HeatRange& range) {
+std::string legend_svg(const Points& points, const HeatRange& range, const Frame& frame) {
   constexpr int kSteps = 30;
-  constexpr double kStepWidth = 8;
-  const double left = cell_left(kOrders / 2) - kSteps * kStepWidth / 2;
-  const double top = cell_top(kOrders) + 8;
+  constexpr double kStepWidth = 5;
+  const double left = frame.middle() - kSteps * kStepWidth / 2;
+  const double top = frame.top(kOrders) + 8;
   std::string svg;
   for (int step = 0; step < kSteps; ++step) {
     svg += fmt::format(R"(<rect x={} y={} width={} height=10 fill="{}"/>)", left + step * kStepWidth, top,
@@ -126,7 +158,7 @@ std::string legend_svg(const Points& points, const HeatRange& range) {
 std::string heat_caption(const Points& points, const LayoutGrid& grid) {
   std::string html = fmt::format(
       "{} of 576 pairs, each as a percentage of the {} of the one in the ring. Axes are named from outermost "
-      "to innermost.",
+      "to innermost, and orders that were never tried are left out.",
       grid.tried, points.is_estimate() ? "estimated merit" : "speed");
   const auto any_cell = [&](const auto& holds) {
     return std::ranges::any_of(grid.cells, [&](const auto& row) { return std::ranges::any_of(row, holds); });
@@ -155,21 +187,20 @@ std::string heat_map_section(const Points& points) {
   const HeatRange range = range_of(grid, points.best());
   const std::string remedy = "run " + code("tune") + ", or " + code("sweep") + " with " +
                              code("sweep.prefill_cache_axis_order=all sweep.ar_cache_axis_order=all") + ".";
-  if (grid.tried < 2 || range.best_row < 0) {
-    return section(
-        "layouts", "Cache layouts",
-        how_to_get("This run compares no cache orders that keys and values share. For the map, " + remedy));
-  }
-  std::string svg = axes_svg(grid, range) + legend_svg(points, range);
-  for (int row = 0; row < kOrders; ++row) {
-    for (int column = 0; column < kOrders; ++column) svg += cell_svg(points, grid, range, row, column) + '\n';
+  if (grid.tried < 2 || range.best_row < 0) return "";
+  const Frame frame = frame_of(grid);
+  std::string svg = axes_svg(grid, range, frame) + legend_svg(points, range, frame);
+  for (const int row : frame.rows.places) {
+    for (const int column : frame.columns.places)
+      svg += cell_svg(points, grid, range, frame, row, column) + '\n';
   }
   svg += fmt::format(R"(<rect class=ring x={} y={} width={} height={} rx="4"/>)",
-                     cell_left(range.best_column) - 1.5, cell_top(range.best_row) - 1.5, kCellWidth + 2,
+                     frame.left(range.best_column) - 1.5, frame.top(range.best_row) - 1.5, kCellWidth + 2,
                      kCellHeight + 2);
+  const double width = std::max(frame.left(kOrders) + 110, frame.middle() + 170);
   std::string html = fmt::format(
-      R"(<div class=scroll><svg class=heat viewBox="0 0 {} {}" role=img aria-label="A map of the pairs of cache orders">{}</svg></div>)",
-      cell_left(kOrders) + 96, cell_top(kOrders) + 26, svg);
+      R"(<div class=scroll><svg class=heat style="min-width:{3:.0f}px;max-width:{0}px" viewBox="0 0 {0} {1}" role=img aria-label="A map of the pairs of cache orders">{2}</svg></div>)",
+      width, frame.top(kOrders) + 26, svg, 0.78 * width);
   html += heat_caption(points, grid);
   if (grid.tried <= kOrders && points.tuning.empty()) html += caption("To fill the map, " + remedy);
   return section("layouts", "Cache layouts", html);

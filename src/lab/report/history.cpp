@@ -30,14 +30,7 @@ std::string history_section(const Points& points, const std::string& history_fil
   const Point& point = points.ranked.front();
   std::vector<PastFigure> past;
   if (point.speed.time_in_ms) past = past_figures(history_file, *point.row, point.speed.time_metric);
-  if (past.size() < 2) {
-    return section(
-        "history", "History",
-        how_to_get(
-            "No other run has measured the first point's settings on this machine. Repeat the command, or "
-            "add earlier results with " +
-            code("stridewise history import FILE") + "."));
-  }
+  if (past.size() < 2) return "";
   past.erase(past.begin(), past.end() - static_cast<ptrdiff_t>(std::min(past.size(), kMostRunsDrawn)));
   const double longest = std::ranges::max(past, {}, &PastFigure::value).value;
   Chart chart(scale_of_runs(past), linear_scale("Milliseconds (lower is better)", 0, longest),
@@ -51,7 +44,7 @@ std::string history_section(const Points& points, const std::string& history_fil
     chart.mark(static_cast<double>(run), value, run + 1 == past.size() ? Mark::chosen : Mark::main,
                fmt::format("{} ms: {}, {}, {}", figure_text(value), info.name, info.build, info.time));
   }
-  chart.label(corners.back().first, corners.back().second, figure_text(past.back().value) + " ms", -14);
+  chart.label(corners.back().first, corners.back().second, figure_text(past.back().value) + " ms", false);
   return section(
       "history", "History",
       chart.svg() +

@@ -30,8 +30,6 @@ std::string section(std::string_view id, std::string_view title_text, std::strin
   return fmt::format("<section id={}>\n<h2>{}</h2>\n{}</section>\n", id, escaped(title_text), html);
 }
 
-std::string how_to_get(std::string_view html) { return fmt::format("<p class=missing>{}</p>\n", html); }
-
 std::string figure_text(double value) {
   if (!(value >= 100 && value < 1e15)) return fmt::format("{:.3g}", value);
   return with_thousands(std::llround(value));

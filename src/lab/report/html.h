@@ -15,9 +15,6 @@ std::string caption(std::string_view html);
 /// `id` also names the section in a link.
 std::string section(std::string_view id, std::string_view title_text, std::string_view html);
 
-/// Stands in for a figure whose data the run lacks.
-std::string how_to_get(std::string_view html);
-
 /// About three significant digits, with thousands apart: `0.0123`, `45.6`, `12,345`.
 std::string figure_text(double value);
 

@@ -51,12 +51,7 @@ std::vector<OperationTime> operations_of(const Point& point, const fs::path& fol
 std::string operations_section(const Points& points, const fs::path& folder) {
   constexpr const char* kTitle = "Time per operation";
   std::vector<OperationTime> operations = operations_of(points.ranked.front(), folder);
-  if (operations.empty()) {
-    return section("operations", kTitle,
-                   how_to_get("No table of operations was found for the first point. Give " + code("report") +
-                              " the folder of a " + code("sweep") + " or " + code("tune") + ", or of a " +
-                              code("bench") + " with " + code("profiler=trace") + "."));
-  }
+  if (operations.empty()) return "";
   double total = 0;
   for (const OperationTime& operation : operations) total += operation.milliseconds;
   for (; operations.size() > kMostOperations; operations.pop_back()) {

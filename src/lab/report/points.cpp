@@ -21,8 +21,8 @@ namespace {
 bool is_setting(const std::string& key) {
   const Key* known = find_key(key);
   const bool is_plain = key.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_") == std::string::npos;
-  return is_plain && known != nullptr && known->use != KeyUse::derived && key != "run_name" &&
-         key != "base_output_directory" && key != "inference_microbenchmark_loop_iters";
+  return (is_plain || is_server_value(key)) && known != nullptr && known->use != KeyUse::derived &&
+         key != "run_name" && key != "base_output_directory" && key != "inference_microbenchmark_loop_iters";
 }
 
 std::vector<std::string> keys_that_vary(const std::vector<Row>& rows) {
@@ -158,7 +158,9 @@ Points points_of(std::vector<Row> rows, const Json& tuning) {
   const std::string chosen_tag = tuning.value("run_tag", "");
   std::optional<size_t> chosen;
   for (size_t index = 0; index < rows.size(); ++index) {
-    if (!chosen_tag.empty() && rows[index].dimension("run_tag") == chosen_tag) chosen = index;
+    if ((!chosen_tag.empty() && rows[index].dimension("run_tag") == chosen_tag) ||
+        rows[index].metric("capacity_requests_per_second") > 0)
+      chosen = index;
   }
   for (const Json& trial : tuning.value("trials", Json::array())) {
     const std::optional<Row> row = row_from_json(trial);
@@ -170,7 +172,8 @@ Points points_of(std::vector<Row> rows, const Json& tuning) {
   points.tuning.erase("trials");
   std::vector<Standing> standings = score_rows(rows, points.basis);
   points.rows = std::make_unique<const std::vector<Row>>(std::move(rows));
-  if (points.basis == Basis::speedup && tuning.value("goal", "") == "latency") score_by_latency(standings);
+  if (points.basis == Basis::speedup && tuning.value("goal", "") == "latency" && !points.is_load())
+    score_by_latency(standings);
   drop_earlier_trials(standings, points);
   if (points.basis == Basis::rate || points.basis == Basis::time) merge_repeats(standings, points);
   for (const Standing& standing : rank_standings(std::move(standings), chosen))

@@ -1,6 +1,7 @@
 // A run's rows as points that can be compared, whoever wrote them.
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <nlohmann/json.hpp>
 #include <optional>
@@ -29,6 +30,7 @@ struct Points {
   Json tuning = Json::object();            ///< the tuner's conclusion; empty for any other run
 
   bool is_estimate() const { return basis == Basis::cycles || basis == Basis::bytes; }
+  bool is_load() const { return std::ranges::any_of(*rows, &Row::is_of_a_load); }
   /// The recommended point, which comes first; null if none can win.
   const Point* best() const { return ranked.front().can_win() ? &ranked.front() : nullptr; }
   Overrides settings_of(const Point& point) const;

@@ -54,12 +54,7 @@ std::string quality_section(const Points& points) {
   for (const Point& point : points.ranked) {
     if (point.score && point.metric("quality_mean_kl")) judged.push_back(&point);
   }
-  if (judged.empty()) {
-    return section("quality", kTitle,
-                   how_to_get("Quality was not measured. Give " + code("tune") + " a limit such as " +
-                              code("max_kl=0.02") + ", or " + code("sweep") + " an axis such as " +
-                              code("sweep.quantization=int8:int4") + "."));
-  }
+  if (judged.empty() || points.is_load()) return "";
   const std::optional<double> limit = kl_limit_of(points);
   Chart chart = empty_quality_chart(points, judged, limit);
   if (limit) chart.line({{*limit, chart.y().low}, {*limit, chart.y().high}}, "limit");

@@ -109,6 +109,7 @@ std::string ranking_caption(const Points& points, size_t shown, size_t all) {
                    "MaxText's rows hold one mean each, so there are no intervals but for repeated rows, "
                    "whose median is shown.");
   }
+  if (points.is_load() && points.basis != Basis::speedup) return caption(html + "Each point ran once.");
   html += "Bars are 95% intervals, and a filled dot cannot be told apart from the first.";
   if (!points.tuning.empty())
     html += " A trial is a rough figure from the search; the others were measured afresh.";
@@ -135,6 +136,7 @@ std::string ranking_section(const Points& points) {
   std::vector<const Point*> shown;
   std::vector<const Point*> barred;
   for (const Point& point : points.ranked) (point.can_win() ? shown : barred).push_back(&point);
+  if (shown.size() == 1 && barred.empty()) return "";
   const size_t all = shown.size();
   shown.resize(std::min(all, kMostRanked));
   const std::string table =

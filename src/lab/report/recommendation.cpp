@@ -22,7 +22,25 @@ std::string tiles_of(const Points& points, const Point& best) {
                           is_per_token ? "for each token of a step" : interval);
   if (best.speed.rate && points.basis != Basis::rate)
     html += tile("Tokens a second", figure_text(*best.speed.rate));
-  if (best.speed.time_in_ms && points.basis != Basis::time) {
+  if (const std::optional<double> capacity = best.metric("capacity_requests_per_second")) {
+    html = tile("Capacity", figure_text(*capacity),
+                fmt::format("requests a second, {} to {}",
+                            figure_text(best.metric("capacity_requests_per_second_low").value_or(0)),
+                            figure_text(best.metric("capacity_requests_per_second_high").value_or(0)))) +
+           html;
+  }
+  if (best.row->is_of_a_load()) {
+    for (const auto& [title, name] : Overrides{{"First token", "ttft_ms"}, {"Each later token", "tpot_ms"}}) {
+      if (const std::optional<double> median = best.metric("median_" + name))
+        html += tile(title, figure_text(*median) + " ms",
+                     "p99 " + figure_text(best.metric("p99_" + name).value_or(0)));
+    }
+    if (const std::optional<double> goodput = best.metric("goodput"))
+      html += tile("Requests a second", figure_text(*goodput),
+                   best.metric("good_share") < 1 ? fmt::format("the {:.0f}% that came in time",
+                                                               100 * best.metric("good_share").value_or(0))
+                                                 : "");
+  } else if (best.speed.time_in_ms && points.basis != Basis::time) {
     html += tile(best.speed.time_metric.starts_with("prefill") ? "One prefill" : "One step",
                  figure_text(*best.speed.time_in_ms) + " ms");
   }
@@ -42,6 +60,8 @@ std::string tiles_of(const Points& points, const Point& best) {
 std::string verdict_of(const Points& points, const Point& best) {
   const auto compared = std::ranges::count_if(points.ranked, &Point::can_win);
   if (points.ranked.size() == 1) return "This run has one point. Use sweep or tune to compare settings.";
+  if (best.metric("capacity_requests_per_second"))
+    return "This is the highest rate of arrivals that met the targets.";
   const auto ties = std::ranges::count_if(points.ranked, &Point::best) - 1;
   const std::string tied = ties > 0 ? fmt::format(" {} more cannot be told apart from it.", ties) : "";
   const Interval score = best.score.value();
@@ -83,6 +103,7 @@ std::string tuning_html(const Points& points) {
   html += to_copy(on_cpu ? "All tuned settings. They are this CPU's, and say little about a TPU or GPU"
                          : "Arguments for MaxText",
                   tuning.value("maxtext_arguments", ""));
+  html += to_copy("To start it", tuning.value("command", ""));
   if (tuning.value("config_file", Json()).is_string())
     html += to_copy("Config file", tuning.value("config_file", ""));
   std::string notes;

@@ -26,7 +26,7 @@ Json tuning_of(const ReportSource& source) {
 }
 
 std::string model_of(const report::Point& point) {
-  for (const char* key : {"model", "model_name"}) {
+  for (const char* key : {"model", "served_model_id", "model_name"}) {
     if (!point.dimension(key).empty()) return point.dimension(key);
   }
   return "Benchmark results";
@@ -35,7 +35,10 @@ std::string model_of(const report::Point& point) {
 std::string facts_html(const ReportSource& source, const report::Points& points) {
   const report::Point& first = points.ranked.front();
   Overrides facts = {{"Run", source.run.info.name}, {"Time (UTC)", source.run.info.time}};
-  const Overrides keys = {{"Device", "device"},
+  const Overrides keys = {{"Server", "server"},
+                          {"Address", "url"},
+                          {"Requests", "request_text"},
+                          {"Device", "device"},
                           {"Accelerator", "accelerator"},
                           {"Target", "target"},
                           {"Back end", "backend"},
@@ -69,11 +72,10 @@ std::string page_of(const ReportSource& source, const report::Points& points) {
 <style>{1}</style>
 <header><p class=brand>Stridewise report</p><h1>{0}</h1>{2}{3}</header>
 <main>
-{4}{5}{6}<div class=pair>
-{7}{8}</div><div class=pair>
-{9}{10}</div>
+{4}<div class=pair>
+{5}</div>
 </main>
-<footer>Written by Stridewise {11}.</footer>
+<footer>Written by Stridewise {6}.</footer>
 </html>
 )",
       model, report::style_sheet(), facts_html(source, points),
@@ -81,9 +83,11 @@ std::string page_of(const ReportSource& source, const report::Points& points) {
           ? "<p class=estimate><b>Estimates, not measurements.</b> Every figure here comes from the "
             "target's compiler. Nothing was run.</p>"
           : "",
-      report::recommendation_section(points), report::heat_map_section(points),
-      report::ranking_section(points), report::quality_section(points), report::roofline_section(points),
-      report::operations_section(points, source.folder), report::history_section(points, source.history_file),
+      report::recommendation_section(points) + report::latency_sections(points) +
+          report::heat_map_section(points) + report::ranking_section(points),
+      report::prefill_section(points) + report::quality_section(points) + report::roofline_section(points) +
+          report::operations_section(points, source.folder) +
+          report::history_section(points, source.history_file),
       report::escaped(build_name()));
 }
 

@@ -40,8 +40,7 @@ std::vector<StageWork> stages_of(const Point& point) {
 void draw_roof(Chart& chart, double bandwidth, double peak, std::string_view kind) {
   const double start = std::max(chart.x().low, chart.y().low / bandwidth);
   chart.line({{start, start * bandwidth}, {peak / bandwidth, peak}, {chart.x().high, peak}}, "roof");
-  chart.label(chart.x().high, peak, fmt::format("{} peak, {}", kind, figure_text(peak)),
-              kind == "int8" ? 9 : -10);
+  chart.label(chart.x().high, peak, fmt::format("{} peak, {}", kind, figure_text(peak)), kind == "int8");
 }
 
 }  // namespace
@@ -52,12 +51,7 @@ std::string roofline_section(const Points& points) {
   const double bandwidth = point.metric("machine_memory_gb_per_second").value_or(0);
   const double float_peak = point.metric("machine_float_gigaops_per_second").value_or(0);
   const double int8_peak = point.metric("machine_int8_gigaops_per_second").value_or(0);
-  if (stages.empty() || bandwidth <= 0 || float_peak <= 0) {
-    return section(
-        "roofline", "Roofline",
-        how_to_get("These rows do not hold the machine's limits. " + code("bench") + ", " + code("sweep") +
-                   " and " + code("tune") + " measure them with " + code("backend=cpu") + "."));
-  }
+  if (stages.empty() || bandwidth <= 0 || float_peak <= 0) return "";
   const double peak = std::max(float_peak, int8_peak);
   const auto [least, most] = std::ranges::minmax(stages, {}, &StageWork::intensity);
   const double slowest = std::ranges::min(stages, {}, &StageWork::gigaops).gigaops;
@@ -71,7 +65,7 @@ std::string roofline_section(const Points& points) {
   for (const StageWork& stage : stages) {
     chart.mark(stage.intensity, stage.gigaops, &stage == stages.data() ? Mark::chosen : Mark::main,
                stage.name);
-    chart.label(stage.intensity, stage.gigaops, stage.name, -8);
+    chart.label(stage.intensity, stage.gigaops, stage.name, false);
   }
   const StageWork& first = stages.front();
   return section(

@@ -1,4 +1,4 @@
-// The sections of the page, in its order. One without data says how to get it.
+// The sections of the page, in its order. One without data is empty.
 #pragma once
 
 #include <string>
@@ -8,6 +8,8 @@
 namespace stridewise::report {
 
 std::string recommendation_section(const Points& points);
+std::string latency_sections(const Points& points);
+std::string prefill_section(const Points& points);
 std::string heat_map_section(const Points& points);
 std::string ranking_section(const Points& points);
 std::string quality_section(const Points& points);

@@ -33,6 +33,8 @@ section { min-width: 0; margin-top: 16px; padding: 18px 22px; border: 1px solid 
   background: var(--card); break-inside: avoid }
 #recommendation { border-top: 4px solid var(--main) }
 .pair { display: grid; grid-template-columns: 1fr 1fr; gap: 0 16px }
+main > .pair > :last-child:nth-child(odd) { grid-column: 1 / -1 }
+main > .pair > :last-child:nth-child(odd) svg { max-width: 560px; margin: auto }
 .verdict { font-size: 17px }
 .tiles { display: grid; grid-template-columns: repeat(auto-fit, minmax(135px, 1fr)); gap: 10px; margin: 14px 0 }
 .tiles div { padding: 10px 14px; border-radius: 8px; background: var(--tint) }
@@ -40,7 +42,6 @@ section { min-width: 0; margin-top: 16px; padding: 18px 22px; border: 1px solid 
 .tiles dd { font-size: 25px; font-weight: 700; line-height: 1.25 }
 .caption, footer { color: var(--soft); font-size: 13px }
 footer { margin-top: 16px }
-.missing { padding: 12px 14px; border: 1px dashed var(--plain); border-radius: 8px; color: var(--soft) }
 .estimate { margin-top: 14px; padding: 10px 14px; border: 2px solid var(--mark); border-radius: 8px }
 .scroll { overflow-x: auto }
 table { width: 100%; border-collapse: collapse; font-size: 13.5px; font-variant-numeric: tabular-nums }
@@ -72,7 +73,8 @@ svg .other { fill: var(--plain); opacity: .55 }
 svg .main { fill: var(--main) }
 svg .chosen { fill: var(--mark); stroke: var(--card) }
 svg .barred { fill: none; stroke: var(--plain); stroke-width: 1.5 }
-svg.heat { min-width: 760px; max-width: 976px; margin: auto }
+svg .faint { fill: none; stroke: var(--plain); stroke-width: 1; opacity: .7 }
+svg.heat { margin: auto }
 .heat .blank { fill: var(--wash) }
 .heat .cell { font-size: 10.5px; text-anchor: middle; pointer-events: none }
 .heat .on-dark { fill: #fff }
@@ -92,7 +94,7 @@ svg.heat { min-width: 760px; max-width: 976px; margin: auto }
   table, .caption, ul { font-size: 10.5px }
   th, td { padding: 2px 5px }
   .scroll { overflow: visible }
-  svg.heat { min-width: 0; max-width: 590px }
+  svg.heat { min-width: 0 !important; max-height: 420px }
   h1 { font-size: 20px }
   h2, .verdict { margin-bottom: 4px; font-size: 14px }
   h3 { margin: 6px 0 2px; font-size: 10.5px }

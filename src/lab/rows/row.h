@@ -60,6 +60,8 @@ struct Row {
 
   /// Whether Stridewise wrote it.
   bool is_ours() const { return !dimension("row_format").empty(); }
+  /// Whether it holds the figures of a server under load, ours or another benchmark's.
+  bool is_of_a_load() const { return metric("output_throughput") && metric("median_ttft_ms"); }
   bool ran_on_a_cpu() const { return dimension("backend") == "cpu" || dimension("isa") == "cpu"; }
 
   /// Nothing if that dimension is no axis order.

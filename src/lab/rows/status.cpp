@@ -6,8 +6,9 @@
 namespace stridewise {
 namespace {
 
-constexpr auto kStatusNames = std::to_array<std::string_view>(
-    {"ok", "estimate", "wrong", "over_max_kl", "over_max_memory_gb", "over_max_step_ms", "oom", "failed"});
+constexpr auto kStatusNames =
+    std::to_array<std::string_view>({"ok", "estimate", "wrong", "over_max_kl", "over_max_memory_gb",
+                                     "over_max_step_ms", "over_latency_targets", "oom", "failed"});
 
 }  // namespace
 

@@ -14,6 +14,7 @@ enum class Status {
   over_max_kl,
   over_max_memory_gb,
   over_max_step_ms,
+  over_latency_targets,
   oom,
   failed,
 };
@@ -25,7 +26,7 @@ std::optional<Status> status_named(std::string_view name);
 /// Whether the point works, and only a limit that the user set bars it.
 constexpr bool is_over_a_limit(Status status) {
   return status == Status::over_max_kl || status == Status::over_max_memory_gb ||
-         status == Status::over_max_step_ms;
+         status == Status::over_max_step_ms || status == Status::over_latency_targets;
 }
 
 /// Why a point cannot win.

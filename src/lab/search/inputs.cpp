@@ -55,14 +55,16 @@ Json sweep_inputs(const Config& config) {
   Json inputs = {{"the processor", processor_name()}, {"the number of usable cores", usable_cores()}};
   for (const char* variable : {"XLA_FLAGS", "LIBTPU_INIT_ARGS", "CUDA_VISIBLE_DEVICES"})
     inputs[variable] = environment_value(variable);
-  for (const std::string key : {"model", "load_parameters_path", "quant_cfg_path", "pjrt_plugin"}) {
+  for (const std::string key :
+       {"model", "load_parameters_path", "quant_cfg_path", "pjrt_plugin", "dataset_file"}) {
     const bool names_weights = key == "model" || key == "load_parameters_path";
     const auto axis = std::ranges::find(config.sweep_axes(), key, &SweepAxis::key);
     for (const std::string& path :
          axis != config.sweep_axes().end() ? axis->values : std::vector{config.text(key)}) {
       if (is_present(path))
         inputs[fmt::format("the content of {}={}", key, path)] = stamp_of(path);
-      else if (names_weights && is_hub_id(path.substr(0, path.find(':'))))
+      else if (names_weights && (!config.names_a_server() || config.text("server") == "stridewise") &&
+               is_hub_id(path.substr(0, path.find(':'))))
         inputs[fmt::format("the commit of {}={}", key, path)] = commit_of(path, config);
     }
   }

@@ -8,6 +8,7 @@
 
 #include <cstring>
 
+#include "base/error.h"
 #include "base/log.h"
 #include "base/numbers.h"
 #include "base/progress.h"
@@ -100,6 +101,15 @@ Journal::Journal(const Config& config, std::vector<SweepPoint> points)
   }
   write_file(folder_ / unsaved_mark_name(sweep_id_, pass_), dump_json(inputs));
   save_config(config_);
+}
+
+std::optional<Overrides> Journal::recorded_anchor() const {
+  for (const auto& [index, row] : pass_.rows) {
+    if (row.metrics.empty()) continue;
+    if (std::optional<Overrides> anchor = row.anchor()) return anchor;
+    throw InputError("a row in {} has a damaged anchor; give another run_name", folder_.string());
+  }
+  return std::nullopt;
 }
 
 Config Journal::config_of(const SweepPoint& point, const std::string& folder) const {

@@ -42,6 +42,9 @@ class Journal {
   const fs::path& folder() const { return folder_; }
   const std::map<size_t, Row>& rows() const { return pass_.rows; }
 
+  /// Ratios compare only against one anchor, so a resumed sweep keeps the one that its measured rows have.
+  std::optional<Overrides> recorded_anchor() const;
+
   /// The config of a point whose files go to this folder below the run's.
   Config config_of(const SweepPoint& point, const std::string& folder) const;
 

@@ -32,6 +32,7 @@ std::optional<Interval> speedup_of(const Row& row, const Speed& speed) {
 
 std::optional<Interval> rate_of(const Row& row, const Speed& speed) {
   if (!speed.rate) return std::nullopt;
+  if (row.is_of_a_load()) return Interval{*speed.rate, *speed.rate, *speed.rate};
   const auto at = [&](const char* end) {
     const std::optional<double> time = positive(row.metric(speed.time_metric + end));
     return time && speed.time_in_ms ? *speed.rate * *speed.time_in_ms / *time : *speed.rate;
@@ -62,6 +63,9 @@ std::optional<Interval> score_of(const Row& row, const Speed& speed, Basis basis
 }  // namespace
 
 Speed speed_of(const Row& row) {
+  if (row.is_of_a_load() && (row.is_ours() || row.is_trial))
+    return {positive(row.metric("output_throughput")), positive(row.metric("median_tpot_ms")),
+            "median_tpot_ms"};
   Speed speed{.time_metric = metric_like(row, "autoregressive_", "step_in_ms")};
   std::optional<double> tokens = row.metric(metric_like(row, "autoregressive_", "global_batch_size"));
   if (row.is_trial) {

@@ -57,6 +57,11 @@ std::string marks_of(const Standing& standing, const Row& row) {
   return join(marks, " ");
 }
 
+bool has_targets(const SweepResult& result) {
+  const Json config = result.rows.front().config();
+  return config.contains("max_ttft_ms") || config.contains("max_tpot_ms");
+}
+
 std::vector<Column> table_columns(const SweepResult& result) {
   std::vector<Column> columns = setting_columns(result);
   columns.insert(columns.begin(),
@@ -70,16 +75,20 @@ std::vector<Column> table_columns(const SweepResult& result) {
   columns.push_back({"interval", false, [](const Standing& s) {
                        return s.score ? fmt::format("{:.2f}-{:.2f}", s.score->low, s.score->high) : "-";
                      }});
-  const auto quality_cell = [&](const char* metric, const char* format, double factor) {
-    return [&rows = result.rows, metric, format, factor](const Standing& s) {
-      const std::optional<double> value = rows[s.point].metric(metric);
-      return value ? fmt::format(fmt::runtime(format), factor * *value) : "-";
+  // Those that any row has.
+  for (const auto& [title, metric, format, factor] :
+       {std::tuple{"TTFT ms", "median_ttft_ms", "{:.0f}", 1},
+        {"TPOT ms", "median_tpot_ms", "{:.1f}", 1},
+        {"in time", has_targets(result) ? "good_share" : "", "{:.0f}%", 100},
+        {"KL", "quality_mean_kl", "{:.5f}", 1},
+        {"top-1", "quality_top_token_agreement", "{:.0f}%", 100}}) {
+    const auto cell = [&rows = result.rows, name = metric, form = format, times = factor](const Standing& s) {
+      const std::optional<double> value = rows[s.point].metric(name);
+      return value ? fmt::format(fmt::runtime(form), times * *value) : "-";
     };
-  };
-  if (std::ranges::any_of(result.rows,
-                          [](const Row& row) { return row.metric("quality_mean_kl").has_value(); })) {
-    columns.push_back({"KL", true, quality_cell("quality_mean_kl", "{:.5f}", 1)});
-    columns.push_back({"top-1", true, quality_cell("quality_top_token_agreement", "{:.0f}%", 100)});
+    if (std::ranges::any_of(result.rows,
+                            [name = metric](const Row& row) { return row.metric(name).has_value(); }))
+      columns.push_back({title, true, cell});
   }
   columns.push_back({"", false, [&](const Standing& s) { return marks_of(s, result.rows[s.point]); }});
   return columns;
@@ -98,13 +107,20 @@ std::string table_text(const std::vector<Column>& columns, std::span<const Stand
 
 std::string legend_text(const SweepResult& result, const Standing& first) {
   const Row& row = result.rows[first.point];
+  const std::string measure = row.is_of_a_load() ? row.dimension("anchor_measure")
+                              : row.metric("autoregressive_step_in_ms")
+                                  ? "generate throughput over that of the anchor"
+                                  : "prefill throughput over that of the anchor";
   std::string text = fmt::format(
-      "speedup: {} throughput over that of the anchor, timed in turns with it. tokens/s also moves\n"
+      "speedup: {}, timed in turns with it. tokens/s also moves\n"
       "with the machine's load. anchor: {}\n"
       "tied: its interval overlaps the best one's. noisy: its speedup is uncertain by more than 5%\n",
-      row.metric("autoregressive_step_in_ms") ? "generate" : "prefill",
-      result.anchor.empty() ? "the config without the swept values" : arguments_text(result.anchor));
-  if (row.metric("quality_mean_kl")) {
+      measure, result.anchor.empty() ? "the config without the swept values" : arguments_text(result.anchor));
+  if (row.is_of_a_load()) {
+    text += fmt::format(
+        "TTFT, TPOT: median times to the first token and for each later one{}\nThe output check: {}\n",
+        has_targets(result) ? ". in time: met the targets" : "", row.dimension("check_reference"));
+  } else if (row.metric("quality_mean_kl")) {
     text += fmt::format("KL, top-1: mean divergence from {}, and how often the top token agrees\n",
                         row.dimension("quality_reference"));
   }

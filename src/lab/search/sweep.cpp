@@ -37,16 +37,6 @@ void save_point_files(const BenchSetup& setup, const Measurement& measurement, c
   save_requested_logs(files, document);
 }
 
-// Ratios compare only against one anchor, so a resumed sweep keeps the one that its measured rows have.
-std::optional<Overrides> recorded_anchor(const Journal& journal) {
-  for (const auto& [index, row] : journal.rows()) {
-    if (row.metrics.empty()) continue;
-    if (std::optional<Overrides> anchor = row.anchor()) return anchor;
-    throw InputError("a row in {} has a damaged anchor; give another run_name", journal.folder().string());
-  }
-  return std::nullopt;
-}
-
 // The first that runs. If none does, the points will fail too, each with its own reason.
 Overrides open_anchor(const Config& config, const std::vector<Overrides>& candidates, Lab& lab,
                       const Aborts& aborts) {
@@ -92,7 +82,7 @@ SweepResult sweep(const Config& given, Lab& lab, const Aborts& aborts) {
   }
 
   Journal journal(given, points_in_shard(given, all));
-  const std::optional<Overrides> recorded = recorded_anchor(journal);
+  const std::optional<Overrides> recorded = journal.recorded_anchor();
   if (recorded) {
     aborts.announce("the recorded anchor");
     lab.set_anchor(lab.prepare(journal.config().with(*recorded)));

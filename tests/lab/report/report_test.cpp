@@ -60,16 +60,15 @@ TEST_F(ReportTest, PredictsThePairsThatACrossOfProbesLeavesOut) {
   EXPECT_NEAR(grid.cells[last][last].predicted.value_or(0), 40.0 / (20 + 21 + 20), 1e-3);
 }
 
-TEST_F(ReportTest, MaxTextsRowsRankBySpeedAndSayWhatIsMissing) {
+TEST_F(ReportTest, MaxTextsRowsRankBySpeedWithNoEmptyCard) {
   std::vector<Json> rows = full_sweep(maxtext_row);
   rows[0]["metrics"] = Json::object();
   rows[0]["dimensions"]["oom"] = "True";
   EXPECT_THAT(part(rows, "recommendation"), AllOf(HasSubstr("fastest of 575"), HasSubstr("<dd>400<")));
   EXPECT_THAT(part(rows, "ranking"), AllOf(HasSubstr("no intervals"), HasSubstr("<b>oom</b>")));
-  EXPECT_THAT(part(rows, "quality"), HasSubstr("max_kl="));
-  EXPECT_THAT(part(rows, "roofline"), HasSubstr("do not hold the machine"));
-  EXPECT_THAT(part(rows, "operations"), HasSubstr("profiler=trace"));
-  EXPECT_THAT(part(rows, "history"), HasSubstr("history import"));
+  const std::string page = page_of_rows(rows, folder.path());
+  for (const std::string id : {"quality", "roofline", "operations", "history"})
+    EXPECT_THAT(page, ::testing::Not(HasSubstr("<section id=" + id)));
 }
 
 TEST_F(ReportTest, RowsWithOnlyATimeAndALabelRankByTheMedianOfTheirRepeats) {

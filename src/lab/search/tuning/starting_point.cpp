@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "lab/measure/points.h"
 
 namespace stridewise {
@@ -66,6 +67,39 @@ Overrides tuned_keys(const Config& start, const std::vector<Choice>& choices) {
       keys = merged(keys, including_start({.options = {choice.options.back()}}, start).options.front());
   }
   return keys;
+}
+
+std::string workload_text(const BenchSetup& setup) {
+  if (!setup.plan.generate)
+    return fmt::format("a prefill of {} tokens", with_thousands(setup.plan.longest_prefill()));
+  return fmt::format("a step of {} at {} tokens", count_text(setup.settings.slots, "sequence"),
+                     with_thousands(setup.plan.cache_fill));
+}
+
+Overrides workload_within(double seconds, const Config& config, const std::vector<Choice>& given, Lab& lab) {
+  // A search opens, fills and steps its caches so often that it costs about this many readings of them.
+  constexpr double kReadingsOfCache = 4000;
+  const auto is_given = [&](const char* key) { return config.origin(key) != Origin::builtin; };
+  const BenchSetup usual = lab.prepare(config);
+  if (std::ranges::any_of(std::array{"per_device_batch_size", "max_prefill_predict_length",
+                                     "max_target_length", "cache_fill"},
+                          is_given) ||
+      std::ranges::any_of(given, sizes_the_work) || !usual.plan.generate)
+    return {};
+  const std::optional<cpu::Limits> limits = lab.limits(usual);
+  Overrides smaller;
+  // The batch and the length take turns.
+  for (const auto& [batch, length] :
+       {std::pair{8, 2048}, {8, 1024}, {4, 1024}, {4, 512}, {2, 512}, {2, 256}, {1, 256}}) {
+    const BenchSetup setup = lab.prepare(config.with(smaller));
+    const auto cache = static_cast<double>(setup.engine_bytes().cache);
+    if (!limits || (lab.fits(setup) && kReadingsOfCache * cache <= seconds * limits->memory_bytes_per_second))
+      break;
+    smaller = {{"per_device_batch_size", std::to_string(batch)},
+               {"max_prefill_predict_length", std::to_string(length / 2)},
+               {"max_target_length", std::to_string(length)}};
+  }
+  return smaller;
 }
 
 }  // namespace stridewise

@@ -21,4 +21,11 @@ Overrides starting_settings(const Config& config, const std::vector<Choice>& giv
 /// Every key that is tuned, with its value at the start.
 Overrides tuned_keys(const Config& start, const std::vector<Choice>& choices);
 
+/// "a step of 12 sequences at 2,047 tokens"
+std::string workload_text(const BenchSetup& setup);
+
+/// A smaller batch and shorter lengths, if none of them was given and the usual ones would leave no time for
+/// a search.
+Overrides workload_within(double seconds, const Config& config, const std::vector<Choice>& given, Lab& lab);
+
 }  // namespace stridewise

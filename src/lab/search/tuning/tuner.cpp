@@ -64,6 +64,22 @@ class Tuner {
     return setup;
   }
 
+  void announce_workload(const std::vector<Choice>& given, Lab& lab) {
+    const std::string usual = workload_text(lab.prepare(start_));
+    const Overrides smaller = workload_within(budget_, start_, given, lab);
+    start_ = start_.with(smaller);
+    tuning_.workload = workload_text(lab.prepare(start_));
+    note("workload: {}", tuning_.workload);
+    if (!smaller.empty()) {
+      note("{}", tuning_.notes.emplace_back(fmt::format("no workload was given, and the usual one ({}) does "
+                                                        "not fit the budget, so it was scaled down to {}",
+                                                        usual, arguments_text(smaller))));
+    }
+    if (!aim_.limits_kl() && std::ranges::none_of(given, sets_precision) &&
+        start_.text("quantization").empty())
+      tuning_.notes.emplace_back(kQuantizationHint);
+  }
+
   SearchPlan prepare_search(const std::vector<Overrides>& shortlist) {
     Lab lab(machine_);
     std::vector<Choice> given = given_choices(start_);
@@ -71,6 +87,7 @@ class Tuner {
     if (!moved.empty()) tuning_.notes.push_back("the starting point has " + arguments_text(moved));
     start_ = timing_only_the_ranked_call(start_.with(moved), lab);
     check_choices(start_, given, lab);
+    announce_workload(given, lab);
     Choice precision = precision_choice(start_, given, aim_.limits_kl(), tuning_.notes);
 
     const double began = now();

@@ -18,10 +18,14 @@ enum class Verdict {
   estimate,       ///< the compiler's first choice, for a target that is not here
 };
 
+inline constexpr const char* kQuantizationHint =
+    "weights keep their precision; a limit such as max_kl=0.02 would let tune try quantization";
+
 struct Tuning {
   Verdict verdict = Verdict::no_gain;
-  Overrides start;   ///< every key that is tuned, with its value at the start
-  Overrides change;  ///< what the result changes of them
+  std::string workload;  ///< in words
+  Overrides start;       ///< every key that is tuned, with its value at the start
+  Overrides change;      ///< what the result changes of them
   /// By the goal, in the latest fresh run; with `no_gain`, of a candidate that was then turned down.
   std::optional<Interval> speedup;
   std::optional<Fault> start_fault;

@@ -49,34 +49,42 @@ Tuning tune_anywhere(const Config& config, const TuneSettings& settings, const M
 
 }  // namespace
 
-TuningRun run_tuning(const Config& config, const Machine& machine, double began) {
-  const TuneSettings settings = tune_settings(config);
-  RunFiles files = run_files(config);
-  const fs::path folder = fs::absolute(files.folder()).lexically_normal();
-  RowLog log(folder / kRowsFile);  // now, so that a folder that cannot be written costs no search
+TuningFiles::TuningFiles(const Config& config)
+    : files_(run_files(config)),
+      folder_(fs::absolute(files_.folder()).lexically_normal()),
+      log_(folder_ / kRowsFile) {}
 
-  Tuning tuning = tune_anywhere(config, settings, machine, began + 0.98 * settings.budget - kWritingSeconds);
+TuningRun TuningFiles::save(Tuning tuning, Json document, const std::string& yaml) {
   // This tells its rows from those of another run in the same file.
   std::random_device random;
   const std::string id = fmt::format("tune{:08x}{:08x}", random(), random());
   for (size_t index = 0; index < tuning.rows.size(); ++index) {
     tuning.rows[index].set_place({id, 1, index});
-    log.append(tuning.rows[index]);
+    log_.append(tuning.rows[index]);
   }
 
-  Json document = tuning_json(tuning, settings);
   document["config_file"] = nullptr;
   if (tuning.verdict != Verdict::nothing_meets) {
-    write_file(folder / "tuned.yml", tuned_yaml(config.with(merged(tuning.start, tuning.change))));
-    document["config_file"] = (folder / "tuned.yml").string();
+    write_file(config_file(), yaml);
+    document["config_file"] = config_file().string();
   }
   Json stored = document;
   stored["sweep_id"] = id;
   stored["trials"] = rows_json(tuning.trial_rows);
-  write_file(folder / kTuningFile, dump_json(stored, 2) + '\n');
-  files.name += "/" + tuning.run_tag;
-  save_profiles(files, tuning.profiles);
-  return {std::move(document), std::move(tuning.rows), folder};
+  write_file(folder_ / kTuningFile, dump_json(stored, 2) + '\n');
+  files_.name += "/" + tuning.run_tag;
+  save_profiles(files_, tuning.profiles);
+  return {std::move(document), std::move(tuning.rows), folder_};
+}
+
+TuningRun run_tuning(const Config& config, const Machine& machine, double began) {
+  const TuneSettings settings = tune_settings(config);
+  TuningFiles files(config);
+  const Tuning tuning =
+      tune_anywhere(config, settings, machine, began + 0.98 * settings.budget - kWritingSeconds);
+  return files.save(
+      tuning, tuning_json(tuning, settings),
+      tuned_yaml(config.with(merged(tuning.start, tuning.change)), std::not_fn(is_key_of_the_run)));
 }
 
 }  // namespace stridewise

@@ -75,6 +75,7 @@ Json tuning_json(const Tuning& tuning, const TuneSettings& settings) {
   const Overrides best = has_result ? merged(tuning.start, tuning.change) : Overrides();
   Json document = {{"verdict", kVerdicts.at(static_cast<size_t>(tuning.verdict))},
                    {"summary", summary_of(tuning, settings)},
+                   {"workload", tuning.workload},
                    {"best", object_of(best)},
                    {"speedup", has_result && tuning.verdict != Verdict::estimate ? Json(1.0) : Json()},
                    {"speedup_interval", nullptr},
@@ -100,7 +101,10 @@ Json tuning_json(const Tuning& tuning, const TuneSettings& settings) {
 }
 
 std::string tuning_text(const Json& document) {
-  std::string text = document.value("summary", "") + "\n\n";
+  std::string text = document.value("workload", "").empty()
+                         ? ""
+                         : fmt::format("Workload: {}\n\n", document.value("workload", ""));
+  text += document.value("summary", "") + "\n\n";
   for (const auto& item : document["best"].items()) {
     const auto shown = [](const Json& value) {
       return value.get<std::string>().empty() ? "(none)" : value.get<std::string>();
@@ -110,7 +114,9 @@ std::string tuning_text(const Json& document) {
                 ? fmt::format("  {:<26} {}\n", item.key(), shown(before))
                 : fmt::format("  {:<26} {:<13} was {}\n", item.key(), shown(item.value()), shown(before));
   }
-  if (!document["best"].empty()) {
+  if (document.contains("command"))
+    text += fmt::format("\nTo start it:\n  {}\n\n", document.value("command", ""));
+  if (!document.value("maxtext_arguments", "").empty()) {
     text +=
         fmt::format("\n{}:\n  {}\n\n",
                     document.value("timed_on_cpu", false)

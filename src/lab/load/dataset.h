@@ -1,0 +1,21 @@
+// Real requests from a file: ShareGPT's JSON, or OpenAI's requests a line each.
+#pragma once
+
+#include <nlohmann/json.hpp>
+#include <vector>
+
+#include "base/json.h"
+
+namespace stridewise::load {
+
+struct Prompt {
+  Json messages;  ///< a list of turns; a bare text is one turn of the user
+  bool is_chat = false;
+  int output_tokens = 0;  ///< 0 if the file does not say
+  Json tools;
+};
+
+/// Never empty. Entries without a user's turn are left out, with a note.
+std::vector<Prompt> read_dataset(const fs::path& file);
+
+}  // namespace stridewise::load

@@ -1,0 +1,1 @@
+stridewise_module(servers stridewise_load stridewise_tuning stridewise_history)

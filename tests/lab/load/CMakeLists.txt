@@ -1,0 +1,1 @@
+stridewise_test(load stridewise_load stridewise_test_program)

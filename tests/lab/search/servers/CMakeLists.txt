@@ -1,0 +1,1 @@
+stridewise_test(servers stridewise_servers stridewise_test_program)

@@ -22,10 +22,16 @@ Interval share_interval(double share, double count) {
   return {share, (centre - reach) / (1 + kZ * kZ / count), (centre + reach) / (1 + kZ * kZ / count)};
 }
 
+// Either figure errs low: the whole load's by its tail, and the steady one by prompts that have no tokens
+// yet.
+double tokens_per_second(const Figures& figures) {
+  return std::max(figures.steady_throughput, figures.output_tokens / figures.seconds);
+}
+
 double most_tokens_per_second(const std::vector<LoadTrial>& trials) {
   double most = 0;
   for (const auto& [pressure, figures] : trials) {
-    if (pressure.request_rate == 0) most = std::max(most, figures.steady_throughput);
+    if (pressure.request_rate == 0) most = std::max(most, tokens_per_second(figures));
   }
   return most;
 }
@@ -83,7 +89,7 @@ Capacity find_capacity(const Targets& targets, int least_requests,
       const double before = most_tokens_per_second(trials);
       const Figures& figures = run({crowd, 0, std::max(2 * crowd, 6)}).figures;
       if (crowd == 1 && figures.good == 0) return capacity;
-      if (figures.steady_throughput <= 1.1 * before || !targets.are_met(0, quantile(figures.tpot_ms, 0.5)) ||
+      if (tokens_per_second(figures) <= 1.1 * before || !targets.are_met(0, quantile(figures.tpot_ms, 0.5)) ||
           crowd == kMostConcurrency)
         break;
     }

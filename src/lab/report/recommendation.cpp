@@ -52,7 +52,7 @@ std::string tiles_of(const Points& points, const Point& best) {
     html += tile("Estimated memory", bytes_text(*bytes), "on each device");
   }
   if (const std::optional<double> kl = best.metric("quality_mean_kl")) {
-    html += tile("Mean KL", figure_text(*kl), "from " + best.dimension("quality_reference"));
+    html += tile("Mean KL", fmt::format("{:.2g}", *kl), "from " + best.dimension("quality_reference"));
   }
   return "<dl class=tiles>" + html + "</dl>\n";
 }

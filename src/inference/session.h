@@ -48,7 +48,8 @@ class Session {
   std::unique_ptr<Executor> open_paged(const Config& config, const EngineSettings& settings,
                                        const PoolShape& pool);
 
-  /// Its steps will alternate with those of `other`, which must be opened first. They then share their threads.
+  /// Its steps will alternate with those of `other`, which must be opened first. They then share their
+  /// threads.
   void run_beside(const Session& other) { partner_ = &other; }
 
   /// Frees the weights, which the next `open` loads again. No engine of this session may be left.

@@ -124,7 +124,7 @@ bool ReplyReader::take(std::string_view bytes, double now) {
       take_line(unfinished_line_ += bytes.substr(0, end), now);
       unfinished_line_.clear();
     }
-  } catch (const InputError& error) {
+  } catch (const std::exception& error) {  // none may pass through libcurl, which calls this
     reply_.fail(Failure::malformed, error.what());
   }
   unfinished_line_ += bytes;

@@ -149,7 +149,7 @@ def random_blocks():
     scale_bytes = {"Q2_K": (80, 82), "Q3_K": (108,), "Q4_K": (0, 2), "Q6_K": (208,), "MXFP4": ()}
     scale_bytes |= {"Q5_K": (0, 2), "Q5_1": (0, 2)}
     (HERE / "blocks").mkdir(exist_ok=True)
-    for name in ("Q2_K", "Q3_K", "Q4_K", "Q6_K", "IQ4_NL", "IQ4_XS", "IQ3_S", "MXFP4", "Q5_K", "Q5_0", "Q5_1"):
+    for name in "Q2_K Q3_K Q4_K Q6_K IQ4_NL IQ4_XS IQ3_S MXFP4 Q5_K Q5_0 Q5_1".split():
         kind = gguf.GGMLQuantizationType[name]
         values, size = gguf.GGML_QUANT_SIZES[kind]
         blocks = draw.integers(0, 256, (3 * 512 // values, size), numpy.uint8)

@@ -31,9 +31,9 @@ TEST(Reply, IsTimedByItsTokensAndCountedByItsUsage) {
        R"(data:{"choices":[{"delta":{"reasoning_con)", "tent\":\"hm\"}}]}\n\n",
        "data: {\"choices\":[{\"delta\":{\"content\":\"four of them\"}}]}\n\n",
        "data: {\"choices\":[{\"delta\":{\"content\":\"four more\"},\"finish_reason\":\"length\"}]}\n\n",
-       "data: "
-       "{\"choices\":[],\"usage\":{\"prompt_tokens\":20,\"completion_tokens\":9,\"prompt_tokens_details\":"
-       "{\"cached_tokens\":16}}}\n\ndata: [DONE]"});
+       R"(data: {"choices":[],"usage":{"prompt_tokens":20,"completion_tokens":9,"prompt_tokens_details":{"cached_tokens":16}}}
+
+data: [DONE])"});
   ASSERT_FALSE(reply.failure) << reply.cause;
   EXPECT_THAT(reply.token_times, ElementsAre(3, 4, 5));
   EXPECT_EQ(reply.time_per_token(), 2.0 / 8);

@@ -55,8 +55,9 @@ TEST(Dataset, TakesEachFormOfARequest) {
       const char* text :
       {R"([{"conversations": []}, {"id": 1, "conversations": [{"from": "gpt", "value": "lost"}, {"from": "human", "value": "Hi"},
            {"from": "gpt", "value": "twelve bytes"}, {"from": "human", "value": "later"}]}])",
-       "\xEF\xBB\xBF\r\n{\"Messages\": [{\"Role\": \" User\", \"Content\": \"Hi\"}], \"max_tokens\": "
-       "\"3\"}\r\n\r\n",
+       ("\xEF\xBB\xBF\r\n"
+        R"({"Messages": [{"Role": " User", "Content": "Hi"}], "max_tokens": "3"})"
+        "\r\n\r\n"),
        R"({"custom_id": "a", "body": {"messages": [{"role": "user", "content": "Hi"}], "max_completion_tokens": 3}})",
        R"({"messages": [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "nine more"}]})",
        R"({"prompt": "Hi", "max_tokens": 3})"}) {

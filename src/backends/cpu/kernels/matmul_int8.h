@@ -343,9 +343,11 @@ inline Kernels::PanelProduct* int8_product_for(const MatrixFormat& format) {
     case q2: return kProductOf<WideDot, q2, true, 8>;
     default: break;
   }
+  // NOLINTBEGIN(misc-redundant-expression): on most instruction sets the two dots are one
   if (format.bodies == 1) return format.norm_limited ? kProductOf<NarrowDot, q8> : kProductOf<WideDot, q8>;
   return format.norm_limited ? kProductOf<NarrowDot, q8, false, kMostRotatedBlocks>
                              : kProductOf<WideDot, q8, false, kMostRotatedBlocks>;
+  // NOLINTEND(misc-redundant-expression)
 }
 
 inline void multiply_int8(const PackedMatrix& matrix, int panel, const Activations& input, int tokens,

@@ -31,8 +31,8 @@ struct Entry {
 class Contest {
  public:
   /// `config` has the axes. All work ends with OutOfTime at the deadline.
-  explicit Contest(const Config& config, double deadline = kNoDeadline)
-      : given_(config), deadline_(deadline) {}
+  explicit Contest(Config config, double deadline = kNoDeadline)
+      : given_(std::move(config)), deadline_(deadline) {}
 
   /// Visits it once. If that fails, the contest still has no anchor.
   Visit set_anchor(const Config& config, int rounds);

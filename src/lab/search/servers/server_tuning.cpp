@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/shell.h"
+#include "base/text.h"
 #include "config/keys.h"
 #include "lab/search/servers/contest.h"
 #include "lab/search/servers/server_choices.h"
@@ -37,6 +38,17 @@ bool is_usable(const Visit& visit) {
   return !visit.fault || visit.fault->status == Status::over_latency_targets;
 }
 
+// Left unset, these are the server's to choose, and a benchmark's default would name another value.
+Overrides spelled_for(const Config& config, Overrides settings) {
+  for (auto& [key, value] : settings) {
+    const bool is_chosen =
+        config.origin(key) == Origin::builtin &&
+        is_among(key, {"per_device_batch_size", "prefill_chunk", "speculation", "threads"});
+    value = is_chosen ? "auto" : config.text(key);
+  }
+  return settings;
+}
+
 class ServerTuner {
  public:
   ServerTuner(const Config& given, double deadline)
@@ -46,7 +58,7 @@ class ServerTuner {
         contest_(given, deadline) {
     for (const Choice& choice : space_.choices) {
       check_server_points(start_, choice.options);
-      tuning_.start = merged(tuning_.start, including_start(choice, start_).options.front());
+      tuning_.start = merged(tuning_.start, spelled_for(start_, choice.options.front()));
     }
   }
 
@@ -156,10 +168,7 @@ class ServerTuner {
       for (const Choice& choice : space_.choices) {
         for (const Overrides& option : choice.options) {
           const Overrides settings = merged(best, option);
-          Overrides spelled = tuning_.start;
-          const Config config = start_.with(settings);
-          for (auto& [key, value] : spelled) value = config.text(key);
-          if (!tried.insert(spelled).second) continue;
+          if (!tried.insert(spelled_for(start_.with(settings), tuning_.start)).second) continue;
           const double needed = std::max(slowest_seconds_, visit_seconds_) + visit_seconds_ +
                                 2 * kFewestConfirmingVisits * confirming_visit_seconds();
           if (now_seconds() + needed > deadline_) {

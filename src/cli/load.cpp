@@ -107,9 +107,10 @@ LoadRun run_to_capacity(const Config& config, load::Loader& loader) {
 LoadRun run_on_server(const Config& config, const fs::path& folder) {
   const double deadline =
       config.demanded("budget") ? now_seconds() + config.number("budget") : load::kNoDeadline;
+  load::Datasets datasets;
   load::ServerHost host;
   try {
-    load::Loader loader(config, host.start(config, folder, deadline), deadline);
+    load::Loader loader(config, datasets, host.start(config, folder, deadline), deadline);
     const load::Workload& workload = loader.workload();
     LoadRun run = (workload.targets.are_set() && !workload.is_pressure_given ? run_to_capacity : run_once)(
         config, loader);

@@ -51,6 +51,7 @@ int most_streams() {
 
 struct Stream {
   Handle handle;
+  Reply& reply;
   ReplyReader reader;
   double sent;
 };
@@ -77,13 +78,12 @@ class Streams {
   void open(const Address& address, const Request& request, Reply& reply) {
     Handle owner = new_handle(address, request.path);
     CURL* handle = owner.get();
-    Stream& stream =
-        open_.emplace(handle, Stream{std::move(owner), ReplyReader(reply), now_seconds()}).first->second;
+    Stream& stream = open_.emplace(handle, Stream{std::move(owner), reply, ReplyReader(reply), now_seconds()})
+                         .first->second;
     curl_easy_setopt(handle, CURLOPT_HTTPHEADER, headers_);
     curl_easy_setopt(handle, CURLOPT_POSTFIELDS, request.body.c_str());
     curl_easy_setopt(handle, CURLOPT_WRITEFUNCTION, receive);
     curl_easy_setopt(handle, CURLOPT_WRITEDATA, &stream.reader);
-    curl_easy_setopt(handle, CURLOPT_PRIVATE, &reply);
     curl_multi_add_handle(multi_, handle);
     act(CURL_SOCKET_TIMEOUT);
   }
@@ -117,11 +117,8 @@ class Streams {
     for (auto next = open_.begin(); next != open_.end();) {
       const auto& [handle, stream] = *next++;
       if (std::max(stream.sent, stream.reader.last_event()) > limit) continue;
-      char* reply = nullptr;
-      curl_easy_getinfo(handle, CURLINFO_PRIVATE, &reply);
       if (!stream.reader.is_done())
-        reinterpret_cast<Reply*>(reply)->fail(Failure::stalled,
-                                              fmt::format("no event came for stall_seconds={:g}", seconds));
+        stream.reply.fail(Failure::stalled, fmt::format("no event came for stall_seconds={:g}", seconds));
       close(handle, "");
     }
   }

@@ -118,4 +118,10 @@ std::vector<Prompt> read_dataset(const fs::path& file) {
   return prompts;
 }
 
+std::span<const Prompt> Datasets::prompts_of(const std::string& file) {
+  if (file.empty()) return {};
+  if (!by_file_.contains(file)) by_file_.emplace(file, read_dataset(file));
+  return by_file_.at(file);
+}
+
 }  // namespace stridewise::load

@@ -1,7 +1,9 @@
 // Real requests from a file: ShareGPT's JSON, or OpenAI's requests a line each.
 #pragma once
 
+#include <map>
 #include <nlohmann/json.hpp>
+#include <span>
 #include <vector>
 
 #include "base/json.h"
@@ -17,5 +19,15 @@ struct Prompt {
 
 /// Never empty. Entries without a user's turn are left out, with a note.
 std::vector<Prompt> read_dataset(const fs::path& file);
+
+/// Reads each file once, however many servers get its requests.
+class Datasets {
+ public:
+  /// Empty for no file. The prompts live as long as this does.
+  std::span<const Prompt> prompts_of(const std::string& file);
+
+ private:
+  std::map<std::string, std::vector<Prompt>> by_file_;
+};
 
 }  // namespace stridewise::load

@@ -37,12 +37,12 @@ std::vector<double> poisson_arrivals(int count, double rate, std::mt19937_64& ra
   return times;
 }
 
-Loader::Loader(const Config& config, Address address, double deadline)
+Loader::Loader(const Config& config, Datasets& datasets, Address address, double deadline)
     : config_(config),
       address_(std::move(address)),
       deadline_(deadline),
       workload_(workload_of(config)),
-      prompts_(workload_),
+      prompts_(workload_, datasets),
       form_{
           .model = model_to_ask_for(address_, config.text("model"), std::min(workload_.stall_seconds, 10.0)),
           .is_chat = workload_.endpoint == "chat" || (workload_.endpoint == "auto" && prompts_.holds_chats()),

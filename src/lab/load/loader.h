@@ -12,7 +12,7 @@ namespace stridewise::load {
 class Loader {
  public:
   /// Throws RunError if nothing answers. All its work ends with OutOfTime at the deadline.
-  Loader(const Config& config, Address address, double deadline = kNoDeadline);
+  Loader(const Config& config, Datasets& datasets, Address address, double deadline = kNoDeadline);
 
   const Workload& workload() const { return workload_; }
   const RequestForm& form() const { return form_; }

@@ -73,8 +73,8 @@ std::string random_words(int count, std::mt19937_64& random) {
   return text;
 }
 
-PromptSource::PromptSource(const Workload& workload) : workload_(workload) {
-  if (!workload.dataset_file.empty()) dataset_ = read_dataset(workload.dataset_file);
+PromptSource::PromptSource(const Workload& workload, Datasets& datasets)
+    : workload_(workload), dataset_(datasets.prompts_of(workload.dataset_file)) {
   set_words(workload.prompt_tokens);
 }
 

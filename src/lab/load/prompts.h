@@ -27,7 +27,7 @@ std::string random_words(int count, std::mt19937_64& random);
 /// Hands out a workload's prompts.
 class PromptSource {
  public:
-  explicit PromptSource(const Workload& workload);
+  PromptSource(const Workload& workload, Datasets& datasets);
 
   bool holds_chats() const { return std::ranges::any_of(dataset_, &Prompt::is_chat); }
 
@@ -44,7 +44,7 @@ class PromptSource {
  private:
   Workload workload_;
   std::mt19937_64 random_{std::random_device()()};
-  std::vector<Prompt> dataset_;
+  std::span<const Prompt> dataset_;
   size_t place_ = 0;
   std::string shared_start_;
   int own_words_ = 0;

@@ -40,7 +40,6 @@ double mean_of(std::span<const double> values) {
 
 bool is_noisy(std::span<const double> values) {
   constexpr size_t kFewestTelling = 3;
-  constexpr double kLargestQuietError = 0.05;
   return values.size() < kFewestTelling || median_interval(values).relative_error() > kLargestQuietError;
 }
 

@@ -24,6 +24,9 @@ Interval median_interval(std::span<const double> values);
 
 double mean_of(std::span<const double> values);
 
+/// A figure whose `relative_error` is larger is marked as noisy.
+inline constexpr double kLargestQuietError = 0.05;
+
 /// Whether the median is uncertain by more than 5%, or rests on too few values to tell.
 bool is_noisy(std::span<const double> values);
 

@@ -78,9 +78,11 @@ TEST(Dataset, TakesEachFormOfARequest) {
 
 TEST(Dataset, SharesNoPrefixWithAnEarlierPass) {
   const testing::ScratchFolder folder;
+  Datasets datasets;
   PromptSource source(
       {.output_tokens = 9,
-       .dataset_file = folder.write("a.jsonl", "{\"prompt\": \"Same 1\"}\n{\"prompt\": \"Same 2\"}")});
+       .dataset_file = folder.write("a.jsonl", "{\"prompt\": \"Same 1\"}\n{\"prompt\": \"Same 2\"}")},
+      datasets);
   const auto start_of_next = [&] {
     const std::string text = source.next().messages[0]["content"];
     return text.substr(0, text.find("Same"));

@@ -93,7 +93,7 @@ Interval ratio_of_visits(const std::vector<Samples>& own, const std::vector<Samp
 }
 
 void Contest::measure(const Config& config, int rounds, Visit& visit) {
-  Loader loader(config, host_.start(config, run_files(config).folder(), deadline_), deadline_);
+  Loader loader(config, datasets_, host_.start(config, run_files(config).folder(), deadline_), deadline_);
   if (config.flag("check_output")) {
     const Answers answers = ask_fixed_prompts(loader, filler_words_);
     if (!reference_) reference_ = answers;
@@ -150,7 +150,7 @@ Visit Contest::set_anchor(const Config& config, int rounds) {
   filler_words_ = std::min(workload.prompt_tokens / 2, kMostFillerWords);
   reference_.reset();
   Visit first = visit(config, rounds);
-  if (first.fault && first.fault->status == Status::failed) {
+  if (first.has_failed()) {
     reference_.reset();
   } else {
     anchor_ = config;
@@ -161,7 +161,7 @@ Visit Contest::set_anchor(const Config& config, int rounds) {
 
 Entry Contest::enter(const Config& config, int rounds) {
   Entry entry = {visit(config, rounds)};
-  if (!anchor_ || (entry.visit.fault && entry.visit.fault->status == Status::failed)) return entry;
+  if (!anchor_ || entry.visit.has_failed()) return entry;
   std::vector<Samples> around = {anchor_visit_.speeds};
   Visit again = visit(*anchor_, rounds);
   if (again.fault && !is_over_a_limit(again.fault->status)) {
@@ -192,7 +192,7 @@ Row Contest::row_of(const Config& config, const SweepPoint& point, const Entry& 
     row.set_metric({"anchor_speedup", entry.speedup->value});
     row.set_metric({"anchor_speedup_low", entry.speedup->low});
     row.set_metric({"anchor_speedup_high", entry.speedup->high});
-    row.set_metric({"anchor_noisy", entry.speedup->relative_error() > 0.05 ? 1.0 : 0.0, true});
+    row.set_metric({"anchor_noisy", entry.speedup->relative_error() > kLargestQuietError ? 1.0 : 0.0, true});
   }
   if (!visit.agreement) return row;
   row.set_metric({"check_passed", visit.fault && visit.fault->status == Status::wrong ? 0.0 : 1.0, true});

@@ -16,6 +16,9 @@ struct Visit {
   Samples speeds;                      ///< by round
   Samples good_speeds;                 ///< each times the share of its requests that met the targets
   double seconds = 0;                  ///< all that it took
+
+  /// Whether it could not be measured. A wrong or late server could.
+  bool has_failed() const { return fault && fault->status == Status::failed; }
 };
 
 /// The ratio of the two sides' means, with Student's interval from the spread of their rounds. A side has one
@@ -47,6 +50,8 @@ class Contest {
   Row row_of(const Config& config, const SweepPoint& point, const Entry& entry,
              const Overrides& anchor) const;
 
+  Datasets& datasets() { return datasets_; }
+
   /// The anchor's latest visit.
   const Visit& anchor_visit() const { return anchor_visit_; }
 
@@ -56,6 +61,7 @@ class Contest {
 
   Config given_;
   double deadline_;
+  Datasets datasets_;
   ServerHost host_;
   std::optional<Config> anchor_;
   Visit anchor_visit_;

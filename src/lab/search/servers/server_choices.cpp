@@ -13,15 +13,6 @@
 namespace stridewise::load {
 namespace {
 
-Choice values_of(const std::string& key, const std::vector<std::string>& values) {
-  Choice choice = {key};
-  for (const std::string& value : values) {
-    if (const Overrides option = {{key, value}}; std::ranges::count(choice.options, option) == 0)
-      choice.options.push_back(option);
-  }
-  return choice;
-}
-
 // What usually gains most comes first, since a short budget may not reach the end.
 std::vector<Choice> own_server_choices(const Config& config) {
   const int concurrency = workload_of(config).pressure.concurrency;
@@ -32,15 +23,15 @@ std::vector<Choice> own_server_choices(const Config& config) {
     return texts;
   };
   std::vector<Choice> choices;
-  if (config.number("max_kl") >= 0) choices.push_back(values_of("quantization", {"int8", "int4"}));
-  choices.push_back(values_of("per_device_batch_size", counts({crowd, crowd / 2})));
-  choices.push_back(values_of(kArOrderKeys.cache, {"0,2,1,3", "0,2,3,1"}));
+  if (config.number("max_kl") >= 0) choices.push_back(choice_of_key("quantization", {"int8", "int4"}));
+  choices.push_back(choice_of_key("per_device_batch_size", counts({crowd, crowd / 2})));
+  choices.push_back(choice_of_key(kArOrderKeys.cache, {"0,2,1,3", "0,2,3,1"}));
   choices.push_back({"cache type", {{{"quantize_kvcache", "True"}, {"kv_quant_axis", "dkv"}}}});
   if (choose_plugin(config)) return choices;
-  choices.insert(choices.end() - 2, values_of("prefill_chunk", counts({64, 512})));
-  choices.push_back(values_of("speculation", {"off", "lookup"}));
+  choices.insert(choices.end() - 2, choice_of_key("prefill_chunk", counts({64, 512})));
+  choices.push_back(choice_of_key("speculation", {"off", "lookup"}));
   choices.push_back(
-      values_of("threads", counts({default_threads(), usable_cores(), default_threads() * 3 / 4})));
+      choice_of_key("threads", counts({default_threads(), usable_cores(), default_threads() * 3 / 4})));
   return choices;
 }
 

@@ -33,9 +33,9 @@ std::optional<Overrides> open_anchor(Contest& contest, const Journal& journal,
                                      const std::vector<Overrides>& candidates) {
   for (const Overrides& settings : candidates) {
     const Visit visit = contest.set_anchor(journal.config_of({settings}, "anchor"), kRounds);
-    if (!visit.fault || visit.fault->status != Status::failed) return settings;
+    if (!visit.has_failed()) return settings;
     warn("{} cannot be the anchor: {}", settings.empty() ? "the config as given" : arguments_text(settings),
-         visit.fault->reason);
+         visit.fault.value().reason);
   }
   return std::nullopt;
 }
@@ -48,13 +48,12 @@ SweepResult sweep_servers(const Config& given) {
   std::ranges::transform(all, std::back_inserter(settings), &SweepPoint::settings);
   check_server_points(given, settings);
   const Workload first = workload_of(given.with(settings.front()));
-  if (!first.dataset_file.empty())
-    read_dataset(first.dataset_file);  // a bad dataset is known before any server starts
+  Contest contest(given);
+  contest.datasets().prompts_of(first.dataset_file);  // a bad dataset is known before any server starts
   note("the first point's workload: {}", workload_text(first, first.pressure));
 
   const std::vector<SweepPoint> own = points_in_shard(given, all);
   Journal journal(given.sweeps("model") ? given : with_own_server_defaults(given), own);
-  Contest contest(given);
   const std::optional<Overrides> recorded = journal.recorded_anchor();
   std::optional<Overrides> anchor = recorded;
   if (journal.rows().size() < own.size())
@@ -66,8 +65,7 @@ SweepResult sweep_servers(const Config& given) {
   const auto measure = [&](const SweepPoint& point, const Config& config) {
     if (!anchor) {
       const Visit visit = contest.set_anchor(config, kRounds);
-      if (visit.fault && visit.fault->status == Status::failed)
-        return load_row(config, point, std::nullopt, visit.fault);
+      if (visit.has_failed()) return load_row(config, point, std::nullopt, visit.fault);
       anchor = point.settings;
     }
     return contest.row_of(config, point, contest.enter(config, kRounds), *anchor);

@@ -13,12 +13,6 @@
 namespace stridewise {
 namespace {
 
-Choice choice_of_key(const std::string& key, const std::vector<std::string>& values) {
-  Choice choice{.name = key};
-  for (const std::string& value : values) choice.options.push_back({{key, value}});
-  return choice;
-}
-
 // Orders that give the same bytes are one candidate, and `own` stands for those like it.
 std::vector<std::string> distinct_orders(std::span<const AxisOrder> orders, const BenchSetup& start,
                                          const AxisOrder& own) {
@@ -115,6 +109,12 @@ Choice crossed(const Choice& first, const Choice& second) {
     for (const Overrides& inner : second.options) both.options.push_back(merged(outer, inner));
   }
   return both;
+}
+
+Choice choice_of_key(const std::string& key, const std::vector<std::string>& values) {
+  Choice choice{.name = key};
+  for (const std::string& value : values) choice.options.push_back({{key, value}});
+  return choice;
 }
 
 Choice including_start(Choice choice, const Config& config) {

@@ -24,6 +24,8 @@ Overrides merged(Overrides base, const Overrides& change);
 /// Every option of the first with every option of the second, which changes faster.
 Choice crossed(const Choice& first, const Choice& second);
 
+Choice choice_of_key(const std::string& key, const std::vector<std::string>& values);
+
 /// The choice, beginning with the config's own values.
 Choice including_start(Choice choice, const Config& config);
 

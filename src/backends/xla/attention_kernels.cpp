@@ -11,7 +11,7 @@ namespace {
 
 // The limits are those that JAX checks. Windows came with 9.2.
 std::optional<std::string> gpu_obstacle(const GpuTraits& gpu) {
-  if (gpu.capability < 80)
+  if (gpu.capability < kAmpere)
     return fmt::format("needs compute capability 8.0, and this GPU has {:.1f}", gpu.capability / 10.0);
   const int oldest = gpu.capability == 103 ? 91100 : 90200;
   if (gpu.cudnn.value_or(oldest) >= oldest) return std::nullopt;
@@ -44,7 +44,7 @@ std::optional<std::string> cudnn_obstacle(const ProgramSpec& spec) {
     return fmt::format("needs a CUDA GPU, and this is a {}", spec.platform == Platform::tpu ? "TPU" : "CPU");
   if (std::optional<std::string> obstacle = spec.gpu ? gpu_obstacle(*spec.gpu) : std::nullopt)
     return obstacle;
-  const int largest_head = !spec.gpu || spec.gpu->capability == 90 ? 256 : 128;
+  const int largest_head = spec.gpu ? sure_cudnn_head(spec.gpu->capability) : kLargestCudnnHead;
   for (const LayerSpec& layer : spec.architecture.layers) {
     const AttentionSpec& attention = layer.attention;
     if (layer.is_recurrent()) continue;

@@ -6,20 +6,15 @@
 
 #include <algorithm>
 
-#include "xla/hlo/backend_config.h"
+#include "xla/pjrt/gpu_traits.h"
 
 namespace stridewise::xla {
 namespace {
 
-constexpr int kAmpere = 8;
-constexpr int kHopper = 9;
-
-// The number that follows the first `mark`; 0 if there is none.
-int number_after(std::string_view text, std::string_view mark) {
-  const size_t at = text.find(mark);
-  if (at == std::string_view::npos) return 0;
-  const size_t start = std::min(text.find_first_not_of(": \t", at + mark.size()), text.size());
-  return static_cast<int>(leading_integer(text.substr(start, 2)).value_or(0));
+int capability_in_name(std::string_view name) {
+  constexpr std::string_view kMark = ".sm_";
+  const size_t at = name.find(kMark);
+  return at == std::string_view::npos ? 0 : parse_capability(name.substr(at + kMark.size()));
 }
 
 bool is_in_flax(const AttentionSite& site) {
@@ -47,13 +42,15 @@ void advise_for_cuda(const AttentionSite& site, int capability, Advice& advice) 
         "(dtype=bfloat16 in MaxText or Stridewise).");
   }
   const int head = traits.head_size;
-  const int largest = capability == kAmpere ? 128 : 256;
+  const bool is_before_hopper = capability > 0 && capability < kHopper;
+  const int largest = is_before_hopper ? sure_cudnn_head(capability) : kLargestCudnnHead;
   if (head > largest) {
-    add_cause(advice, "head_size",
-              fmt::format("The head size is {}, and cuDNN takes at most {}: use more and smaller heads, or a "
-                          "Pallas kernel such as "
-                          "jax.experimental.pallas.ops.gpu.attention.mha (attention=flash in MaxText).",
-                          head, capability == kAmpere ? "128 on this GPU" : "256"));
+    add_cause(
+        advice, "head_size",
+        fmt::format("The head size is {}, and cuDNN takes at most {}{}: use more and smaller heads, or a "
+                    "Pallas kernel such as "
+                    "jax.experimental.pallas.ops.gpu.attention.mha (attention=flash in MaxText).",
+                    head, largest, is_before_hopper ? " on this GPU" : ""));
   } else if (head % 8 != 0) {
     add_cause(
         advice, "head_size",
@@ -61,9 +58,10 @@ void advise_for_cuda(const AttentionSite& site, int capability, Advice& advice) 
             "The head size is {0}, and cuDNN needs a multiple of 8: pad q, k and v with zeros to {1}, pass "
             "scale={0}**-0.5 and cut the result back, or choose head_dim={1}.",
             head, (head + 7) / 8 * 8));
-  } else if (head > 128 && capability == 0) {
-    advice.sentences.push_back(
-        fmt::format("With a head size of {}, cuDNN needs an H100 or a later GPU.", head));
+  } else if (head > sure_cudnn_head(capability)) {
+    advice.sentences.push_back(fmt::format(
+        "With a head size of {}, cuDNN needs an H100 or H200; on later GPUs, only some versions take it.",
+        head));
   }
   if (traits.capped) {
     add_cause(advice, "capped_scores",
@@ -112,9 +110,7 @@ void advise_for_tpu(const AttentionSite& site, Advice& advice) {
 }  // namespace
 
 Hardware hardware_of(const Target& target) {
-  const std::string_view config = target.gpu_config;
-  const size_t capability = std::min(config.find("cuda_compute_capability"), config.size());
-  return {platform_name(target.platform), number_after(config.substr(capability), "major")};
+  return {platform_name(target.platform), gpu_traits(target).value_or(GpuTraits{}).capability};
 }
 
 // `module_0007.jit_step.sm_9.0a_gpu_after_optimizations.txt`
@@ -123,7 +119,7 @@ Hardware hardware_of(const fs::path& file, const ModuleCensus& module) {
   const auto has = [&](std::string_view part) { return name.find(part) != std::string::npos; };
   if (has(".cpu_after_optimizations")) return {"cpu"};
   if (has("gpu_after_optimizations"))
-    return has(".gfx") ? Hardware{"rocm"} : Hardware{"cuda", number_after(name, ".sm_")};
+    return has(".gfx") ? Hardware{"rocm"} : Hardware{"cuda", capability_in_name(name)};
   if (module.attention.accelerator) return {platform_name(*module.attention.accelerator)};
   return {module.optimized && module.attention.has_attention() ? "cpu" : ""};
 }

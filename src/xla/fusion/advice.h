@@ -12,7 +12,7 @@ namespace stridewise::xla {
 /// What a module was compiled for.
 struct Hardware {
   std::string_view platform;  ///< "cuda", "rocm", "tpu" or "cpu"; empty if nothing shows it
-  int capability = 0;         ///< a CUDA GPU's major compute capability; 0 if it is not known
+  int capability = 0;         ///< a CUDA GPU's, as 90 for 9.0; 0 if it is not known
 };
 
 Hardware hardware_of(const Target& target);

@@ -1,5 +1,6 @@
 #include "xla/pjrt/gpu_traits.h"
 
+#include <algorithm>
 #include <cstdlib>
 #include <string>
 
@@ -30,12 +31,16 @@ std::optional<GpuTraits> gpu_traits(const Target& target) {
   return GpuTraits{*capability, version("dnn_version_info", 10000, 100)};
 }
 
-GpuTraits attached_gpu_traits(std::string_view capability) {
+int parse_capability(std::string_view capability) {
   const std::string text(capability);
   char* rest = nullptr;
   const auto major = std::strtol(text.c_str(), &rest, 10);
   const auto minor = *rest == '.' ? std::strtol(rest + 1, nullptr, 10) : 0;
-  return {static_cast<int>(10 * major + minor), loaded_cudnn_version()};
+  return static_cast<int>(10 * std::clamp(major, 0L, 99L) + std::clamp(minor, 0L, 9L));
+}
+
+GpuTraits attached_gpu_traits(std::string_view capability) {
+  return {parse_capability(capability), loaded_cudnn_version()};
 }
 
 }  // namespace stridewise::xla

@@ -169,9 +169,11 @@ TEST(FusionAdvice, ThePlatformComesFromTheFilesNameOrElseFromTheModule) {
 TEST(FusionAdvice, CudnnIsNotOfferedForWhatItCannotTake) {
   const auto offers_cudnn = HasSubstr(R"(implementation="cudnn")");
   const xla::Hardware h100 = xla::hardware_of(xla::parse_target("h100"));
-  EXPECT_EQ(h100.capability, 9);
-  EXPECT_THAT(advice_text({.head_size = 256}, h100), offers_cudnn);
-  EXPECT_THAT(advice_text({.head_size = 256}, {"cuda", 8}),
+  EXPECT_EQ(h100.capability, 90);
+  EXPECT_THAT(advice_text({.head_size = 256}, h100), AllOf(offers_cudnn, Not(HasSubstr("some versions"))));
+  EXPECT_THAT(advice_text({.head_size = 256}, {"cuda", 100}),
+              AllOf(offers_cudnn, HasSubstr("some versions")));
+  EXPECT_THAT(advice_text({.head_size = 256}, {"cuda", 89}),
               AllOf(HasSubstr("at most 128"), Not(offers_cudnn)));
   EXPECT_THAT(advice_text({.head_size = 512}, h100), AllOf(HasSubstr("at most 256"), Not(offers_cudnn)));
   EXPECT_THAT(advice_text({.head_size = 36}, h100), AllOf(HasSubstr("zeros to 40"), offers_cudnn));

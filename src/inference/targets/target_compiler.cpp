@@ -1,7 +1,5 @@
 #include "inference/targets/target_compiler.h"
 
-#include <algorithm>
-#include <csignal>
 #include <cstdio>
 #include <functional>
 #include <nlohmann/json.hpp>
@@ -10,6 +8,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "xla/pjrt/last_words.h"
 
 namespace stridewise {
 namespace xla {
@@ -56,21 +55,11 @@ int compile_as_child(const TargetSetup& setup, const std::vector<const xla::Prog
   return 0;
 }
 
-/// The line of a fatal log message, or else the last one: a stack trace may follow the cause.
-std::string last_words(std::vector<std::string> lines, int signal) {
-  std::erase(lines, "");
-  const auto fatal = std::ranges::find_if(lines, [](const std::string& line) {
-    return line.starts_with("F0") || line.starts_with("F1") || line.starts_with("ERROR:") ||
-           line.starts_with("LLVM ERROR");
-  });
-  if (fatal != lines.end()) return *fatal;
-  if (signal == SIGSEGV || signal == SIGBUS) {  // all that it wrote is a stack trace
-    return "that is a fault of the compiler's own; try another layout, attention or quantization, or another "
-           "version of the plugin";
-  }
-  if (signal == SIGKILL) return "this machine may have run out of memory; scan_layers=true needs less";
-  return lines.empty() ? "it said nothing" : lines.back();
-}
+constexpr xla::Remedies kRemedies = {
+    .for_crash =
+        "that is a fault of the compiler's own; try another layout, attention or quantization, or another "
+        "version of the plugin",
+    .for_memory = "scan_layers=true needs less"};
 
 void repeat_own_messages(const std::vector<std::string>& lines) {
   for (const std::string& line : lines) {
@@ -85,8 +74,7 @@ void compile_in_child(const TargetSetup& setup, const std::vector<const xla::Pro
                       const std::function<void(const xla::Program&, ProgramReport)>& keep) {
   const ChildResult child = run_forked([&] { return compile_as_child(setup, programs); },
                                        {.environment = setup.environment, .capture = true});
-  const std::vector<std::string> messages = split(child.err, '\n');
-  repeat_own_messages(messages);
+  repeat_own_messages(split(child.err, '\n'));
   size_t done = 0;
   for (const std::string& line : split(child.out, '\n')) {
     if (!line.starts_with(kAnswerMark)) continue;
@@ -97,7 +85,7 @@ void compile_in_child(const TargetSetup& setup, const std::vector<const xla::Pro
   }
   if (child.status != 0 && done < programs.size()) {
     throw RunError("the compiler for {} ended with {} before it finished {}: {}", setup.target.name,
-                   ending_text(child), programs[done]->name, last_words(messages, child.signal));
+                   ending_text(child), programs[done]->name, xla::last_words(child, kRemedies));
   }
 }
 

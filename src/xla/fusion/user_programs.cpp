@@ -1,7 +1,6 @@
 #include "xla/fusion/user_programs.h"
 
 #include <algorithm>
-#include <csignal>
 
 #include "base/error.h"
 #include "base/log.h"
@@ -15,6 +14,7 @@
 #include "xla/options/in_force.h"
 #include "xla/options/settings.h"
 #include "xla/pjrt/client.h"
+#include "xla/pjrt/last_words.h"
 
 namespace stridewise::xla {
 namespace {
@@ -118,28 +118,15 @@ std::string one_short_line(std::string_view text) {
   return printable(text.substr(0, kLongestQuote)) + (text.size() > kLongestQuote ? "..." : "");
 }
 
-// A stack trace may follow the cause.
-std::string cause_of_death(const ChildResult& child) {
-  std::vector<std::string> lines = split(child.err, '\n');
-  std::erase(lines, "");
-  const auto fatal = std::ranges::find_if(lines, [](const std::string& line) {
-    return line.starts_with("F0") || line.starts_with("F1") || line.starts_with("LLVM ERROR");
-  });
-  if (fatal != lines.end()) return one_short_line(*fatal);
-  if (child.signal == SIGKILL)
-    return "this machine may have run out of memory; save a model with fewer layers";
-  if (child.signal == SIGSEGV || child.signal == SIGBUS || lines.empty()) {
-    return "the file may be damaged; if it is not, try another version of the plugin";
-  }
-  return one_short_line(lines.back());
-}
-
 [[noreturn]] void throw_failure(const StablehloFile& file, const ProgramSetup& setup,
                                 const ChildResult& child, std::string message) {
   if (child.status == kCompilerUnusable) throw InputError("{}", message);
   if (child.status != kProgramRefused) {
+    const std::string cause = last_words(
+        child, {.for_crash = "the file may be damaged; if it is not, try another version of the plugin",
+                .for_memory = "save a model with fewer layers"});
     throw RunError("the compiler for {} ended with {} before it finished {}: {}", setup.target.name,
-                   ending_text(child), file.path.string(), cause_of_death(child));
+                   ending_text(child), file.path.string(), one_short_line(cause));
   }
   if (message.starts_with("-:"))
     message.replace(0, 2, "line ");  // MLIR's name for the text that it was given

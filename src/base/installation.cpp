@@ -27,18 +27,23 @@ fs::path own_site_folder() {
   return package.filename() == "stridewise" && is_present(package / "py.typed") ? package.parent_path() : "";
 }
 
-std::string certificate_file() {
-  for (const char* variable : {"CURL_CA_BUNDLE", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"}) {
-    if (std::string file = environment_value(variable); !file.empty()) return file;
-  }
+std::string installed_certificates() {
   const fs::path site = own_site_folder();
   const fs::path own = own_file().parent_path();
   for (const fs::path& file : std::initializer_list<fs::path>{
            "/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem",
            "/etc/ssl/cert.pem", site.empty() ? own / "ca-certificates.crt" : site / "certifi/cacert.pem"}) {
-    if (file.is_absolute() && is_present(file)) return file;
+    std::error_code absent;
+    if (file.is_absolute() && fs::file_size(file, absent) > 0 && !absent) return file;
   }
   return "";
+}
+
+std::string certificate_file() {
+  for (const char* variable : {"CURL_CA_BUNDLE", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"}) {
+    if (std::string file = environment_value(variable); !file.empty()) return file;
+  }
+  return installed_certificates();
 }
 
 }  // namespace stridewise

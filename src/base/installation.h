@@ -10,9 +10,11 @@ namespace stridewise {
 /// The `site-packages` that pip put this program or Python module in; empty for any other installation.
 fs::path own_site_folder();
 
-/// The certificates that HTTPS trusts: those that a variable names, else the system's, else those that came
-/// with this build. A build that travels cannot rely on the path compiled into libcurl. Empty if there are
-/// none.
+/// The system's certificates, else those that came with this build; empty if there are none. A build that
+/// travels cannot rely on the path compiled into libcurl.
+std::string installed_certificates();
+
+/// The certificates that HTTPS trusts: those that a variable names, else the installed ones.
 std::string certificate_file();
 
 }  // namespace stridewise

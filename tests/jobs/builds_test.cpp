@@ -167,6 +167,7 @@ TEST_F(BareRoot, ThePackageSweepsAndUsesTheWorkersNamesAndCertificates) {
     return read_bytes(here("hub.log"));
   };
   EXPECT_THAT(requests(), Not(HasSubstr("some/model")));
+  write("root/etc/ssl/certs/ca-certificates.crt", "");                         // an empty one is passed over
   write("root/etc/pki/tls/certs/ca-bundle.crt", read_bytes(here("hub.crt")));  // where Red Hat has them
   EXPECT_THAT(requests(), HasSubstr("some/model"));
 }

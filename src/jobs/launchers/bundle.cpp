@@ -83,7 +83,7 @@ void write_bundle(const fs::path& folder) {
     if (!library.filename().string().starts_with("libc.so")) continue;
     for (const char* name : kLaterLibraries) copy_if_present(library.parent_path() / name, lib / name);
   }
-  copy_if_present(certificate_file(), lib / "ca-certificates.crt");
+  copy_if_present(installed_certificates(), lib / "ca-certificates.crt");
   write_starter(folder, kStarter);
 }
 

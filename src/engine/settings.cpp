@@ -1,5 +1,7 @@
 #include "engine/settings.h"
 
+#include <algorithm>
+#include <array>
 #include <cmath>
 #include <initializer_list>
 #include <limits>
@@ -9,6 +11,7 @@
 #include "base/error.h"
 #include "base/host.h"
 #include "base/log.h"
+#include "base/numbers.h"
 #include "base/text.h"
 #include "config/keys.h"
 #include "engine/quantization_rules.h"
@@ -106,6 +109,30 @@ std::vector<QuantizationRule> uniform_rules(std::string_view quantization) {
                quantization, {{"int8", {8, 8}}, {"int4", {4, 8}}, {"int8w", {8, 0}}, {"int4w", {4, 0}}})}};
 }
 
+Parallelism spread_over(const Parallelism& asked, int devices) {
+  std::array sizes = {asked.data, asked.fsdp, asked.tensor, asked.autoregressive};
+  const std::string keys = fmt::format(
+      "ici_data_parallelism={} ici_fsdp_parallelism={} ici_tensor_parallelism={} "
+      "ici_autoregressive_parallelism={}",
+      asked.data, asked.fsdp, asked.tensor, asked.autoregressive);
+  if (std::ranges::count(sizes, -1) > 1) {
+    throw InputError("{}: only one may be -1, which ici_fsdp_parallelism is by default; set the other to 1",
+                     keys);
+  }
+  int64_t given = 1;
+  for (const int64_t size : sizes) {
+    if (size < 1 && size != -1) throw InputError("{}: each must be 1 or more, or -1 for the rest", keys);
+    given = saturating_product({given, std::abs(size)});
+  }
+  auto* const open = std::ranges::find(sizes, -1);
+  if (open == sizes.end() ? given != devices : devices % given != 0) {
+    throw InputError("{} do not multiply to the {} in use; change them so that they do", keys,
+                     count_text(devices, "device"));
+  }
+  if (open != sizes.end()) *open = static_cast<int>(devices / given);
+  return {sizes[0], sizes[1], sizes[2], sizes[3]};
+}
+
 WeightSettings weight_settings(const Config& config) {
   WeightSettings settings{.quantization = config.text("quantization"),
                           .rules = quantization_rules(config),
@@ -117,6 +144,11 @@ WeightSettings weight_settings(const Config& config) {
     settings.weight_dtype = float_type_named(config.text("weight_dtype"));
   }
   return settings;
+}
+
+int thread_count(const Config& config) {
+  const auto threads = static_cast<int>(config.integer("threads"));
+  return threads > 0 ? threads : default_threads();
 }
 
 EngineSettings engine_settings(const Config& config, int devices) {
@@ -134,7 +166,6 @@ EngineSettings engine_settings(const Config& config, int devices) {
   const auto own_order = [&](std::string_view key) {
     return config.text(key).empty() ? std::nullopt : std::optional(order(key));
   };
-  const auto threads = static_cast<int>(config.integer("threads"));
   return {
       .slots = slot_count(config, devices),
       .prefill_capacity = prefill,
@@ -152,7 +183,7 @@ EngineSettings engine_settings(const Config& config, int devices) {
       .compute_order = order("compute_axis_order"),
       .reshape_q = config.flag("reshape_q"),
       .attention = attention_named(config.text("attention")),
-      .threads = threads > 0 ? threads : default_threads(),
+      .threads = thread_count(config),
       .sampling = sampling_settings(config),
   };
 }

@@ -46,6 +46,9 @@ struct Parallelism {
   bool operator==(const Parallelism&) const = default;
 };
 
+/// With a -1 replaced by the devices that are left. Throws InputError unless the axes multiply to `devices`.
+Parallelism spread_over(const Parallelism& asked, int devices);
+
 /// Everything that decides how weights are held. Sweep points that agree here share one loaded model.
 struct WeightSettings {
   std::optional<ElementType> weight_dtype;  ///< a float type; empty keeps the file's
@@ -135,6 +138,7 @@ struct EngineSettings {
   CacheOrders ar_orders() const { return {ar_order, ar_value_order.value_or(ar_order)}; }
 };
 
+int thread_count(const Config& config);
 WeightSettings weight_settings(const Config& config);
 EngineSettings engine_settings(const Config& config, int devices = 1);
 

@@ -164,10 +164,7 @@ EngineSettings run_settings(const Config& config) {
 }
 
 EngineSettings xla_run_settings(const Config& config, const xla::Target& target, int devices) {
-  const Parallelism mesh = weight_settings(config).parallelism;
-  const bool splits_stored_weights =
-      mesh.fsdp > 1 || (mesh.fsdp < 0 && devices > int64_t{mesh.data} * mesh.tensor * mesh.autoregressive);
-  if (target.platform == Platform::cuda && splits_stored_weights)
+  if (target.platform == Platform::cuda && spread_over(weight_settings(config).parallelism, devices).fsdp > 1)
     note(
         "ici_fsdp_parallelism makes GPUs copy weights in every step; ici_fsdp_parallelism=1 "
         "ici_tensor_parallelism=-1 does not");

@@ -171,7 +171,7 @@ TEST_F(JobFile, FaultsAreFoundBeforeAnythingIsRented) {
       {{{"quantize_kvcach", true}}, "did you mean quantize_kvcache?"},
       {{{"model_name", "llama2-8b"}}, "llama2-8b"},
       {{{"sweep.max_target_length", "2048:32"}}, "max_target_length=32: "},
-      {{{"ici_fsdp_parallelism", 1}, {"ici_tensor_parallelism", 4}}, "a worker has 8 devices"},
+      {{{"ici_fsdp_parallelism", 1}, {"ici_tensor_parallelism", 4}}, "do not multiply to the 8 devices"},
       {{{"quant_mode", "w-i8-kv-i8"}, {"quantize_kvcache", false}}, "contradicts quantize_kvcache"},
       {{{"quant_mode", "w-i8-kv-i9"}}, "w-i8-kv-i9"},
       {{{"ar_cache_axis_order_list", "0,1,2,3"}}, "model_configs has no prefill_cache_axis_order_list"},

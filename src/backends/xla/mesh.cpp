@@ -1,10 +1,10 @@
 #include "backends/xla/mesh.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
 
-#include "base/error.h"
-#include "base/numbers.h"
 #include "base/text.h"
 
 namespace stridewise::xla {
@@ -24,24 +24,8 @@ std::string mesh_keys_text(const Dims& sizes, const MeshAxes& axes) {
 }  // namespace
 
 Mesh::Mesh(const ProgramSpec& spec) {
-  const Parallelism& asked = spec.weights.parallelism;
-  sizes_ = {asked.data, asked.fsdp, asked.tensor, asked.autoregressive};
-  const std::string keys = mesh_keys_text(sizes_, {0, 1, 2, 3});
-  if (std::ranges::count(sizes_, -1) > 1) {
-    throw InputError("{}: only one may be -1, which ici_fsdp_parallelism is by default; set the other to 1",
-                     keys);
-  }
-  int64_t given = 1;
-  for (const int64_t size : sizes_) {
-    if (size < 1 && size != -1) throw InputError("{}: each must be 1 or more, or -1 for the rest", keys);
-    given = saturating_product({given, std::abs(size)});
-  }
-  const auto open = std::ranges::find(sizes_, -1);
-  if (open == sizes_.end() ? given != spec.devices : spec.devices % given != 0) {
-    throw InputError("{} do not multiply to the {} in use; change them so that they do", keys,
-                     count_text(spec.devices, "device"));
-  }
-  if (open != sizes_.end()) *open = spec.devices / given;
+  const Parallelism along = spread_over(spec.weights.parallelism, spec.devices);
+  sizes_ = {along.data, along.fsdp, along.tensor, along.autoregressive};
 }
 
 MeshAxes Mesh::for_slots(int64_t slots) const { return dividing(slots, kSlotAxes); }

@@ -71,21 +71,6 @@ std::vector<LayoutPair> layout_pairs(const Recipe& recipe, const InputFolder& in
   }
 }
 
-void check_mesh(const Config& config, int devices) {
-  int64_t product = 1;
-  int open_axes = 0;
-  for (const char* axis : {"data", "fsdp", "tensor", "autoregressive"}) {
-    const int64_t size = config.integer(fmt::format("ici_{}_parallelism", axis));
-    open_axes += size < 0 ? 1 : 0;
-    product = std::min<int64_t>(product * std::abs(size), 1 << 30);
-  }
-  if (open_axes > 1)
-    throw InputError("only one ici_ key may be -1, and ici_fsdp_parallelism is by default; set the others");
-  if (devices > 0 && (product == 0 || (open_axes == 1 ? devices % product != 0 : devices != product)))
-    throw InputError("the ici_ keys multiply to {}, but a worker has {} devices; correct them", product,
-                     devices);
-}
-
 // A model on the hub, or one that only the workers have, is left to them.
 std::optional<Model> local_model(const Config& config) {
   const std::string name = model_settings(config).name;
@@ -104,6 +89,8 @@ DeviceFit fit_of(const Config& config, const std::optional<Model>& model, int de
   WeightSettings weights = weight_settings(config);
   const EngineSettings settings = engine_settings(config, std::max(devices, 1));
   bench_plan(config, settings);
+  if (devices == 0) return {};  // only the worker knows
+  const Parallelism mesh = spread_over(weights.parallelism, devices);
   if (!model || memory_bytes == 0) return {};
 
   // The XLA back end decodes a quantized file as it loads.
@@ -114,13 +101,10 @@ DeviceFit fit_of(const Config& config, const std::optional<Model>& model, int de
   precision.cache_bytes = (bits_of(settings.key_type) + bits_of(settings.value_type)) / 16.0;
   const predict::ModelWork work = predict::model_work(model->architecture, precision);
 
-  const Parallelism& mesh = weights.parallelism;
-  const int rest = devices / std::abs(mesh.data * mesh.fsdp * mesh.tensor * mesh.autoregressive);
-  const auto along = [&](int size) { return size < 0 ? rest : size; };
-  const int splitting_heads = along(mesh.tensor) * along(mesh.autoregressive);
-  const double slots = static_cast<double>(settings.slots) / (along(mesh.data) * along(mesh.fsdp));
+  const int splitting_heads = mesh.tensor * mesh.autoregressive;
+  const double slots = static_cast<double>(settings.slots) / (mesh.data * mesh.fsdp);
   const double tokens = static_cast<double>(settings.prefill_capacity) + settings.ar_capacity;
-  return {predict::weight_bytes(work, splitting_heads) / along(mesh.fsdp) +
+  return {predict::weight_bytes(work, splitting_heads) / mesh.fsdp +
               slots * predict::sequence_bytes(work, splitting_heads, tokens),
           static_cast<double>(memory_bytes)};
 }
@@ -143,7 +127,6 @@ void check_points(PlannedJob& planned, const Config& config) {
       const Config at = config.with(settings);
       const xla::Target target = worker_target(planned.job, at);
       at.refuse_unbuilt_parallelism();
-      check_mesh(at, target.devices);
       const DeviceFit fit = fit_of(at, local_model(at), target.devices, device_memory(planned.job, target));
       if (fit.needed_bytes > planned.recipe.largest_point.needed_bytes) planned.recipe.largest_point = fit;
       if (fit.needed_bytes <= fit.memory_bytes) continue;

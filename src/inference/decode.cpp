@@ -19,8 +19,6 @@
 namespace stridewise {
 namespace {
 
-constexpr int64_t kDefaultNewTokens = 256;
-
 // The last token made is never fed, so it needs no position.
 int64_t tokens_within_positions(const Model& model, int64_t prompt_size, int64_t wanted) {
   const int positions = model.architecture.learned_positions;

@@ -12,6 +12,8 @@
 
 namespace stridewise {
 
+inline constexpr int kDefaultNewTokens = 256;
+
 struct DecodeSettings {
   std::string prompt;
   std::string expected;  ///< `autoregressive_decode_assert`

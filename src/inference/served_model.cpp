@@ -16,8 +16,7 @@ namespace {
 
 int64_t longest_sequence(const Config& config, const Model& model, int64_t most) {
   const Architecture& architecture = model.architecture;
-  const int known =
-      architecture.learned_positions > 0 ? architecture.learned_positions : architecture.trained_context;
+  const int known = architecture.context();
   const int64_t given = config.integer("max_target_length");
   if (is_open(config, "max_target_length")) return std::min<int64_t>(known > 0 ? known : given, most);
   if (architecture.learned_positions > 0 && given > known)
@@ -99,12 +98,13 @@ void open_slots(const Config& config, ServedModel& served) {
 
 ServedModel open_served_model(const Config& given, int sequences) {
   const bool on_cpu = !choose_plugin(given);
-  Overrides chosen = on_cpu ? fast_cpu_settings(given) : Overrides();
+  const Overrides fast_settings = on_cpu ? fast_cpu_settings(given) : Overrides();
+  Overrides chosen = fast_settings;
   if (is_open(given, "per_device_batch_size"))
     chosen.emplace_back("per_device_batch_size", std::to_string(on_cpu ? sequences : std::min(sequences, 8)));
   const Config config = given.with(chosen);
 
-  ServedModel served{std::make_unique<Session>(config), open_tokenizer(config)};
+  ServedModel served{fast_settings, std::make_unique<Session>(config), open_tokenizer(config)};
   served.settings =
       run_settings(config.with({{"max_prefill_predict_length", "1"}, {"max_target_length", "2"}}));
   served.speculation = std::make_unique<Speculation>(given, DraftMethod::lookup, *served.session,

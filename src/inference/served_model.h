@@ -8,6 +8,7 @@
 namespace stridewise {
 
 struct ServedModel {
+  Overrides fast_settings;  ///< the types and the order that were chosen where the config left them open
   std::shared_ptr<Session> session;
   std::shared_ptr<Tokenizer> tokenizer;
   std::unique_ptr<Executor> executor;

@@ -196,6 +196,9 @@ struct Architecture {
     return std::max(1, most([](const LayerSpec& layer) { return layer.attention.kv_heads; }));
   }
 
+  /// The longest sequence that the model was made for; 0 if unknown.
+  int context() const { return learned_positions > 0 ? learned_positions : trained_context; }
+
   /// A sequence of more tokens than this takes the long frequencies; 0 if the model has none.
   int short_context() const {
     return ropes.empty() || ropes.front().long_frequencies.empty() ? 0 : ropes.front().original_context;

@@ -9,6 +9,7 @@
 #include "api/state.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "inference/decode.h"
 #include "inference/tokens.h"
 #include "lab/load/server_command.h"
 #include "serve/answer.h"
@@ -17,8 +18,6 @@
 
 namespace stridewise::serve {
 namespace {
-
-constexpr int kUsualNewTokens = 256;  // of a continuation, as in `decode`
 
 // Keeps what an Answer last wrote.
 struct LastDocument final : Responder {
@@ -73,9 +72,8 @@ struct EmbeddedModel::State {
         served(open_served_model(given, kUsualSequences)),
         text(text_model_of(given, find_template_files(given), served)),
         batcher(*served.executor, *served.tokenizer, served.vocab(), served.speculation->speculator()),
-        library(api::Embedding::model_over(
-            given.with(choose_plugin(given) ? Overrides() : fast_cpu_settings(given)), served.session,
-            served.tokenizer)) {}
+        library(
+            api::Embedding::model_over(given.with(served.fast_settings), served.session, served.tokenizer)) {}
 
   // What a request leaves open follows the config, and not OpenAI's defaults.
   Completion completion_of(Json request, bool is_chat) const {
@@ -92,7 +90,7 @@ struct EmbeddedModel::State {
     if (states("max_tokens")) return completion;
     Generation& choice = completion.choices.front();
     const auto configured = static_cast<int>(config.integer("max_new_tokens"));
-    const int most = configured > 0 ? configured : is_chat ? text.longest : kUsualNewTokens;
+    const int most = configured > 0 ? configured : is_chat ? text.longest : kDefaultNewTokens;
     choice.max_tokens = std::min(most, text.longest - static_cast<int>(choice.prompt.size()));
     return completion;
   }

@@ -23,7 +23,7 @@ void run_plan(const Config& config, Output& output) {
       if (files.is_named_by_clock) files.name = "plan";  // plans are many, and quickly made again
       const fs::path page = files.folder() / "plan.html";
       write_file(page, plan_page(question, plan));
-      upload_run_folder(files);
+      if (files.is_named_by_clock) upload_run_folder(files);  // a named run's folder follows every command
       document["report_file"] = page.string();
       note("the report is {}", page.string());
     } catch (const RunError& error) {

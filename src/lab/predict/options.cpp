@@ -60,14 +60,15 @@ void put_under_load(const Question& question, bool may_add_machines, Option& opt
         requests_per_second * (found.ttft_ms + (traffic.output_tokens - 1) * found.tpot_ms) / 1000;
     option.keeps_up = requests_per_second >= question.request_rate * (1 - 1e3 * kRounding);
   } else {
-    double batch = fullest.in_flight;
-    if (question.concurrency == 0) option.limit = limit_at(question, fullest, most);
-    while (batch >= 2 &&
-           at(std::floor(batch / 2)).requests_per_second >= kAsGood * fullest.requests_per_second) {
-      batch = std::floor(batch / 2);
-      if (question.concurrency == 0) option.limit = "gain";
+    option.concurrency = question.concurrency;
+    if (question.concurrency == 0) {
+      double batch = fullest.in_flight;
+      while (batch >= 2 &&
+             at(std::floor(batch / 2)).requests_per_second >= kAsGood * fullest.requests_per_second)
+        batch = std::floor(batch / 2);
+      option.limit = batch < fullest.in_flight ? "gain" : limit_at(question, fullest, most);
+      option.concurrency = batch * option.replicas;
     }
-    option.concurrency = question.concurrency > 0 ? question.concurrency : batch * option.replicas;
     option.prediction = at(std::ceil(option.concurrency / option.replicas));
     requests_per_second =
         option.prediction.requests_per_second * option.concurrency / option.prediction.in_flight;
@@ -179,7 +180,7 @@ auto rank_of(const Option& option) {
 
 }  // namespace
 
-Plan make_plan(Question question) {
+Plan make_plan(const Question& question) {
   Search search = {question};
   if (!question.measured.empty()) search.calibrate_by_own_rows();
   search.try_machines();
@@ -191,9 +192,10 @@ Plan make_plan(Question question) {
         question.expert_parallel);
   }
   if (question.is_one_point && question.is_count_open && !options.front().is_good()) {
-    question.is_one_point = false;
-    question.machines.front().devices = 0;
-    return make_plan(std::move(question));
+    Question of_any_size = question;
+    of_any_size.is_one_point = false;
+    of_any_size.machines.front().devices = 0;
+    return make_plan(of_any_size);
   }
   search.plan.is_one_point = question.is_one_point;
   const Replica& first = options.front().replica;

@@ -42,7 +42,7 @@ struct Plan {
   bool is_one_point = false;
 };
 
-Plan make_plan(Question question);
+Plan make_plan(const Question& question);
 
 /// Of a million output tokens: in money if there are prices, and else in hours of one device.
 double cost_of(const Option& option, double output_tokens_per_second);

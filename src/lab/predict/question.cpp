@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "base/host.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "config/keys.h"
@@ -35,8 +34,7 @@ std::optional<double> cache_bytes_of(const Config& config) {
                  static_cast<double>(std::max<size_t>(types.size(), 1));
 }
 
-Traffic traffic_of(const Config& config) {
-  const load::Workload workload = load::workload_of(config);
+Traffic traffic_of(const Config& config, const load::Workload& workload) {
   Traffic traffic = {.prompt_tokens = static_cast<double>(workload.prompt_tokens),
                      .output_tokens = static_cast<double>(workload.output_tokens),
                      .shared_prefix = workload.shared_prefix,
@@ -56,9 +54,8 @@ Traffic traffic_of(const Config& config) {
 }
 
 void check_lengths(const Question& question) {
-  const Architecture& model = question.model.architecture;
   const double tokens = question.traffic.prompt_tokens + question.traffic.output_tokens;
-  const int longest = model.learned_positions > 0 ? model.learned_positions : model.trained_context;
+  const int longest = question.model.architecture.context();
   if (longest > 0 && tokens > longest)
     warn("a request of {:.0f} tokens is longer than the {} that the model was made for", tokens, longest);
 }
@@ -123,6 +120,7 @@ void read_calibration(const Config& config, Question& question) {
 }  // namespace
 
 Question question_of(const Config& config) {
+  const load::Workload workload = load::workload_of(config);
   Question question = {
       .machines = machines_named(config.text("target")),
       .engine = config.text("engine"),
@@ -130,10 +128,10 @@ Question question_of(const Config& config) {
       .is_precision_given = is_given(config, "quantization") || config.demanded("weight_dtype"),
       .cache_bytes = cache_bytes_of(config),
       .expert_parallel = static_cast<int>(config.integer("expert_parallel")),
-      .traffic = traffic_of(config),
+      .traffic = traffic_of(config, workload),
       .concurrency = static_cast<int>(config.integer("concurrency")),
       .request_rate = config.number("request_rate"),
-      .targets = load::workload_of(config).targets};
+      .targets = workload.targets};
   if (config.text("model").empty() && config.text("load_parameters_path").empty() &&
       !is_given(config, "model_name") && !is_given(config, "base_emb_dim"))
     throw InputError(
@@ -157,11 +155,10 @@ Question question_of(const Config& config) {
   question.is_one_point = are_named && question.machines.size() == 1 && !question.targets.are_set() &&
                           (question.concurrency > 0 || question.request_rate > 0);
   question.is_count_open = question.machines.front().devices == 0;
-  const auto threads = static_cast<int>(config.integer("threads"));
   for (Machine& machine : question.machines) {
     if (question.is_one_point && machine.devices == 0) machine.devices = usual_sizes(machine.chip).front();
     if (is_this_machine(machine))
-      machine.chip = measure_this_machine(question.weights.isa, threads > 0 ? threads : default_threads());
+      machine.chip = measure_this_machine(question.weights.isa, thread_count(config));
   }
   if (std::ranges::none_of(question.machines, is_this_machine) &&
       (config.demanded("threads") || config.demanded("isa")))

@@ -10,6 +10,7 @@
 #include "base/host.h"
 #include "base/process.h"
 #include "base/text.h"
+#include "lab/load/server_command.h"
 #include "model/model_files.h"
 
 namespace stridewise {
@@ -63,7 +64,7 @@ Json sweep_inputs(const Config& config) {
          axis != config.sweep_axes().end() ? axis->values : std::vector{config.text(key)}) {
       if (is_present(path))
         inputs[fmt::format("the content of {}={}", key, path)] = stamp_of(path);
-      else if (names_weights && (!config.names_a_server() || config.text("server") == "stridewise") &&
+      else if (names_weights && (!config.names_a_server() || config.text("server") == load::kOwnServer) &&
                is_hub_id(path.substr(0, path.find(':'))))
         inputs[fmt::format("the commit of {}={}", key, path)] = commit_of(path, config);
     }

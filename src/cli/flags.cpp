@@ -132,7 +132,7 @@ void give_flags(const FlagsRequest& request, const std::optional<xla::Target>& t
   if (target) {
     const xla::Hardware hardware = xla::hardware_of(*target);
     document["platform"] = hardware.platform;
-    document["major_compute_capability"] = hardware.capability > 0 ? Json(hardware.capability) : Json();
+    document["major_compute_capability"] = hardware.capability > 0 ? Json(hardware.capability / 10) : Json();
   }
   output.set_document(std::move(document));
 }

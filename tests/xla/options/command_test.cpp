@@ -88,6 +88,13 @@ TEST(Defaults, FollowEverySpellingOfATarget) {
   EXPECT_THAT(launcher.at("LIBTPU_INIT_ARGS").get<std::string>(), HasSubstr("--megascale_debug_port=8081"));
 }
 
+// From NVIDIA's table of compute capabilities.
+TEST(Defaults, ComeWithTheTargetsMajorComputeCapability) {
+  for (const auto& [target, major] : {std::pair{"a100", 8}, {"l4", 8}, {"h100", 9}, {"b200", 10}})
+    EXPECT_EQ(planned({fmt::format("target={}", target)}).at("major_compute_capability"), major) << target;
+  EXPECT_TRUE(planned({"target=v6e-8"}).at("major_compute_capability").is_null());
+}
+
 TEST(Defaults, ForAGpuAreJaxToolboxs) {
   EXPECT_EQ(planned({"target=h100"}).at("LIBTPU_INIT_ARGS"), "");
   EXPECT_THAT(

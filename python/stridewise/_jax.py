@@ -15,6 +15,10 @@ from stridewise._errors import RunError
 from stridewise._settings import Setting
 
 FLAG_VARIABLES = ("XLA_FLAGS", "LIBTPU_INIT_ARGS")
+REMEDIES = {
+    "no_attention": "No attention was found. Return a value that depends on it, or XLA removes it.",
+    "no_backward": "No fused backward call was found. Pass the function's jax.grad, or leave backward out.",
+}
 
 
 def apply_flags(target: str, **keys: Setting) -> dict[str, str]:
@@ -38,6 +42,7 @@ def apply_flags(target: str, **keys: Setting) -> dict[str, str]:
 def cudnn_of_absent_gpu(capability: int) -> Iterator[None]:
     """Answers the two questions that JAX asks of a GPU before it traces a call to cuDNN."""
     cudnn: Any = importlib.import_module("jax._src.cudnn.fused_attention_stablehlo")
+    importlib.import_module("jax").clear_caches()  # an earlier trace had another GPU's answers
     real = cudnn.check_cudnn_version, cudnn.check_compute_capability
     cudnn.check_cudnn_version = lambda: 91000
     cudnn.check_compute_capability = lambda least: float(least) <= capability
@@ -56,7 +61,10 @@ def lowered_for(target: str, jitted: Any, args: tuple[Any, ...], kwargs: dict[st
 
 
 def failure_text(error: RunError, name: str) -> str:
-    lines = [f"the verdict on the attention of {name} is {error.document['verdict']}"]
+    verdict = error.document["verdict"]
+    lines = [f"the verdict on the attention of {name} is {verdict}"]
+    if verdict in REMEDIES:
+        lines.append(REMEDIES[verdict])
     for site in error.document["sites"]:
         if site["kind"] == "unfused":
             place = f"{site['source_file']}:{site['source_line']}" if site["source_file"] else site["scope"]
@@ -73,6 +81,8 @@ def assert_fused(
     there. `backward` also demands a fused backward call.
     """
     __tracebackhide__ = True  # for pytest
+    if not isinstance(target, str | None):
+        raise TypeError("target names an accelerator; pass the function's own target by position")
     if not hasattr(jitted, "lower"):
         jitted = importlib.import_module("jax").jit(jitted)
     with tempfile.TemporaryDirectory() as folder:

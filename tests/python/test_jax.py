@@ -29,8 +29,10 @@ def test_unfused_attention_fails_with_its_line():
 
 
 def test_a_program_without_attention_does_not_pass():
-    with pytest.raises(AssertionError, match="no_attention"):
+    with pytest.raises(AssertionError, match="no_attention\nNo attention was found"):
         stridewise.assert_fused(lambda x, y: x + y, QKV[0], y=QKV[1])
+    with pytest.raises(TypeError, match="by position"):
+        stridewise.assert_fused(lambda x, target: x + target, QKV[0], target=QKV[1])
 
 
 @pytest.mark.compiler
@@ -38,10 +40,19 @@ def test_a_gpu_that_is_not_here_tells_the_two_apart():
     assert stridewise.assert_fused(jax.jit(with_cudnn), *QKV, target="h100")["fused_forward"] == 1
     with pytest.raises(AssertionError, match=softmax_line()):
         stridewise.assert_fused(jax.jit(by_hand), *QKV, target="h100")
-    with pytest.raises(AssertionError, match="backward"):
+    with pytest.raises(AssertionError, match="no_backward\n.*jax.grad"):
         stridewise.assert_fused(jax.jit(with_cudnn), *QKV, target="a100", backward=True)
     gradient = jax.jit(jax.grad(lambda *qkv: with_cudnn(*qkv).sum().astype(jnp.float32)))
     assert stridewise.assert_fused(gradient, *QKV, target="a100", backward=True)["fused_backward"] == 1
+
+
+@pytest.mark.compiler
+def test_each_target_is_asked_afresh():
+    wide_heads = [jax.ShapeDtypeStruct((1, 128, 2, 256), jnp.bfloat16)] * 3
+    jitted = jax.jit(with_cudnn)
+    assert stridewise.assert_fused(jitted, *wide_heads, target="h100")["fused_forward"] == 1
+    with pytest.raises(NotImplementedError, match="<= 128"):
+        stridewise.assert_fused(jitted, *wide_heads, target="a100")
 
 
 FLAGS_IN_TIME = """

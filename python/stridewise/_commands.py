@@ -6,7 +6,7 @@ A list is a comma-separated value, and None leaves a key as it is. Bad input rai
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from stridewise._documents import Document
+from stridewise._documents import Document, with_its_page
 from stridewise._errors import InputError
 from stridewise._program import Run
 from stridewise._settings import Setting, Word
@@ -20,7 +20,7 @@ def run(command: str, words: tuple[Word, ...], keys: Mapping[str, Any], text: st
 
 
 def document_of(command: str, words: tuple[Word, ...], keys: Mapping[str, Any]) -> Document:
-    return Document(run(command, words, keys))
+    return with_its_page(run(command, words, keys))
 
 
 def version() -> str:

@@ -16,11 +16,21 @@ from stridewise._settings import Word
 class Document(dict[str, Any]):
     """A command's `--json` document. If it names a report, a notebook shows that page."""
 
+    _page = ""
+
     def _repr_html_(self) -> str | None:
-        if not self.get("report_file"):
+        if not self._page:
             return None
-        page = html.escape(Path(self["report_file"]).read_text(encoding="utf-8"))
+        page = html.escape(self._page)
         return f'<iframe sandbox srcdoc="{page}" style="width: 100%; height: 720px; border: 0"></iframe>'
+
+
+def with_its_page(fields: Mapping[str, Any]) -> Document:
+    """The page is read now, since the next run may write the same file."""
+    document = Document(fields)
+    if fields.get("report_file"):
+        document._page = Path(fields["report_file"]).read_text(encoding="utf-8")
+    return document
 
 
 def stored_rows(path: Word) -> Any:

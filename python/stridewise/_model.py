@@ -6,7 +6,7 @@ import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict, overload
+from typing import TYPE_CHECKING, Any, Literal, SupportsIndex, TypeAlias, TypedDict, overload
 
 from stridewise._settings import Setting, Word, key_words, plain
 
@@ -116,8 +116,9 @@ class Model:
     ) -> list[Reply]: ...
     def generate(self, prompts: Any, *, stream: bool = False, **options: Any) -> Any:
         """Continues a text or token ids, or each of a list of them."""
+        holds_ids = "int" in str(getattr(prompts, "dtype", ""))  # which shows even in an empty array
         prompts = plain(prompts)
-        is_one = not isinstance(prompts, list) or (len(prompts) > 0 and isinstance(prompts[0], int))
+        is_one = not isinstance(prompts, list) or (isinstance(prompts[0], int) if prompts else holds_ids)
         fields = [{"prompt": prompt} for prompt in ([prompts] if is_one else prompts)]
         return self._answer(fields, options, is_one=is_one, is_chat=False, stream=stream)
 
@@ -202,9 +203,10 @@ class Model:
         """With a start token if the tokenizer's files ask for one."""
         return self._model.encode(text)
 
-    def decode(self, tokens: Tokens) -> str:
-        """The text that generated tokens add to their prompt."""
-        return self._model.decode(tokens)
+    def decode(self, tokens: Tokens | SupportsIndex) -> str:
+        """The text that generated tokens, or one, add to their prompt."""
+        ids = plain(tokens)
+        return self._model.decode(ids if isinstance(ids, list) else [ids])
 
     def is_end(self, token: int) -> bool:
         return self._model.is_end(token)

@@ -17,6 +17,7 @@ from stridewise._settings import Word, key_words, text_of
 PROGRAM = str(Path(__file__).parent / "bin" / "stridewise")
 SECRET_KEYS = ("api_key", "hf_access_token")
 ERROR_LABEL = "error: "
+LONGEST_ARGUMENT = 32 * os.sysconf("SC_PAGESIZE")  # Linux's limit, in bytes
 
 
 class Run:
@@ -28,6 +29,13 @@ class Run:
         plain = {key: value for key, value in keys.items() if key not in SECRET_KEYS}
         given = [os.fspath(word) for word in words]
         own_end = given.index("--") if "--" in given else len(given)
+        arguments = [command, "--json", *given[:own_end], *key_words(plain), *given[own_end:]]
+        for argument in arguments:
+            if len(os.fsencode(argument)) >= LONGEST_ARGUMENT:
+                raise InputError(
+                    f"{argument[:30]}... is longer than the {LONGEST_ARGUMENT} bytes that a command takes; "
+                    "give text_file or messages_file, or use Model"
+                )
         self._error: list[str] = []
         self._output = tempfile.TemporaryFile()  # noqa: SIM115 (`finish` closes it)
         with tempfile.TemporaryFile() as given_input:
@@ -35,7 +43,7 @@ class Run:
             given_input.seek(0)
             # In a session of its own it gets each Ctrl-C once, from us. A second would cut clean-up short.
             self._process = subprocess.Popen(
-                [PROGRAM, command, "--json", *given[:own_end], *key_words(plain), *given[own_end:]],
+                [PROGRAM, *arguments],
                 stdin=given_input,
                 stdout=self._output,
                 stderr=subprocess.PIPE,

@@ -87,6 +87,13 @@ def test_a_sweep_becomes_a_frame_and_a_page(tiny, capsys):
     assert "h100-1" in set(stridewise.frame(stridewise.plan(model_name="gemma-2b"))["target"])
 
 
+def test_a_plan_keeps_its_page_when_the_next_replaces_the_file():
+    first, second = (stridewise.plan(model_name=name) for name in ("gemma-2b", "llama2-7b"))
+    assert first["report_file"] == second["report_file"]
+    assert "gemma-2b" in first._repr_html_()
+    assert "gemma-2b" not in second._repr_html_()
+
+
 def test_errors_have_the_commands_message(tiny, capsys):
     for function, keys in [
         (stridewise.estimate, {"quantize_kvcach": True}),
@@ -102,6 +109,8 @@ def test_errors_have_the_commands_message(tiny, capsys):
     assert len(raised.value.document["tokens"]) == 3
     with pytest.raises(stridewise.InputError, match="no.such"):
         stridewise.serve(model="./no/such", port=0)
+    with pytest.raises(stridewise.InputError, match="prompt=aaa.*text_file"):
+        stridewise.tokenize(model=tiny, prompt="a" * 10**7)
 
 
 def children_of(pid):

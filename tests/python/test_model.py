@@ -153,6 +153,8 @@ def test_bad_input_names_its_cause(model, tiny):
         "maximum context length": lambda: model.generate("a", max_tokens=10**6),
         "token ids": lambda: model.generate([1, 96]),
         "96 is no token": lambda: model.decode([96]),
+        "97 is no token": lambda: model.decode(np.int64(97)),
+        "prompt": lambda: model.generate(np.zeros(0, np.int32)),
         "other weights": lambda: model.open(quantization="int4"),
         "slot": lambda: model.open(per_device_batch_size=1).logits(3),
     }.items():

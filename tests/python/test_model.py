@@ -67,6 +67,24 @@ def test_a_chat_is_its_rendered_prompt(model):
     assert "".join(map(str, model.chat(turns, max_tokens=6, stream=True))) == replies[1].text
 
 
+def test_a_tool_call_is_a_message_that_the_chat_takes_back(tiny, tmp_path):
+    template = tmp_path / "tools.jinja"
+    template.write_text(
+        "{% if tools %}<tool_call>{% endif %}{% for m in messages %}"
+        "{{ m.tool_calls[0].function.name if m.tool_calls else m.content }};{% endfor %}"
+    )
+    model = stridewise.Model(tiny, chat_template_file=template, **EXACT)
+    schema = {"type": "object", "properties": {"unit": {"const": "c"}}, "required": ["unit"]}
+    tools = [{"type": "function", "function": {"name": "heat", "parameters": schema}}]
+    turns = [{"role": "user", "content": "a"}]
+    reply = model.chat(turns, tools=tools, tool_choice="required", parallel_tool_calls=False)
+    [call] = reply.message["tool_calls"]
+    assert (reply.finish_reason, call["function"]["name"]) == ("tool_calls", "heat")
+    assert json.loads(call["function"]["arguments"]) == {"unit": "c"}
+    turns += [reply.message, {"role": "tool", "tool_call_id": call["id"], "content": "9"}]
+    assert model.chat(turns, max_tokens=6).text == model.generate("a;heat;9;", max_tokens=6).text
+
+
 def test_options_and_the_models_keys_decide_the_draw(model, tiny):
     def text(**options):
         return model.generate("abc", max_tokens=12, ignore_eos=True, **options).text
